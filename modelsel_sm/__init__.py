@@ -1,0 +1,96 @@
+"""How complex a model can your data support? Model selection for statsmodels.
+
+Start with :func:`select`, or with :func:`ols` for a single model.
+"""
+
+from modelsel_sm import paper, vc
+from modelsel_sm.criteria.analytic import FPE, GCV, AICFixed, BICFixed, Cp, VCBound
+from modelsel_sm.criteria.bootstrap import Bootstrap, CovariancePenalty
+from modelsel_sm.criteria.dee import DEE
+from modelsel_sm.criteria.likelihood import AIC, BIC, EBIC, MDL, AICc, Evidence
+from modelsel_sm.criteria.resampling import CrossValidation, Holdout, LeaveOneOut
+from modelsel_sm.design.harmonics import trig
+from modelsel_sm.design.polynomials import poly
+from modelsel_sm.models.api import extend, glm, ols
+from modelsel_sm.models.estimator import EstimatorModel
+from modelsel_sm.models.generalized import GLMResults
+from modelsel_sm.models.linear import LeastSquaresResults
+from modelsel_sm.models.neighbours import KNNModel
+from modelsel_sm.models.ridge import RidgeModel
+from modelsel_sm.path import Path, Scores
+from modelsel_sm.sample import Sample
+from modelsel_sm.selection.averages import Average
+from modelsel_sm.selection.compare import compare
+from modelsel_sm.selection.result import Selection
+from modelsel_sm.selection.select import select
+from modelsel_sm.selection.summary import Summary
+from modelsel_sm.structures.best_subset import BestSubset
+from modelsel_sm.structures.estimators import Estimators
+from modelsel_sm.structures.knn import KNN
+from modelsel_sm.structures.polynomial import Polynomial
+from modelsel_sm.structures.ridge import Ridge
+from modelsel_sm.structures.stepwise import Stepwise
+from modelsel_sm.structures.trigonometric import Trigonometric
+from modelsel_sm.studies.assessment import assess, learning_curve
+from modelsel_sm.studies.decomposition import bias_variance
+from modelsel_sm.studies.problem import Problem
+from modelsel_sm.studies.results import BiasVariance, LearningCurve, Study
+from modelsel_sm.studies.simulation import simulate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AIC",
+    "BIC",
+    "DEE",
+    "EBIC",
+    "FPE",
+    "GCV",
+    "KNN",
+    "MDL",
+    "AICFixed",
+    "AICc",
+    "Average",
+    "BICFixed",
+    "BestSubset",
+    "BiasVariance",
+    "Bootstrap",
+    "CovariancePenalty",
+    "Cp",
+    "CrossValidation",
+    "EstimatorModel",
+    "Estimators",
+    "Evidence",
+    "GLMResults",
+    "Holdout",
+    "KNNModel",
+    "LearningCurve",
+    "LeastSquaresResults",
+    "LeaveOneOut",
+    "Path",
+    "Polynomial",
+    "Problem",
+    "Ridge",
+    "RidgeModel",
+    "Sample",
+    "Scores",
+    "Selection",
+    "Stepwise",
+    "Study",
+    "Summary",
+    "Trigonometric",
+    "VCBound",
+    "assess",
+    "bias_variance",
+    "compare",
+    "extend",
+    "glm",
+    "learning_curve",
+    "ols",
+    "paper",
+    "poly",
+    "select",
+    "simulate",
+    "trig",
+    "vc",
+]

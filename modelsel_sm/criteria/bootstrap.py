@@ -1,0 +1,155 @@
+"""Criteria that refit to simulated samples."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.checks import check_count
+from modelsel_sm.criteria.resampling import Resampling, Tally, standard_error
+from modelsel_sm.families import draw
+from modelsel_sm.kernels import risk
+from modelsel_sm.path import Path, Scores
+from modelsel_sm.progress import tracked
+from modelsel_sm.sample import Sample
+
+_BOOTSTRAP_STREAM, _COVARIANCE_STREAM = 3, 4
+_MOST_RESPONSES = 64
+
+
+@dataclass(frozen=True)
+class Bootstrap(Resampling):
+    """``"bootstrap"``: Efron and Tibshirani's .632+ estimate of the prediction risk.
+
+    Parameters
+    ----------
+    resamples : int, default 100
+    name : str
+
+    Examples
+    --------
+    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=4), criteria=ms.Bootstrap(50))
+    >>> sel.choices.candidate[0]
+    'degree 2'
+    """
+
+    resamples: int = 100
+    _: KW_ONLY
+    name: str = "bootstrap"
+
+    def __post_init__(self) -> None:
+        check_count("resamples", self.resamples, 2)
+
+    def score(self, path: Path) -> Scores:
+        sample, nobs = path.sample, path.nobs
+        rng, tally = sample.rng(_BOOTSTRAP_STREAM), Tally(sample, len(path))
+        totals, counts = np.zeros((nobs, len(path))), np.zeros(nobs)
+        for _ in tracked(range(self.resamples), self.name, "fits", self.resamples):
+            drawn = np.bincount(rng.integers(nobs, size=nobs), minlength=nobs)
+            unseen = np.flatnonzero(drawn == 0)
+            fit = path.refit(np.arange(nobs).repeat(drawn))
+            for block, predictions in fit.predictions(sample.design.rows.take(unseen)):
+                totals[unseen[block]] += tally.add(unseen[block], predictions)
+            counts[unseen] += 1
+        if not counts.any():
+            raise ValueError(f"No row was left out of {self.resamples} resamples. Use more.")
+        by_row = totals[counts > 0] / counts[counts > 0, None]
+        with np.errstate(invalid="ignore"):
+            values, weight = risk.bootstrap_632_plus(
+                path.empirical_risk, by_row.mean(axis=0), _no_information(path)
+            )
+        return Scores(values, weight * standard_error(by_row, len(by_row)), tally.error_products)
+
+
+def _no_information(path: Path) -> FloatArray:
+    """Return the mean loss over all pairs of one row's response and another's prediction."""
+    sample = path.sample
+    weights = np.ones(path.nobs) if sample.loss_weights is None else sample.loss_weights
+    responses, codes = np.unique(sample.y, return_inverse=True)
+    shares = np.bincount(codes, weights) / weights.sum()
+    if sample.is_regression:  # two points with the same mean and variance give the same answer
+        mean = shares @ responses
+        responses, shares = (
+            mean + np.sqrt(shares @ (responses - mean) ** 2) * np.array([-1, 1]),
+            np.full(2, 0.5),
+        )
+    elif len(responses) > _MOST_RESPONSES:
+        middles = (np.arange(_MOST_RESPONSES) + 0.5) / _MOST_RESPONSES
+        responses, shares = (
+            responses[np.searchsorted(shares.cumsum(), middles)],
+            np.full(_MOST_RESPONSES, 1 / _MOST_RESPONSES),
+        )
+    total = np.zeros(len(path))
+    for block, fitted in path.predictions(sample.design.rows):
+        for response, share in zip(responses, shares, strict=True):
+            total += share * (weights[block] @ sample.loss(np.full(len(fitted), response), fitted))
+    return total / path.nobs
+
+
+@dataclass(frozen=True)
+class CovariancePenalty(Resampling):
+    """``"covariance_penalty"``: R + (2/n) Σ Cov(ŷᵢ, yᵢ), by parametric bootstrap.
+
+    Responses are drawn around the structure's low-bias model and everything is refitted, so a
+    search is charged for. Under another loss, the penalty is the optimism in that loss.
+
+    Parameters
+    ----------
+    resamples : int, default 100
+    name : str
+
+    Examples
+    --------
+    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=3), criteria=ms.CovariancePenalty())
+    >>> sel.choices.candidate[0]
+    'degree 2'
+    """
+
+    resamples: int = 100
+    _: KW_ONLY
+    name: str = "covariance_penalty"
+
+    needs = ("refit", "low_bias")  # type: ignore[assignment]
+    uses_sigma = True
+
+    def __post_init__(self) -> None:
+        check_count("resamples", self.resamples, 2)
+
+    def score(self, path: Path) -> Scores:
+        sample, noise = path.sample, path.noise
+        if noise is None:
+            raise ValueError(
+                f"{self.name} needs a model with residual degrees of freedom to draw from."
+            )
+        mean, scale = noise.fitted(), noise.scale if path.sigma is None else path.sigma**2
+        rng, weights = (
+            sample.rng(_COVARIANCE_STREAM),
+            1.0 if sample.loss_weights is None else sample.loss_weights[:, None],
+        )
+        # The optimism is how much better a fit does on its own response than on an independent one.
+        # Two draws that swap responses estimate it with little noise.
+        gaps = np.zeros((self.resamples // 2, len(path)))
+        for gap in tracked(gaps, self.name, "pairs of fits", len(gaps)):
+            pair = [_responses(sample, mean, scale, rng) for _ in range(2)]
+            for own, other in (pair, pair[::-1]):
+                for block, fitted in path.refit(None, own).predictions(sample.design.rows):
+                    excess = sample.loss(other[block], fitted) - sample.loss(own[block], fitted)
+                    gap += (excess * (weights if np.isscalar(weights) else weights[block])).sum(
+                        axis=0
+                    ) / (2 * path.nobs)  # type: ignore[index]
+        return Scores(path.empirical_risk + gaps.mean(axis=0), standard_error(gaps, len(gaps)))
+
+
+def _responses(
+    sample: Sample, mean: FloatArray, scale: float, rng: np.random.Generator
+) -> FloatArray:
+    if mean.ndim == 2:
+        return (
+            rng.multinomial(1, mean.clip(0) / mean.clip(0).sum(axis=1, keepdims=True))
+            .argmax(axis=1)
+            .astype(float)
+        )
+    weights = np.ones(len(mean)) if sample.weights is None else sample.weights
+    if sample.design.classes is not None:
+        return (rng.random(len(mean)) < mean).astype(float)
+    return draw(sample.family, mean, scale / weights, np.maximum(weights.round(), 1), rng)

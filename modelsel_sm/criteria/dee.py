@@ -1,0 +1,76 @@
+"""The direct eigenvalue estimator, which learns from unlabelled inputs where a model will be asked."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray, row_blocks
+from modelsel_sm.design.columns import missing
+from modelsel_sm.design.rows import Rows
+from modelsel_sm.kernels import risk
+from modelsel_sm.path import Path, Scores
+
+
+@dataclass(frozen=True)
+class DEE:
+    """``"dee"``: R(1 − d/n)⁻¹(1 + tr(Ĉ⁻¹C)/n), after Chapelle, Vapnik and Bengio (2002).
+
+    Ĉ and C are the basis' mean Gram matrices on the training rows and on unlabelled ones. So it
+    charges a model for swinging where there are inputs but no training rows.
+
+    Parameters
+    ----------
+    unlabelled : DataFrame, optional
+        Inputs like those to be predicted. They need no response. A simulation draws its own.
+    name : str
+
+    Examples
+    --------
+    >>> few = auto.sample(30, random_state=1)
+    >>> sel = ms.select("mpg ~ weight", few, ms.Polynomial(), criteria=ms.DEE(unlabelled=auto))
+    >>> len(sel.average("dee").predict(few))
+    30
+    """
+
+    unlabelled: Any = field(default=None, compare=False, repr=False)
+    _: KW_ONLY
+    name: str = "dee"
+
+    needs = ("leverage", "regression")
+    units = "risk"
+
+    @property
+    def wants_unlabelled(self) -> bool:
+        return self.unlabelled is None
+
+    def _rows(self, path: Path) -> Rows:
+        if self.unlabelled is None:
+            if path.sample.unlabelled is None:
+                raise ValueError(
+                    f"{self.name} needs inputs without a response. Use criteria=[ms.DEE(unlabelled=frame)]."
+                )
+            return path.sample.unlabelled
+        rows = path.read(self.unlabelled, "unlabelled")
+        is_complete = ~np.logical_or.reduce(
+            [np.zeros(len(rows), bool), *map(missing, rows.columns.values())]
+        )
+        if not is_complete.any():
+            raise ValueError("unlabelled has no complete rows.")
+        # Inputs beyond the training range are the point here, so they draw no warning.
+        rows.is_new = False
+        return rows.take(np.flatnonzero(is_complete))
+
+    def _trace(self, path: Path) -> FloatArray:
+        rows, weights = self._rows(path), path.sample.weights
+        total = sum(
+            path.leverage(rows.take(b)).sum(axis=0)
+            for b in row_blocks(len(rows), len(path), at_least=1024)
+        )
+        return total / len(rows) * (path.nobs if weights is None else weights.sum())
+
+    def score(self, path: Path) -> Scores:
+        return Scores(risk.dee(path.empirical_risk, path.complexity, path.nobs, self._trace(path)))
+
+    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+        return -path.nobs / 2 * np.log(values)

@@ -1,0 +1,264 @@
+"""Criteria that score predictions for held-out rows. Each fold repeats any search."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray, Positions
+from modelsel_sm.checks import check_count
+from modelsel_sm.criteria import splits
+from modelsel_sm.design.build import read_labelled
+from modelsel_sm.losses import one_hot
+from modelsel_sm.path import HeldOut, Path, Scores, Split
+from modelsel_sm.progress import tracked
+from modelsel_sm.sample import Sample
+
+_FOLD_STREAM, _HOLDOUT_STREAM = 1, 2
+
+
+class Resampling:
+    needs = ("refit",)
+    units = "risk"
+    is_resampling = True
+
+
+class Tally:
+    """Running sums over held-out predictions: their losses, and what stacking needs."""
+
+    def __init__(self, sample: Sample, candidates: int) -> None:
+        self._sample = sample
+        self.count, self.total, self._squares = 0, np.zeros(candidates), np.zeros(candidates)
+        self.error_products = np.zeros((candidates, candidates))
+
+    def add(self, positions: Positions, predictions: FloatArray) -> FloatArray:
+        """Count a block of predictions, and return their losses."""
+        sample, y = self._sample, self._sample.y[positions]
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = predictions - (
+                y[:, None] if predictions.ndim == 2 else one_hot(y, predictions.shape[2])[:, None]
+            )
+            if sample.weights is not None:
+                errors = (errors.T * np.sqrt(sample.weights[positions])).T
+            flat = (
+                errors if errors.ndim == 2 else errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
+            )
+            self.error_products += flat.T @ flat
+            is_same = sample.loss.name == "squared" and errors.ndim == 2
+            losses = (
+                np.square(errors, out=errors) if is_same else sample.losses(positions, predictions)
+            )
+            self.count += len(losses)
+            self.total += losses.sum(axis=0)
+            self._squares += np.einsum("ij,ij->j", losses, losses)
+        return losses
+
+    def over(self, held_out: HeldOut) -> Scores:
+        """Return the mean loss of single rows, with its standard error."""
+        for block in held_out:
+            self.add(*block)
+        mean = self.total / self.count
+        with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+            se = np.sqrt(np.maximum(self._squares / self.count - mean**2, 0) / (self.count - 1))
+        return Scores(mean, se, self.error_products)
+
+
+def held_out(path: Path, folds: list[Split], label: str) -> Iterator[HeldOut]:
+    """Yield, for each split, the held-out predictions of a refit to its training rows."""
+    rows = path.sample.design.rows
+    for fold, (_, test) in tracked(
+        zip(path.refits(folds), folds, strict=True), label, "fits", len(folds)
+    ):
+        yield (
+            (test[block], predictions) for block, predictions in fold.predictions(rows.take(test))
+        )
+
+
+def _strata(sample: Sample) -> FloatArray | None:
+    return sample.y if sample.design.classes is not None else None
+
+
+@dataclass(frozen=True)
+class CrossValidation(Resampling):
+    """``"cv"``: K-fold cross-validation. The score is the mean of the folds' mean losses.
+
+    Parameters
+    ----------
+    folds : int or splitter, default 10
+        Any object with scikit-learn's ``split`` will do. With fewer rows or groups than folds,
+        each is left out in turn.
+    repeats : int, default 1
+        How many times to draw the folds.
+    groups : str, Series or array_like, optional
+        Rows of one group stay in one fold.
+    stratify : bool, str, Series or array_like, optional
+        Balance the folds on the response (True) or on a column. Classes are balanced by default.
+    time : True, str, Series or array_like, optional
+        Train only on earlier rows, by this column or (True) by the rows' order.
+    name : str
+
+    Examples
+    --------
+    >>> by_year = ms.CrossValidation(5, groups="year")
+    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=5), criteria=by_year)
+    >>> sel.choices.candidate[0]
+    'degree 2'
+    """
+
+    folds: Any = 10
+    _: KW_ONLY
+    repeats: int = 1
+    groups: Any = field(default=None, compare=False)
+    stratify: Any = field(default=None, compare=False)
+    time: Any = field(default=None, compare=False)
+    name: str = "cv"
+
+    def __post_init__(self) -> None:
+        check_count("repeats", self.repeats, 1)
+        given = [
+            o
+            for o in ("groups", "stratify", "time")
+            if getattr(self, o) is not None and getattr(self, o) is not False
+        ]
+        if self._has_splitter:
+            given = ["a splitter", *(option for option in given if option != "groups")]
+        else:
+            check_count("folds", self.folds, 2)
+        if self.repeats > 1 and ("time" in given or self._has_splitter):
+            given.append("repeats")
+        if len(given) > 1:
+            raise ValueError(
+                f"CrossValidation cannot combine {' and '.join(given)}. Give one, or a splitter "
+                "that does both, such as scikit-learn's StratifiedGroupKFold."
+            )
+
+    @property
+    def _has_splitter(self) -> bool:
+        return hasattr(self.folds, "split") and not isinstance(self.folds, str)
+
+    @property
+    def per_row(self) -> dict[str, Any]:
+        options = {
+            f"{self.name} {option}": getattr(self, option)
+            for option in ("groups", "stratify", "time")
+        }
+        return {key: v for key, v in options.items() if v is not None and not isinstance(v, bool)}
+
+    def splits(self, sample: Sample, stream: int = _FOLD_STREAM) -> list[Split]:
+        groups, strata, times = (
+            sample.design.rows.columns.get(f"{self.name} {o}")
+            for o in ("groups", "stratify", "time")
+        )
+        if self._has_splitter:
+            return splits.from_splitter(self.folds, sample.y, groups)
+        if times is not None or self.time is True:
+            return splits.forward_in_time(
+                np.arange(sample.nobs) if times is None else times, self.folds
+            )
+        if strata is None and self.stratify is not False:
+            strata = sample.y if self.stratify is True else _strata(sample)
+        rng, count = sample.rng(stream), min(self.folds, sample.nobs)
+
+        def draw() -> Any:
+            if groups is not None:
+                return splits.grouped(groups, count, rng)
+            return splits.dealt(splits.shuffled(sample.nobs, strata, rng), count)
+
+        return [split for _ in range(self.repeats) for split in splits.from_folds(draw())]
+
+    def score(self, path: Path) -> Scores:
+        folds, tally = self.splits(path.sample), Tally(path.sample, len(path))
+        totals = [
+            sum(tally.add(*block).sum(axis=0) for block in fold)
+            for fold in held_out(path, folds, self.name)
+        ]
+        means = np.array(totals) / [[len(test)] for _, test in folds]
+        # Repeats reuse the same rows, so they do not shrink the standard error.
+        return Scores(
+            means.mean(axis=0),
+            standard_error(means, len(folds) // self.repeats),
+            tally.error_products,
+        )
+
+
+def standard_error(values: FloatArray, count: int) -> FloatArray:
+    if len(values) < 2:
+        return np.full(values.shape[1:], np.nan)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return values.std(axis=0, ddof=1) / np.sqrt(count)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeaveOneOut(Resampling):
+    """``"loo"``: leave-one-out cross-validation.
+
+    Fixed candidates keep the full sample's basis and scaling, so least squares, ridge and k-NN need
+    no refits. A search is repeated for every row.
+
+    Examples
+    --------
+    >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(max_degree=2), criteria=ms.LeaveOneOut())
+    >>> sel.table.loo.round(2).tolist()
+    [61.07, 24.23, 19.25]
+    """
+
+    name: str = "loo"
+
+    def score(self, path: Path) -> Scores:
+        return Tally(path.sample, len(path)).over(tracked(path.leave_one_out(), self.name, "fits"))
+
+
+@dataclass(frozen=True)
+class Holdout(Resampling):
+    """``"holdout"``: the mean loss on a validation set.
+
+    Parameters
+    ----------
+    fraction : float, optional
+        The share of the rows to hold out at random, by default 0.2. The winner is fitted to all.
+    data : DataFrame, optional
+        A separate validation set instead, with the response. Its rows have equal weight.
+    name : str
+
+    Examples
+    --------
+    >>> later = ms.Holdout(data=auto[auto.year >= 80])
+    >>> ms.compare(["mpg ~ weight", "mpg ~ weight + year"], auto[auto.year < 80], criteria=later).choices.candidate[0]
+    'mpg ~ weight + year'
+    """
+
+    fraction: float | None = None
+    _: KW_ONLY
+    data: Any = field(default=None, compare=False, repr=False)
+    name: str = "holdout"
+
+    def __post_init__(self) -> None:
+        if self.fraction is not None and self.data is not None:
+            raise ValueError("Give Holdout a fraction or data, not both.")
+        if self.fraction is not None and not (
+            isinstance(self.fraction, float) and 0 < self.fraction < 1
+        ):
+            raise ValueError(
+                "fraction must be a number between 0 and 1. Pass a frame as Holdout(data=frame)."
+            )
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("refit",) if self.data is None else ("predict",)
+
+    def score(self, path: Path) -> Scores:
+        sample = path.sample
+        if self.data is not None:
+            argument = "Holdout's data"
+            design = read_labelled(
+                sample.design, path.read(self.data, argument), self.data, argument
+            )
+            return Tally(sample.with_design(design), len(path)).over(path.predictions(design.rows))
+        count = int(np.clip(round((self.fraction or 0.2) * sample.nobs), 1, sample.nobs - 1))
+        order = splits.shuffled(sample.nobs, _strata(sample), sample.rng(_HOLDOUT_STREAM))
+        test = splits.spread(order, count)
+        blocks: Iterable[HeldOut] = held_out(
+            path, [(np.delete(np.arange(sample.nobs), test), test)], self.name
+        )
+        return Tally(sample, len(path)).over(block for fold in blocks for block in fold)

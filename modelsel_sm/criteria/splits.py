@@ -1,0 +1,73 @@
+"""Ways to split the rows into training and held-out sets."""
+
+from typing import Any
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.path import Split
+
+
+def from_folds(fold_of: IntArray) -> list[Split]:
+    held = (fold_of == fold for fold in range(fold_of.max() + 1))
+    return [(np.flatnonzero(~is_held), np.flatnonzero(is_held)) for is_held in held]
+
+
+def shuffled(nobs: int, strata: FloatArray | IntArray | None, rng: np.random.Generator) -> IntArray:
+    """Put the rows in random order within each stratum."""
+    order = rng.permutation(nobs)
+    return order if strata is None else order[np.argsort(strata[order], kind="stable")]
+
+
+def spread(order: IntArray, count: int) -> IntArray:
+    """Take rows evenly along an order, so that every stratum has its share."""
+    return np.sort(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])
+
+
+def dealt(order: IntArray, folds: int) -> IntArray:
+    """Deal the rows out like cards, so that every fold has its share of each stratum."""
+    fold_of = np.empty(len(order), dtype=np.int16 if folds < 2**15 else int)
+    fold_of[order] = np.arange(len(order)) % folds
+    return fold_of
+
+
+def grouped(groups: IntArray, folds: int, rng: np.random.Generator) -> IntArray:
+    """Give each group, largest first, to the fold that has the fewest rows so far."""
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        raise ValueError("groups has only one value, so no group can be held out.")
+    filled, fold_of = [0] * min(folds, len(sizes)), np.empty(len(sizes), dtype=int)
+    for group in shuffled(len(sizes), -sizes, rng).tolist():
+        fold = fold_of[group] = filled.index(min(filled))
+        filled[fold] += int(sizes[group])
+    return fold_of[codes]
+
+
+def forward_in_time(times: IntArray, folds: int) -> list[Split]:
+    """Hold out each of the last periods in turn, and train on all before it. Ties stay together."""
+    distinct, ranks = np.unique(times, return_inverse=True)
+    if len(distinct) <= folds:
+        raise ValueError(
+            f"folds={folds} needs {folds + 1} distinct times, but there are {len(distinct)}. Use fewer folds."
+        )
+    length = len(distinct) // (folds + 1)
+    starts = range(len(distinct) - folds * length, len(distinct), length)
+    return [
+        (np.flatnonzero(ranks < s), np.flatnonzero((ranks >= s) & (ranks < s + length)))
+        for s in starts
+    ]
+
+
+def from_splitter(splitter: Any, y: FloatArray, groups: IntArray | None) -> list[Split]:
+    """Ask an object with scikit-learn's ``split``."""
+    splits = [
+        (np.asarray(a), np.asarray(b)) for a, b in splitter.split(np.zeros((len(y), 1)), y, groups)
+    ]
+    if not splits or any(
+        not len(part) or part.max() >= len(y) for split in splits for part in split
+    ):
+        raise ValueError(
+            f"{type(splitter).__name__} must give non-empty positions among the {len(y)} usable "
+            "rows. If it was made for the whole frame, drop the incomplete rows first."
+        )
+    return splits

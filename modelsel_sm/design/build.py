@@ -1,0 +1,264 @@
+"""From formulas and a frame to designs: find the names, settle the rows, then learn."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm.arrays import BoolArray, FloatArray
+from modelsel_sm.checks import listing
+from modelsel_sm.design.columns import Kind, Table, clean, missing
+from modelsel_sm.design.design import Design
+from modelsel_sm.design.expression import columns_in, is_built_in, names_in, snapshot
+from modelsel_sm.design.formula import Formula, parse
+from modelsel_sm.design.readers import Reader, learn, missing_results
+from modelsel_sm.design.rows import Rows
+from modelsel_sm.design.syntax import Factor, quote
+
+_ARRAYS = (np.ndarray, pd.Series, pd.DataFrame, pd.Categorical, pd.Index, list)
+
+
+def build_designs(
+    texts: Sequence[str],
+    data: Any,
+    namespace: Mapping[str, Any],
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    extras: Mapping[str, Any] | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+) -> list[Design]:
+    """Build one design for each formula, all on the rows that every formula can use.
+
+    ``extras`` are other values for each row, such as groups, to carry along. ``levels`` repeats the
+    levels of an earlier fit, whose text is then taken as it is.
+    """
+    table = Table(data)
+    formulas = [_parse(text, table, namespace) for text in texts]
+    factors = list(dict.fromkeys(f for formula in formulas for f in _all_factors(formula)))
+    everything, kinds, scope = _gather(factors, table, namespace)
+
+    is_wanted = _subset_mask(subset, table)
+    weights = _read_weights(weights, table, everything)
+    gaps = _gaps(factors, everything, kinds, scope)
+    if weights is not None:
+        gaps["weights"] = ~(weights > 0)
+    is_usable = is_wanted & ~np.logical_or.reduce(list(gaps.values()))
+    _check_some_left(is_usable, gaps)
+
+    index, dropped = table.frame.index, table.frame.index[:0]
+    for key, values in (extras or {}).items():
+        everything.columns[key] = read_extra(values, key, table, is_usable)
+    rows = everything
+    if not is_usable.all():
+        rows = everything.take(np.flatnonzero(is_usable))
+        rows.index, dropped = index[is_usable], index[is_wanted & ~is_usable]
+        weights = None if weights is None else weights[is_usable]
+
+    is_strict = levels is None
+    readers = {
+        f: learn(f, rows, kinds, scope, is_strict=is_strict, levels=(levels or {}).get(f.name))
+        for f in factors
+    }
+    designs = []
+    for formula in formulas:
+        for offset in formula.offsets:
+            if readers[offset].levels is not None or readers[offset].width > 1:
+                raise ValueError(f"{offset.label} must be one number for each row.")
+        y, classes, trials = _response(readers[formula.response], rows)
+        designs.append(
+            Design(formula, rows, readers, kinds, scope, y, weights, classes, trials, dropped)
+        )
+    return [d if d.trials is None else d.keeping(d.trials > 0) for d in designs]
+
+
+def read_labelled(design: Design, rows: Rows, data: Any, argument: str) -> Design:
+    """Add the response to the rows read from more data, such as a validation set."""
+    table = Table(data, argument)
+    response = design.formula.response
+    answers, kinds, _ = _gather([response], table, design.scope)
+    gaps = _gaps([response], answers, kinds, design.scope)
+    gaps |= {name: missing(values) for name, values in rows.columns.items()}
+    is_usable = ~np.logical_or.reduce(list(gaps.values()))
+    _check_some_left(is_usable, gaps)
+    kept = np.flatnonzero(is_usable)
+    answers = answers.take(kept)
+    reader: Any = design.readers.get(response)
+    if reader is None or reader.levels is not None:
+        reader = learn(response, answers, kinds, design.scope)
+    y, classes, trials = _response(reader, answers)
+    if design.classes is not None and classes != design.classes:
+        labels = y if classes is None else np.array(classes, dtype=object)[y.astype(int)]
+        y = pd.Index(design.classes, dtype=object).get_indexer(labels).astype(float)
+        if (y < 0).any():
+            raise ValueError(
+                f"{argument} has a class that the training rows lack: {listing(labels[y < 0], 1)}."
+            )
+    return replace(design, rows=rows.take(kept), y=y, weights=None, trials=trials)
+
+
+def _all_factors(formula: Formula) -> list[Factor]:
+    return [formula.response, *formula.factors, *formula.offsets]
+
+
+def _parse(text: str, table: Table, namespace: Mapping[str, Any]) -> Formula:
+    def spelled_out(match: re.Match[str]) -> str:
+        name = namespace.get(match[1])
+        return quote(name) if isinstance(name, str) else match[0]
+
+    if isinstance(text, str) and "Q(" in text:
+        # Q(variable) names a column indirectly. Quoted text is skipped: it may look like that.
+        pattern = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bQ\((\w+)\)"""
+        text = re.sub(pattern, spelled_out, text)
+    formula = parse(text, table.labels, lambda factor: columns_in(factor, table.labels))
+    for factor in formula.factors:
+        if re.fullmatch(r"Unnamed: \d+", factor.label) and factor.label not in text:
+            raise ValueError(
+                f"'.' takes in {factor.label!r}, a column with no header, which is usually a saved "
+                f"index. Read the file with index_col=0, or write '. - `{factor.label}`'."
+            )
+    return formula
+
+
+def _gather(
+    factors: Iterable[Factor], table: Table, namespace: Mapping[str, Any]
+) -> tuple[Rows, dict[str, Kind], dict[str, Any]]:
+    """Clean the columns that the factors use, and copy what they use of the caller's."""
+    rows = Rows({}, len(table.frame), table.frame.index)
+    kinds: dict[str, Kind] = {}
+    scope: dict[str, Any] = {}
+
+    def find(name: str, is_column: bool) -> None:
+        if name in kinds:
+            return
+        value = namespace.get(name)
+        if name in table.labels:
+            rows.columns[name], kinds[name] = clean(table.column(name), name)
+        elif isinstance(value, np.ndarray) and value.ndim == 2 and len(value) == len(rows):
+            rows.columns[name], kinds[name] = value.astype(float), "numbers"
+        elif isinstance(value, pd.DataFrame) and len(value) == len(rows):
+            raise ValueError(
+                f"The formula reads from the frame {name!r}. Name its columns alone, and pass it as data."
+            )
+        elif (
+            isinstance(value, _ARRAYS) and np.ndim(value) and (is_column or len(value) == len(rows))
+        ):
+            rows.columns[name], kinds[name] = clean(table.aligned(value, repr(name)), name)
+        elif is_column or not (name in namespace or is_built_in(name)):
+            raise table.unknown(name)
+        elif name in namespace:
+            scope[name] = snapshot(value)
+
+    for factor in factors:
+        if factor.column is not None:
+            find(factor.column, True)
+            continue
+        names = names_in(factor.code)
+        for name in (*names.quoted, *names.values):
+            is_unknown = (
+                name not in table.labels and name not in namespace and not is_built_in(name)
+            )
+            if is_unknown and (dotted := re.search(rf"\b{name}(\.\w+)+(?![\w(])", factor.code)):
+                raise table.unknown(dotted[0])
+            find(name, name in names.quoted)
+        for name in names.functions:
+            if callable(namespace.get(name)):
+                scope[name] = namespace[name]
+            elif not is_built_in(name):
+                raise ValueError(
+                    f"The function {name!r} in {factor.label} is not defined. Import or define it."
+                )
+    return rows, kinds, scope
+
+
+def _gaps(
+    factors: Iterable[Factor], rows: Rows, kinds: Mapping[str, Kind], scope: Mapping[str, Any]
+) -> dict[str, BoolArray]:
+    """Mark the rows that each column leaves unusable."""
+    gaps = {"": np.zeros(len(rows), dtype=bool)}
+    for factor in factors:
+        if factor.column is None and names_in(factor.code).handles_missing:
+            gaps[factor.label] = missing_results(factor, rows, kinds, scope)
+            continue
+        for name in columns_in(factor, kinds):
+            if (is_missing := missing(rows.columns[name])).any():
+                gaps[name] = is_missing
+    return gaps
+
+
+def _check_some_left(is_usable: BoolArray, gaps: Mapping[str, BoolArray]) -> None:
+    if is_usable.any():
+        return
+    counts = sorted(
+        ((int(gap.sum()), name) for name, gap in gaps.items() if gap.any()), reverse=True
+    )
+    if not counts:
+        raise ValueError("There are no rows to fit: the data, or its subset, is empty.")
+    worst = ", ".join(f"{name!r} ({count})" for count, name in counts[:4])
+    raise ValueError(
+        f"None of the {len(is_usable)} rows is complete. The most rows are lost to {worst}. "
+        "Leave such a column out of the formula, or fill it in."
+    )
+
+
+def _subset_mask(subset: Any, table: Table) -> BoolArray:
+    index = table.frame.index
+    if subset is None:
+        return np.ones(len(index), dtype=bool)
+    if isinstance(subset, slice):
+        return np.isin(np.arange(len(index)), pd.Series(range(len(index)), index).loc[subset])
+    if isinstance(subset, str) or pd.api.types.infer_dtype(subset, skipna=True) == "boolean":
+        flags, kind = clean(table.aligned(subset, "subset"), "subset")
+        if kind != "booleans":
+            raise ValueError(f"subset={subset!r} must name a column of booleans.")
+        return np.asarray(flags.codes > 0 if isinstance(flags, pd.Categorical) else flags)
+    labels = pd.Index(subset)
+    if len(unknown := labels.difference(index)) or not labels.is_unique:
+        fault = f"{listing(unknown)} is not in the index" if len(unknown) else "some repeat"
+        raise ValueError(f"subset must be booleans or distinct index labels, but {fault}.")
+    return np.asarray(index.isin(labels))
+
+
+def _read_weights(weights: Any, table: Table, rows: Rows) -> FloatArray | None:
+    if weights is None:
+        return None
+    values, kind = clean(table.aligned(weights, "weights"), "weights")
+    if kind not in ("numbers", "booleans"):
+        raise ValueError(f"weights must be numbers, but holds {kind} ({listing(values, 3)}).")
+    values = np.asarray(values, dtype=float)
+    if (is_bad := (values < 0) | np.isinf(values)).any():
+        raise ValueError(
+            f"weights is negative or infinite in {rows.name(is_bad)}. Use 0 to leave a row out."
+        )
+    return values
+
+
+def read_extra(values: Any, key: str, table: Table, is_usable: BoolArray | bool = True) -> Any:
+    """Read groups, strata or times as codes in their sorted order."""
+    cleaned, kind = clean(table.aligned(values, key), key)
+    if kind == "text" and key.endswith("time"):
+        raise ValueError(
+            f"{key} is text ({listing(cleaned, 3)}), so its order is unclear. Convert it with pd.to_datetime."
+        )
+    if (is_missing := missing(cleaned) & is_usable).any():
+        rows = Rows({}, len(is_missing), table.frame.index).name(is_missing)
+        raise ValueError(f"{key} is missing in {rows}. Fill it in, or drop those rows.")
+    return pd.factorize(cleaned, sort=True)[0]
+
+
+def _response(reader: Reader, rows: Rows) -> tuple[FloatArray, Any, FloatArray | None]:
+    values, label = reader.values(rows), reader.factor.label
+    if reader.levels is not None:
+        return values.astype(float), reader.levels, None
+    if reader.width == 1:
+        return values, None, None
+    if reader.width > 2 or (values < 0).any():
+        raise ValueError(
+            f"The response {label} must be one column, or two counts of successes and failures. "
+            "Put arithmetic in I(), as in I(a + b) ~ x."
+        )
+    trials = values.sum(axis=1)
+    return values[:, 0] / np.where(trials > 0, trials, 1), None, trials

@@ -1,0 +1,189 @@
+"""A formula together with its training rows, and everything that it learned from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm import saving
+from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.design.columns import Kind
+from modelsel_sm.design.formula import Formula
+from modelsel_sm.design.layout import AnyReader, Layout
+from modelsel_sm.design.readers import Reader, learn
+from modelsel_sm.design.rows import Rows, read_rows
+from modelsel_sm.design.syntax import Factor
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What a structure fits. ``matrix`` turns any rows into numbers as the training rows were."""
+
+    formula: Formula
+    rows: Rows
+    readers: Mapping[Factor, AnyReader]
+    kinds: Mapping[str, Kind]
+    scope: Mapping[str, Any]
+    """The caller's variables and functions that the formula uses."""
+    y: FloatArray
+    """The response: numbers, the codes of ``classes``, or successes over ``trials``."""
+    weights: FloatArray | None = None
+    classes: tuple[Any, ...] | None = None
+    trials: FloatArray | None = None
+    dropped: pd.Index | None = None
+    indicators: bool = False
+    """Whether every level of a factor has its own column."""
+
+    @property
+    def nobs(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.formula, self.readers, self.indicators)
+
+    @property
+    def used_readers(self) -> list[AnyReader]:
+        return [self.readers[f] for f in (*self.formula.factors, *self.formula.offsets)]
+
+    @cached_property
+    def has_fixed_span(self) -> bool:
+        """Whether a fold can slice these columns, with nothing to learn again."""
+        return all(reader.has_fixed_span for reader in self.used_readers)
+
+    def matrix(self, rows: Rows | None = None) -> FloatArray:
+        return self.layout.matrix(self.rows if rows is None else rows)
+
+    def offset(self, rows: Rows | None = None) -> FloatArray | None:
+        if not self.formula.offsets:
+            return None
+        rows = self.rows if rows is None else rows
+        return np.sum([self.readers[f].values(rows) for f in self.formula.offsets], axis=0)
+
+    def read(self, data: Any, argument: str = "new_data") -> Rows:
+        """Clean new data. It needs only the columns that the terms use."""
+        kinds = {name: kind for reader in self.used_readers for name, kind in reader.kinds.items()}
+        if isinstance(data, pd.Series) and list(kinds) == [data.name]:
+            data = data.to_frame()
+        return read_rows(data, kinds, argument)
+
+    def take(self, positions: IntArray, *, relearn: bool = True) -> "Design":
+        """Return the design of some of the rows, as if the others were unknown."""
+        rows = self.rows.take(positions)
+        weights, trials = (None if v is None else v[positions] for v in (self.weights, self.trials))
+        taken = replace(self, rows=rows, y=self.y[positions], weights=weights, trials=trials)
+        return taken.relearned() if relearn and not self.has_fixed_span else self._share(taken)
+
+    def keeping(self, is_kept: BoolArray) -> "Design":
+        """Drop the other rows, and list them as dropped."""
+        if is_kept.all():
+            return self
+        index, kept = pd.Index(self.rows.index), self.take(np.flatnonzero(is_kept), relearn=False)
+        kept.rows.index = index[is_kept]
+        return replace(kept, dropped=pd.Index(self.dropped).append(index[~is_kept]))
+
+    def relearned(self) -> "Design":
+        fresh = {reader.factor: reader.relearned(self.rows) for reader in self.used_readers}
+        return replace(self, readers={**self.readers, **fresh})
+
+    def with_rows(self, rows: Rows, y: FloatArray) -> "Design":
+        """Return the design of another sample of the same plain numeric columns."""
+        return self._share(replace(self, rows=rows, y=y))
+
+    def _share(self, other: "Design") -> "Design":
+        if "layout" in vars(self):
+            vars(other)["layout"] = self.layout
+        return other
+
+    def with_formula(self, formula: Formula, *known: AnyReader) -> "Design":
+        """Return another formula's design on the same rows, learning only its new factors."""
+        readers = {**self.readers, **{reader.factor: reader for reader in known}}
+        # A new factor is one that a structure wrote, so its poly or trig is never the caller's.
+        scope = {name: v for name, v in self.scope.items() if name not in ("poly", "trig")}
+        rows = replace(self.rows, known=dict(self.rows.known))
+        for factor in formula.factors:
+            if factor not in readers:
+                readers[factor] = learn(factor, rows, self.kinds, scope)
+        return replace(self, formula=formula, readers=readers, rows=rows, indicators=False)
+
+    def with_indicators(self, *, intercept: bool) -> "Design":
+        return replace(self, formula=replace(self.formula, intercept=intercept), indicators=True)
+
+    def as_inputs(self, structure: str) -> "Design":
+        """Return the bare inputs of a model that has no coefficients: no intercept, every level."""
+        if not self.formula.terms:
+            raise ValueError(
+                f"{structure} needs at least one predictor. Add a term to the formula."
+            )
+        if self.formula.offsets:
+            raise ValueError(f"{structure} cannot use an offset. Subtract it from the response.")
+        return self.with_indicators(intercept=False)
+
+    def inputs_text(self) -> str:
+        return replace(self.formula, intercept=True).text()
+
+    def state(self) -> saving.State:
+        """Return the learned state and the rows as plain values."""
+        formula, readers = self.formula, self.used_readers
+        used = {name for reader in readers for name in reader.kinds}
+        others = {name for name in self.rows.columns if name not in self.kinds}
+        return {
+            "response": tuple(formula.response),
+            "terms": [[factor.code for factor in term] for term in formula.terms],
+            "intercept": formula.intercept,
+            "offsets": [factor.code for factor in formula.offsets],
+            "readers": [reader.state() for reader in readers if isinstance(reader, Reader)],
+            "scope": saving.pack_code(dict(self.scope)),
+            "columns": {n: saving.pack_values(self.rows.columns[n]) for n in sorted(used | others)},
+            "known": {r.factor.code: self.rows.known[r] for r in readers if self._is_stored(r)},
+            "index": saving.pack_index(self.rows.index),
+            "dropped": saving.pack_index(self.dropped),
+            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
+        }
+
+    def _is_stored(self, reader: AnyReader) -> bool:
+        return isinstance(reader, Reader) and not reader.is_row_by_row and reader in self.rows.known
+
+    @classmethod
+    def from_state(cls, state: saving.State) -> "Design":
+        scope = saving.unpack_code(state["scope"])
+        readers = [
+            Reader(**{**saved, "factor": Factor(*saved["factor"])}, scope=scope)
+            for saved in state["readers"]
+        ]
+        factors = {reader.factor.code: reader.factor for reader in readers}
+        formula = Formula(
+            Factor(*state["response"]),
+            tuple(tuple(factors[code] for code in term) for term in state["terms"]),
+            state["intercept"],
+            tuple(factors[code] for code in state["offsets"]),
+        )
+        rows = Rows(
+            {name: saving.unpack_values(values) for name, values in state["columns"].items()},
+            len(state["y"]),
+            saving.unpack_index(state["index"]),
+            known={
+                r: state["known"][r.factor.code] for r in readers if r.factor.code in state["known"]
+            },
+        )
+        return cls(
+            formula,
+            rows,
+            {reader.factor: reader for reader in readers},
+            {name: kind for reader in readers for name, kind in reader.kinds.items()},
+            scope,
+            dropped=saving.unpack_index(state["dropped"]),
+            **{name: state[name] for name in _PLAIN_FIELDS},
+        )
+
+    def without_rows(self) -> "Design":
+        """Keep only what prediction needs."""
+        empty = self.take(np.arange(0), relearn=False)
+        empty.rows.index = pd.RangeIndex(0)
+        return replace(empty, dropped=pd.RangeIndex(0))
+
+
+_PLAIN_FIELDS = ("y", "weights", "classes", "trials", "indicators")

@@ -1,0 +1,204 @@
+"""Which columns each term has, and how to fill them in.
+
+patsy decides how factors are coded, so names and order are those of ``smf.ols``. It sees only the
+levels and widths, never the rows.
+"""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import patsy
+
+from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.design.formula import Formula, Term
+from modelsel_sm.design.readers import Expansion, Reader
+from modelsel_sm.design.rows import Rows, read_rows
+from modelsel_sm.design.syntax import Factor
+
+AnyReader: TypeAlias = Reader | Expansion
+
+
+class _Part(NamedTuple):
+    """One factor's share of a product of columns."""
+
+    reader: AnyReader
+    contrast: FloatArray | None
+    suffixes: list[str]
+
+
+class _Contrast(NamedTuple):
+    """A stored coding, in the form that patsy asks for."""
+
+    codings: list[tuple[FloatArray, list[str]]]
+
+    def code_without_intercept(self, levels: Any) -> patsy.ContrastMatrix:
+        return patsy.ContrastMatrix(*self.codings[0])
+
+    def code_with_intercept(self, levels: Any) -> patsy.ContrastMatrix:
+        return patsy.ContrastMatrix(*self.codings[1])
+
+
+@dataclass(eq=False)
+class _PatsyFactor:
+    """A reader under patsy's factor protocol."""
+
+    reader: AnyReader
+    spelling: str
+    origin = None
+
+    def name(self) -> str:
+        return self.spelling
+
+    def memorize_passes_needed(self, state: Any, eval_env: Any) -> int:
+        return 0
+
+    def eval(self, state: Any, data: Any) -> Any:
+        reader = self.reader
+        values = None if data is None else reader.values(read_rows(data, reader.kinds))
+        if reader.levels is None:
+            return np.zeros((1, reader.width)) if values is None else values
+        labels = [] if values is None else [(*reader.levels, None)[code] for code in values]
+        contrast = reader.contrasts and _Contrast(reader.contrasts)
+        return patsy.builtins.C(labels, contrast, reader.levels)
+
+
+class Layout:
+    """The columns of a formula. With ``indicators``, every level of a factor has its own."""
+
+    def __init__(
+        self, formula: Formula, readers: Mapping[Factor, AnyReader], indicators: bool = False
+    ) -> None:
+        self._readers = readers
+        self._factors = formula.factors
+        self._terms: list[Term] = [()] * formula.intercept + list(formula.terms)
+        self._products: list[list[_Part]] = []
+        self.columns: dict[Term, IntArray] = {}
+        """The columns of each term, in order. The intercept is the empty term."""
+        self.width = 0
+        if indicators or all(readers[factor].levels is None for factor in self._factors):
+            for term in self._terms:
+                self._add(term, [[_whole(readers[factor]) for factor in term]])
+            return
+        terms = {frozenset(term): term for term in self._terms}
+        for coded, subterms in self._ask_patsy("code").term_codings.items():
+            term = terms[frozenset(factor.reader.factor for factor in coded.factors)]
+            self._add(term, [[_coded(sub, factor) for factor in sub.factors] for sub in subterms])
+
+    def _add(self, term: Term, products: list[list[_Part]]) -> None:
+        start = self.width
+        for parts in products:
+            self._products.append(parts)
+            self.width += _product_width(parts)
+        self.columns[term] = np.arange(start, self.width)
+
+    def _ask_patsy(self, spelling: str) -> patsy.DesignInfo:
+        factors = {f: _PatsyFactor(self._readers[f], getattr(f, spelling)) for f in self._factors}
+        terms = [patsy.Term([factors[factor] for factor in term]) for term in self._terms]
+        nowhere = patsy.EvalEnvironment([])
+        return patsy.design_matrix_builders([terms], lambda: iter([None]), nowhere)[0]
+
+    def _combinations(self) -> list[list[tuple[_Part, int]]]:
+        """For each column, its column in each factor. The first factor varies fastest."""
+        return [
+            list(zip(parts, picks[::-1], strict=True))
+            for parts in self._products
+            for picks in itertools.product(*(range(len(part.suffixes)) for part in parts[::-1]))
+        ]
+
+    def _spelled(self, spelling: str) -> list[str]:
+        return [
+            ":".join(getattr(p.reader.factor, spelling) + p.suffixes[i] for p, i in combination)
+            or "Intercept"
+            for combination in self._combinations()
+        ]
+
+    def _unambiguous(self, spelling: str) -> str:
+        """Fall back on quoted names where a column is called, say, 'Intercept' or 'x:z'."""
+        terms = {
+            ":".join(getattr(f, spelling) for f in term) or "Intercept" for term in self._terms
+        }
+        is_clear = (
+            len(terms) == len(self._terms) and len(set(self._spelled(spelling))) == self.width
+        )
+        return spelling if is_clear else "code"
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The names of a fit's coefficients."""
+        return self._spelled(self._unambiguous("name"))
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The same with plain column names, for tables."""
+        return self._spelled(self._unambiguous("label"))
+
+    @cached_property
+    def design_info(self) -> patsy.DesignInfo:
+        """What ``anova_lm`` and the like read from a statsmodels model."""
+        return self._ask_patsy(self._unambiguous("name"))
+
+    def positions_in(self, factor: Factor) -> IntArray:
+        """For each column, which of the factor's columns it is built on, or -1."""
+        if self._factors == [factor]:
+            return np.arange(self.width) - (() in self.columns)
+        picks = [{p.reader.factor: i for p, i in columns} for columns in self._combinations()]
+        return np.array([pick.get(factor, -1) for pick in picks])
+
+    def matrix(self, rows: Rows, spare: int = 0) -> FloatArray:
+        """Build the design matrix, column-major, with ``spare`` unfilled columns at its right."""
+        matrix = np.empty((self.width + spare, len(rows)))
+        values = {
+            reader: reader.values(rows)
+            for reader in map(self._readers.get, self._factors)
+            if reader
+        }
+        start = 0
+        for parts in self._products:
+            stop = start + _product_width(parts)
+            matrix[start:stop] = _product(parts, values)
+            start = stop
+        return matrix.T
+
+
+def _whole(reader: AnyReader) -> _Part:
+    if reader.levels is None:
+        suffixes = [f"[{i}]" for i in range(reader.width)] if reader.width > 1 else [""]
+        return _Part(reader, None, suffixes)
+    if reader.contrasts and reader.contrasts[1][0].shape[1] < len(reader.levels):
+        return _Part(reader, *reader.contrasts[1])
+    return _Part(reader, np.eye(len(reader.levels)), [f"[{level}]" for level in reader.levels])
+
+
+def _coded(subterm: patsy.SubtermInfo, factor: _PatsyFactor) -> _Part:
+    if factor.reader.levels is None:
+        return _whole(factor.reader)
+    coding = subterm.contrast_matrices[factor]
+    return _Part(factor.reader, coding.matrix, coding.column_suffixes)
+
+
+def _product_width(parts: list[_Part]) -> int:
+    width = 1
+    for part in parts:
+        width *= len(part.suffixes)
+    return width
+
+
+def _product(parts: list[_Part], values: Mapping[AnyReader, Any]) -> Any:
+    """Multiply out the columns of some factors, one column to a row."""
+    product: Any = 1.0
+    for order, (reader, contrast, _) in enumerate(parts):
+        block = values[reader].T
+        if contrast is not None:
+            unseen = contrast[0] if reader.shares is None else reader.shares @ contrast
+            block = np.vstack([contrast, unseen, np.full_like(unseen, np.nan)]).T.take(
+                block, axis=1
+            )
+        if order:
+            pairs = np.atleast_2d(block)[:, None] * np.atleast_2d(product)
+            block = pairs.reshape(pairs.shape[0] * pairs.shape[1], pairs.shape[2])
+        product = block
+    return product

@@ -1,0 +1,74 @@
+"""Cleaned columns, which is what every model predicts from."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm.arrays import BoolArray, Positions
+from modelsel_sm.checks import listing
+from modelsel_sm.design.columns import Kind, Table, clean, missing
+
+_LABEL_KINDS = {"text", "categories"}
+
+
+@dataclass(eq=False)
+class Rows:
+    """Some rows of the columns that a formula uses."""
+
+    columns: dict[str, Any]
+    count: int
+    index: pd.Index | None = None
+    """The user's labels. Rows taken for a fold have none."""
+    is_new: bool = False
+    """New data may have missing values, and is checked for extrapolation."""
+    known: dict[Hashable, Any] = field(default_factory=dict)
+    """The values of factors already computed here, which a fold slices."""
+
+    def __len__(self) -> int:
+        return self.count
+
+    def take(self, positions: Positions) -> "Rows":
+        if isinstance(positions, slice):
+            count = len(range(self.count)[positions])
+            if count == self.count:
+                return self
+        else:
+            count = len(positions)
+        return Rows(
+            {name: values[positions] for name, values in self.columns.items()},
+            count,
+            self.index[positions] if self.is_new and self.index is not None else None,
+            self.is_new,
+            {key: values[positions] for key, values in self.known.items()},
+        )
+
+    def name(self, marked: BoolArray) -> str:
+        """Name the first of some rows, for an error."""
+        labels = np.flatnonzero(marked) if self.index is None else self.index[marked]
+        return f"{'row' if len(labels) == 1 else 'rows'} {listing(labels)}"
+
+
+def read_rows(data: Any, kinds: Mapping[str, Kind], argument: str = "new_data") -> Rows:
+    """Clean new data, which must have the training columns, each of the same kind."""
+    table = Table(data, argument)
+    columns = {}
+    for name, trained in kinds.items():
+        values, kind = clean(table.column(name), name)
+        if kind == "categories" and trained not in _LABEL_KINDS:
+            values, kind = clean(pd.Series(np.asarray(values)), name)
+        is_compatible = (
+            kind == trained
+            or (trained == "text" and kind in ("categories", "numbers"))
+            or trained == "categories"
+            or {kind, trained} == {"numbers", "booleans"}
+        )
+        if not is_compatible and not missing(values).all():
+            raise ValueError(
+                f"{name!r} holds {kind} in {argument} ({listing(values, 3)}), but the model "
+                f"learned it as {trained}. Convert it first."
+            )
+        columns[name] = values
+    return Rows(columns, len(table.frame), table.frame.index, is_new=True)

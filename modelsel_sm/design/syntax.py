@@ -1,0 +1,154 @@
+"""The words of a formula, and how a factor in R's spelling becomes Python.
+
+A *factor* is patsy's word for one expression of a formula, numeric or not. ``log(`dose mg`)^2``
+inside ``I()`` becomes the code ``log(Q("dose mg")) ** 2``. A column's name reaches Python only as
+a string inside ``Q``, or as a plain identifier, so a name is never run.
+"""
+
+import ast
+import json
+import keyword
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from patsy import EvalFactor
+
+_TOKEN = re.compile(
+    r"""`[^`]*`
+      | [rbf]?"(?:\\.|[^"\\])*" | [rbf]?'(?:\\.|[^'\\])*'
+      | (?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?
+      | [^\W\d][\w.]*
+      | %in% | %/% | %% | \*\* | // | [<>=!]= | \S""",
+    re.VERBOSE,
+)
+
+_R_SPELLINGS = {
+    "^": "**",
+    "%%": "%",
+    "%/%": "//",
+    "as.factor": "factor",
+    "as.numeric": "as_numeric",
+    "is.na": "is_na",
+    "Boundary.knots": "boundary_knots",
+    "include.lowest": "include_lowest",
+}
+
+
+class Factor(NamedTuple):
+    """One expression of a formula. Factors with the same code are the same factor."""
+
+    code: str
+    """Python source, which is also how reported formulas spell it."""
+    label: str
+    """With plain column names, for tables."""
+    name: str
+    """For a fit's coefficients: the label, but with ``Q()`` where the user wrote it."""
+    column: str | None = None
+    """The column, if the factor is nothing more."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Factor) and self.code == other.code
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.code)
+
+    def inside(self, template: str) -> "Factor":
+        """Wrap this factor in a call, such as ``"offset({})"``."""
+        return Factor(*map(template.format, (self.code, self.label, self.name)))
+
+
+def tokenize(text: str) -> list[str]:
+    return _TOKEN.findall(text)
+
+
+def quote(column: str) -> str:
+    """Spell a column so that both this package and patsy read it back."""
+    is_plain = (
+        column.isidentifier()
+        and not keyword.iskeyword(column)
+        and column != "Intercept"
+        # Python normalises identifiers, which would turn a micro sign into a Greek mu.
+        and (column.isascii() or (column.isalnum() and unicodedata.is_normalized("NFKC", column)))
+    )
+    return column if is_plain else f"Q({json.dumps(column, ensure_ascii=False)})"
+
+
+def column_factor(column: str) -> Factor:
+    return Factor(quote(column), column, column, column)
+
+
+def read_factor(tokens: Sequence[str], columns: Collection[str]) -> Factor:
+    """Make a factor from its tokens."""
+    pieces = _pieces(tokens, columns)
+    if len(pieces) == 1 and isinstance(pieces[0], Factor):
+        return pieces[0]
+    if len(tokens) == 1 and tokens[0].isidentifier():
+        return column_factor(tokens[0])
+
+    # Columns stand in as identifiers while patsy spaces the code in its usual way.
+    stand_ins = [f"_column{i}_" if isinstance(p, Factor) else p for i, p in enumerate(pieces)]
+    source = " ".join(stand_ins)
+    try:
+        ast.parse(source, mode="eval")
+    except SyntaxError:
+        raise ValueError(
+            f"Cannot read {' '.join(tokens)!r} in the formula. Put a name with spaces or symbols "
+            "in backticks, as in `dose mg`, and an operator between terms."
+        ) from None
+    spaced = re.split(r"(\b_column\d+_\b)", EvalFactor(source).code)
+    named = {name: p for name, p in zip(stand_ins, pieces, strict=True) if isinstance(p, Factor)}
+    parts = [named.get(part) or Factor(part, part, part) for part in spaced]
+    return joined("", parts)
+
+
+def joined(separator: str, factors: Sequence[Factor]) -> Factor:
+    """Join factors into one, in each of their spellings."""
+    return Factor(
+        separator.join(factor.code for factor in factors),
+        separator.join(factor.label for factor in factors),
+        separator.join(factor.name for factor in factors),
+    )
+
+
+def _pieces(tokens: Sequence[str], columns: Collection[str]) -> list[Factor | str]:
+    """Replace each quoted or unusual column name by its factor, and R's spellings by Python's."""
+    pieces: list[Factor | str] = []
+    position = 0
+    while position < len(tokens):
+        token, ahead = tokens[position], tokens[position + 1 : position + 4]
+        position += 1
+        if token.startswith("`") and len(token) > 1:
+            pieces.append(column_factor(token[1:-1]))
+        elif token == "Q" and len(ahead) == 3 and _is_literal_call(ahead):
+            factor = column_factor(str(ast.literal_eval(ahead[1])))
+            pieces.append(factor._replace(name=f"Q({ahead[1]})"))
+            position += 3
+        elif token in _R_SPELLINGS and (token not in columns or not token[0].isalpha()):
+            pieces.append(_R_SPELLINGS[token])
+        elif token[0].isalpha() or token[0] == "_":
+            is_value = not (ahead and ahead[0] in ("(", "=")) and pieces[-1:] != ["."]
+            pieces.extend(_split_dotted(token, columns, is_value))
+        else:
+            pieces.append(token)
+    return pieces
+
+
+def _is_literal_call(tokens: Sequence[str]) -> bool:
+    opening, argument, closing = tokens
+    return opening == "(" and closing == ")" and (argument[0] in "\"'" or argument.isdigit())
+
+
+def _split_dotted(word: str, columns: Collection[str], is_value: bool) -> list[Factor | str]:
+    """Find the column at the start of a word such as ``Sepal.Length.mean``."""
+    head = word if is_value else word.rpartition(".")[0]
+    while head and head not in columns:
+        head = head.rpartition(".")[0]
+    if not head:
+        return [word]
+    rest = word[len(head) :]
+    return [column_factor(head), rest] if rest else [column_factor(head)]

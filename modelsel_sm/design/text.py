@@ -1,0 +1,75 @@
+"""Refuse text that would become a factor by accident."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from modelsel_sm.arrays import IntArray
+from modelsel_sm.checks import listing
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"""(?: \d{{4}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2\d\d(?:\d\d)?
+           | \d\d?(?:st|nd|rd|th|\.)?[-\ ]?{_MONTH}[-,\ ]*\d{{2,4}}
+           | {_MONTH}\ \d\d?(?:st|nd|rd|th)?,?\ \d{{4}} )
+         (?:[T\ ,]+\d\d?:\d\d.*)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# A sign or currency, digits with any separators, and a unit. "1st" and "18-24" are labels.
+_NUMBER = re.compile(
+    r"""[-+−<>~≤≥('=\s]*(?:[$€£¥]|[A-Z]{3}\s)?\s*[-+−]?
+        [.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?
+        (?!st$|nd$|rd$|th$)(?:[%‰$€£¥*)-]|°?[^\W\d_]{1,7}(?:/[^\W\d_]{1,4})?)?""",
+    re.VERBOSE,
+)
+_ID_SHARE = 0.75
+
+
+def check_is_factor(label: str, code: str, levels: Sequence[Any], codes: IntArray) -> None:
+    """Refuse text that holds numbers, dates or an identifier."""
+    counts = np.bincount(codes, minlength=len(levels))
+    # A thousand levels tell the kind as well as a million do.
+    step = max(len(levels) // 1000, 1)
+    texts, counts = [str(level) for level in levels[::step]], counts[::step]
+    or_factor = f"or write C({code}) if each value is a category."
+
+    is_date = np.array([bool(_DATE.fullmatch(text)) for text in texts])
+    if 2 * counts[is_date].sum() > counts.sum():
+        raise ValueError(
+            f"{label!r} is text that looks like dates ({listing(texts, 3)}). "
+            f"Convert it with pd.to_datetime, {or_factor}"
+        )
+    is_number = np.array([bool(_NUMBER.fullmatch(text)) for text in texts])
+    if 2 * counts[is_number].sum() > counts.sum() or 2 * is_number.sum() > len(texts):
+        odd = [text for text in texts if not re.fullmatch(r"[-+]?\d*\.?\d+", text)]
+        raise ValueError(
+            f"{label!r} is text, but mostly numbers (such as {listing(odd or texts, 3)}). Convert "
+            f"it with pd.to_numeric, or read the file with decimal=, thousands= or na_values=, "
+            + or_factor
+        )
+    check_is_not_identifier(label, code, levels, len(codes))
+
+
+def check_is_not_identifier(label: str, code: str, levels: Sequence[Any], nobs: int) -> None:
+    if len(levels) > max(_ID_SHARE * nobs, 2):
+        raise ValueError(
+            f"{label!r} has {len(levels)} different values in {nobs} rows "
+            f"({listing(levels, 3)}), like an identifier. Remove it, as in 'y ~ . - {code}', "
+            f"or write C({code}) if each value is a category."
+        )
+
+
+def check_one_spelling(label: str, levels: Sequence[Any]) -> None:
+    """Refuse levels that differ only in case or spacing: they may be one level or several."""
+    spellings = defaultdict(list)
+    for level in levels:
+        spellings[" ".join(str(level).casefold().split())].append(level)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            raise ValueError(
+                f"{label!r} has levels that differ only in case or spacing: {listing(alike)}. "
+                "Merge them, as with .str.lower(), or keep them apart with .astype('category')."
+            )

@@ -1,0 +1,150 @@
+"""Paths that replace a variable by more and more of a basis."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.checks import listing, suggestion
+from modelsel_sm.design.design import Design
+from modelsel_sm.design.formula import Formula, parse_terms
+from modelsel_sm.design.layout import Layout
+from modelsel_sm.design.readers import Basis, Expansion, Reader
+from modelsel_sm.design.syntax import Factor
+from modelsel_sm.fitting.fitter import Fitter
+from modelsel_sm.fitting.linear_path import LinearPath, make_fitter
+from modelsel_sm.path import SMOOTH_ADVICE, Noise
+from modelsel_sm.sample import Sample
+
+
+def default_width(nobs: int) -> int:
+    """A fixed limit would be too low for large samples, and would ruin sigma on small ones."""
+    return min(50, int(2 * np.cbrt(nobs) + 1e-9))
+
+
+def find_variables(names: Any, design: Design, structure: str) -> list[Reader]:
+    """Find the numeric factors to expand. None means the formula's only one."""
+    readers: dict[Factor, Any] = {
+        factor: design.readers[factor] for factor in design.formula.factors
+    }
+    numeric = {f.label: r for f, r in readers.items() if r.levels is None and r.width == 1}
+    if names is None:
+        if len(numeric) == 1:
+            return list(numeric.values())
+        if not numeric:
+            raise ValueError(f"{structure} needs a numeric predictor, and the formula has none.")
+        raise ValueError(
+            f"{structure} needs to know which variable to expand, since the formula has "
+            f"{listing(numeric, 10)}. Write {structure}({next(iter(numeric))!r})."
+        )
+    found = []
+    for name in map(str, names if isinstance(names, list | tuple) else [names]):
+        reader = numeric.get(name)
+        if reader is None:
+            try:
+                ((factor,),) = parse_terms(name, design.kinds)
+                reader = numeric[readers[factor].factor.label]
+            except (ValueError, KeyError):
+                raise ValueError(
+                    f"variable={name!r} must be one numeric factor of the formula, as written there. "
+                    + suggestion(name, numeric)
+                ) from None
+        found.append(reader)
+    return list(dict.fromkeys(found))
+
+
+class Ladder(NamedTuple):
+    """A nested basis: step s has the columns whose ``steps`` are s or less."""
+
+    word: str
+    """What a step is called: "degree" or "harmonics"."""
+    variables: Sequence[Reader]
+    steps: IntArray
+    factor: Callable[[int], Factor]
+    """The formula's factor for the basis at a step."""
+    basis: Basis | None
+    relearn: Callable[[Sequence[FloatArray]], Basis]
+    is_complete: bool
+    """Whether the data could support no further step."""
+
+    def formula(self, formula: Formula, step: int) -> Formula:
+        replaced = {reader.factor for reader in self.variables}
+        if not step:
+            return formula.with_terms(term for term in formula.terms if replaced.isdisjoint(term))
+        factor = self.factor(step)
+        return formula.with_terms(
+            tuple(factor if f in replaced else f for f in term) for term in formula.terms
+        )
+
+    def design(self, design: Design, step: int) -> Design:
+        """Return the design at a step, whose basis is evaluated only at the top one."""
+        if not step or self.basis is None:
+            return design.with_formula(self.formula(design.formula, 0))
+        width = int(np.count_nonzero(self.steps <= step))
+        reader = Expansion(self.factor(step), self.variables, self.basis, width, self.relearn)
+        return design.with_formula(self.formula(design.formula, step), reader)
+
+
+class LadderPath(LinearPath):
+    advice = SMOOTH_ADVICE
+
+    def __init__(
+        self,
+        structure: str,
+        ladder: Ladder,
+        original: Design,
+        fitter: Fitter,
+        like: "LadderPath | None" = None,
+    ) -> None:
+        self.structure, self._ladder, self._original = structure, ladder, original
+        top, layout = int(ladder.steps.max(initial=0)), fitter.design.layout
+        is_same = like is not None and like.fitter.design.layout is layout
+        super().__init__(
+            fitter,
+            range(top + 1),
+            like.column_sets if like and is_same else self._nested(layout, top),
+        )
+
+    @classmethod
+    def fit(cls, structure: str, ladder: Ladder, sample: Sample) -> "LadderPath":
+        design = ladder.design(sample.design, int(ladder.steps.max(initial=0)))
+        return cls(structure, ladder, sample.design, make_fitter(sample, design))
+
+    def _nested(self, layout: Layout, top: int) -> list[IntArray]:
+        if not top:
+            return [np.arange(layout.width)]
+        steps = np.append(self._ladder.steps, 0)[layout.positions_in(self._ladder.factor(top))]
+        order = np.argsort(steps, kind="stable")
+        return [order[:count] for count in np.bincount(steps, minlength=top + 1).cumsum().tolist()]
+
+    def on_fitter(self, fitter: Fitter) -> LinearPath:
+        return LadderPath(self.structure, self._ladder, self._original, fitter, self)
+
+    def design_of(self, place: int) -> Design:
+        return self._original.with_formula(self._ladder.formula(self._original.formula, place))
+
+    @cached_property
+    def noise(self) -> Noise | None:
+        step = max(int(np.count_nonzero(2 * self.complexity <= self.nobs)) - 1, 0)
+        return self.fitter.noise(self.column_sets[step], self._label(step))
+
+    def _label(self, step: int) -> str:
+        return f"{self._ladder.word} {step}"
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [self._label(step) for step in range(len(self))]
+
+    def columns(self) -> dict[str, Any]:
+        ladder, formula, top = self._ladder, self._original.formula, len(self) - 1
+        formulas = [ladder.formula(formula, step).text() for step in range(top + 1)]
+        return {ladder.word: np.arange(top + 1), "formula": formulas}
+
+    def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
+        for step, _, values in super().params():
+            yield step, self._ladder.design(self._original, step).layout.labels, values
+
+    def edges(self) -> dict[int, str]:
+        return {} if self._ladder.is_complete else {len(self) - 1: f"raise max_{self._ladder.word}"}

@@ -1,0 +1,183 @@
+"""What the least-squares and GLM fitters have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from modelsel_sm.arrays import BoolArray, FloatArray, IntArray, row_blocks
+from modelsel_sm.design.rows import Rows
+from modelsel_sm.fitting.undetermined import Metric
+from modelsel_sm.kernels import qr
+from modelsel_sm.kernels.subsets.shortlist import Found, Pruning
+from modelsel_sm.kernels.subsets.space import Space
+from modelsel_sm.path import Noise, Split
+from modelsel_sm.sample import Sample
+
+_MOST_REMEMBERED = 2**24
+
+
+class Totals(NamedTuple):
+    """How well some sets of columns fit."""
+
+    deviance: FloatArray
+    """The RSS, for least squares."""
+    rank: IntArray
+    is_sound: BoolArray | None = None
+    log_likelihood: FloatArray | None = None
+    """Only where the deviance does not determine it."""
+
+    def take(self, places: Any) -> "Totals":
+        return Totals(*(None if part is None else part[places] for part in self))  # type: ignore[arg-type]
+
+
+class SearchOptions(NamedTuple):
+    nbest: int
+    pruning: Callable[[int], Pruning] | None
+    """Given the rank of the fixed columns."""
+    max_seconds: float | None
+    report: Callable[[int], None]
+
+
+class Fitter(ABC):
+    """Fits sets of the columns of ``sample.design``."""
+
+    most_searched: float
+    """How many subsets can be scored in a fraction of a second, with no pruning."""
+
+    def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
+        self.sample, self.design = sample, sample.design
+        self.r = self._triangle(sample) if r is None else r
+        self.norms = qr.column_norms(self.r)
+        self.everything = np.arange(self.design.layout.width)
+        self._factorisations: dict[bytes, qr.Factorisation] = {}
+        self._metrics: list[Metric] = []
+
+    def _triangle(self, sample: Sample, positions: IntArray | None = None) -> FloatArray:
+        design, weights, width = sample.design, sample.weights, sample.design.layout.width
+
+        def block(part: slice) -> tuple[FloatArray, FloatArray | None]:
+            taken = part if positions is None else positions[part]
+            rows = design.rows.take(taken)
+            both, offset = design.layout.matrix(rows, spare=1), design.offset(rows)
+            both[:, -1] = design.y[taken] if offset is None else design.y[taken] - offset
+            return both, None if weights is None else weights[taken]
+
+        count = design.nobs if positions is None else len(positions)
+        return qr.triangle(
+            map(block, row_blocks(count, width, at_least=8 * width)), design.formula.intercept
+        )
+
+    def on(self, sample: Sample, r: FloatArray | None = None) -> Self:
+        """Return the fitter of the same terms on another sample."""
+        other = type(self)(sample, r)
+        if other.design.layout is self.design.layout:
+            other._metrics = self._metrics
+        return other
+
+    def folds(self, splits: Sequence[Split]) -> Iterator[Self]:
+        return (self.on(self.sample.take(train)) for train, _ in splits)
+
+    def factorise(self, columns: IntArray) -> qr.Factorisation:
+        key = columns.tobytes()
+        if key not in self._factorisations:
+            if len(self._factorisations) * (len(columns) + 8) ** 2 > _MOST_REMEMBERED:
+                self._factorisations.clear()
+            self._factorisations[key] = qr.factorise(self.r, columns, self.norms)
+        return self._factorisations[key]
+
+    def params(self, column_sets: Sequence[IntArray]) -> FloatArray:
+        """Return a column of coefficients for each set, over all the design's columns."""
+        params, ranks = self._params(column_sets)
+        whole = self.sample.whole
+        for place, columns in enumerate(column_sets if whole is not None else ()):
+            if ranks[place] < len(columns):
+                directions = qr.null_directions(self.r, columns, self.factorise(columns))
+                params[columns, place] = self._metric(whole).settle(
+                    columns, params[columns, place], directions
+                )
+        return params
+
+    def _metric(self, whole: Any) -> Metric:
+        if not self._metrics:
+            self._metrics.append(Metric(self.design.layout, whole.rows))
+        return self._metrics[0]
+
+    def linear_predictor(
+        self, rows: Rows, params: FloatArray, uses: Callable[[], BoolArray]
+    ) -> FloatArray:
+        """``uses`` marks the columns of each candidate: a missing input spoils only those."""
+        matrix, offset = self.design.matrix(rows), self.design.offset(rows)
+        if rows.is_new and (is_missing := np.isnan(matrix)).any():
+            eta = np.where(is_missing, 0, matrix) @ params
+            eta[is_missing @ uses()] = np.nan
+        else:
+            eta = (params.T @ matrix.T).T
+        return eta if offset is None else eta + offset[:, None]
+
+    def mean(self, eta: FloatArray) -> FloatArray:
+        return eta
+
+    @cached_property
+    def constant(self) -> "Fitter | None":
+        """The fitter of a constant alone, if the columns can make one."""
+        formula = self.design.formula
+        if not formula.intercept:
+            with_constant = self.on(
+                self.sample.with_design(self.design.with_indicators(intercept=True))
+            )
+            ranks = (len(f.factorise(f.everything).columns) for f in (self, with_constant))
+            return with_constant if len(set(ranks)) == 1 else None
+        return self
+
+    def noise(self, columns: IntArray, source: str) -> Noise | None:
+        """Estimate the noise from one set of columns (equation 2.3 of Cherkassky and Ma)."""
+        rank = len(self.factorise(columns).columns)
+        if rank >= self.sample.nobs:
+            return None
+
+        def fitted() -> FloatArray:
+            params, rows = self.params([columns]), self.design.rows
+            blocks = row_blocks(len(rows), len(params))
+            return self.mean(
+                np.vstack([self.linear_predictor(rows.take(b), params, list) for b in blocks])[:, 0]
+            )
+
+        return Noise(
+            self._scale(columns, rank), self.sample.nobs - rank, rank, source, True, fitted
+        )
+
+    def moves(
+        self, columns: IntArray, added: Sequence[IntArray], dropped: Sequence[IntArray]
+    ) -> Totals:
+        """Measure ``columns`` with each block of ``added``, and then without each of ``dropped``."""
+        larger = [np.concatenate([columns, block]) for block in added]
+        return self.measure(larger + [columns[~np.isin(columns, block)] for block in dropped])
+
+    @property
+    @abstractmethod
+    def is_native(self) -> bool:
+        """Whether the sample's loss is the deviance that this fitter minimises."""
+
+    @abstractmethod
+    def measure(self, column_sets: Sequence[IntArray]) -> Totals: ...
+
+    @abstractmethod
+    def log_likelihood(self, totals: Totals) -> FloatArray: ...
+
+    @abstractmethod
+    def log_evidence(
+        self, totals: Totals, column_sets: Sequence[IntArray] | None
+    ) -> FloatArray: ...
+
+    @abstractmethod
+    def best_subsets(self, space: Space, options: SearchOptions) -> Found: ...
+
+    @abstractmethod
+    def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
+        """Return coefficients, with 0 for aliased columns, and ranks."""
+
+    @abstractmethod
+    def _scale(self, columns: IntArray, rank: int) -> float: ...

@@ -1,0 +1,51 @@
+"""The path of one formula, which ``compare`` stacks."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+from modelsel_sm.design.design import Design
+from modelsel_sm.design.formula import term_label
+from modelsel_sm.fitting.fitter import Fitter
+from modelsel_sm.fitting.linear_path import LinearPath, make_fitter
+from modelsel_sm.path import SMOOTH_ADVICE, Noise, Path
+from modelsel_sm.sample import Sample
+
+
+class AsWritten:
+    """The structure whose one candidate is the formula itself."""
+
+    is_likelihood_based = True
+
+    def fit(self, sample: Sample) -> Path:
+        return FormulaPath(make_fitter(sample), sample.design.formula.text())
+
+
+class FormulaPath(LinearPath):
+    """``estimates`` are those of the user's own fit, which ``model`` then gives back."""
+
+    structure = "Formula"
+    advice = SMOOTH_ADVICE
+
+    def __init__(
+        self, fitter: Fitter, label: str, source: str = "formula", estimates: Any = None
+    ) -> None:
+        super().__init__(fitter, [label], [fitter.everything])
+        self._label, self._source, self._estimates = label, source, estimates
+
+    def on_fitter(self, fitter: Fitter) -> LinearPath:
+        return FormulaPath(fitter, self._label, self._source)
+
+    def design_of(self, place: int) -> Design:
+        return self.fitter.design
+
+    def model(self, key: Hashable) -> Any:
+        model = self.unfitted(self.fitter.design, self._source)
+        return model.fit() if self._estimates is None else model.adopt(self._estimates)
+
+    def term_names(self) -> list[tuple[str, ...]]:
+        return [tuple(map(term_label, self.fitter.design.formula.terms))]
+
+    @cached_property
+    def noise(self) -> Noise | None:
+        return self.fitter.noise(self.fitter.everything, repr(self._label))

@@ -1,0 +1,156 @@
+"""Least squares on sets of columns, all from the design's one triangle."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.design.rows import Rows
+from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
+from modelsel_sm.kernels import qr, risk
+from modelsel_sm.kernels.steps import Stepper
+from modelsel_sm.kernels.subsets.shortlist import Found
+from modelsel_sm.kernels.subsets.space import Space
+from modelsel_sm.path import Split
+from modelsel_sm.progress import thread_count
+
+_MOST_FOLD_TRIANGLES = 50
+
+
+class LeastSquares(Fitter):
+    most_searched = 2e8
+
+    @property
+    def is_native(self) -> bool:
+        return self.sample.loss.name == "squared"
+
+    def _runs(
+        self, column_sets: Sequence[IntArray]
+    ) -> Iterator[tuple[list[int], qr.Factorisation, Any]]:
+        """Yield the places of nested sets, the one factorisation that fits them, and their ranks."""
+        for chain in qr.chains(column_sets):
+            fit = self.factorise(chain.columns)
+            ranks = chain.lengths
+            if len(fit.columns) < len(chain.columns):
+                ranks = np.concatenate([[0], fit.is_kept.cumsum()])[ranks].tolist()
+            yield chain.members, fit, ranks
+
+    def floored(self, rss: FloatArray) -> FloatArray:
+        """Make all exact fits equal, so that the simplest wins and no logarithm is infinite."""
+        return np.maximum(rss, self.sample.rounding**2)
+
+    def measure(self, column_sets: Sequence[IntArray]) -> Totals:
+        rss: list[float] = []
+        rank: list[int] = []
+        for members, fit, ranks in self._runs(column_sets):
+            rss += [fit.rss] if len(members) == 1 else fit.nested_rss()[ranks].tolist()
+            rank += ranks
+        return Totals(self.floored(np.array(rss)), np.array(rank, dtype=int))
+
+    def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
+        params, rank = (
+            np.zeros((len(self.everything), len(column_sets))),
+            np.empty(len(column_sets), int),
+        )
+        for members, fit, ranks in self._runs(column_sets):
+            places = slice(members[0], members[-1] + 1)
+            params[fit.columns, places] = (fit.inverse * fit.effects) @ _leading(fit, ranks)
+            rank[places] = ranks
+        return params, rank
+
+    def leverage(self, rows: Rows, column_sets: Sequence[IntArray]) -> FloatArray:
+        matrix, leverage = self.design.matrix(rows).T, np.empty((len(column_sets), len(rows)))
+        for members, fit, ranks in self._runs(column_sets):
+            orthonormal = fit.inverse.T @ matrix[fit.columns]
+            leverage[members] = _leading(fit, ranks).T @ np.square(orthonormal, out=orthonormal)
+        return leverage.T
+
+    def folds(self, splits: Sequence[Split]) -> Iterator[Self]:
+        """Where the folds partition the rows, read each once, and merge their triangles."""
+        nobs = self.sample.nobs
+        is_worthwhile = 2 < len(splits) <= _MOST_FOLD_TRIANGLES and nobs > 4 * len(splits) * len(
+            self.r
+        )
+        if not (is_worthwhile and self.design.has_fixed_span and _is_partition(splits, nobs)):
+            yield from super().folds(splits)
+            return
+        parts = [self._triangle(self.sample, test) for _, test in splits]
+        for fold, (train, _) in enumerate(splits):
+            yield self.on(self.sample.take(train), qr.merged(parts[:fold] + parts[fold + 1 :]))
+
+    @cached_property
+    def _stepper(self) -> Stepper:
+        return Stepper(self.r)
+
+    def moves(
+        self, columns: IntArray, added: Sequence[IntArray], dropped: Sequence[IntArray]
+    ) -> Totals:
+        parts = [self._stepper.adding(columns, added)] if added else []
+        if dropped:
+            parts.append(self._stepper.dropping(columns, dropped, self.factorise))
+        rss, rank = map(np.concatenate, zip(*parts, strict=True))
+        return Totals(self.floored(rss), rank)
+
+    @cached_property
+    def _log_weights(self) -> float:
+        weights = self.sample.weights
+        return 0.0 if weights is None else float(np.log(weights).sum())
+
+    def log_likelihood(self, totals: Totals) -> FloatArray:
+        return risk.gaussian_log_likelihood(totals.deviance, self.sample.nobs, self._log_weights)
+
+    def log_evidence(self, totals: Totals, column_sets: Sequence[IntArray] | None) -> FloatArray:
+        # The constant has a flat prior only if it is in every candidate.
+        is_single = column_sets is not None and len(column_sets[0]) == len(self.everything)
+        constant = self.constant if self.design.formula.intercept or is_single else None
+        null = self.r[:, -1] if constant is None else constant.r[1:, -1]
+        log_weight = None if constant is None else 2 * math.log(constant.norms[0])
+        slopes, null_rss = totals.rank - (constant is not None), float(self.floored(null @ null))
+        evidence = risk.g_prior_log_evidence(
+            totals.deviance, null_rss, slopes, self.sample.nobs, log_weight
+        )
+        return evidence + self._log_weights / 2
+
+    def best_subsets(self, space: Space, options: SearchOptions) -> Found:
+        from modelsel_sm.kernels.subsets.search import best_subsets  # numba is slow to import
+
+        sample = self.sample
+        threads = thread_count(sample.n_jobs)
+        return best_subsets(
+            self.r,
+            space,
+            nobs=sample.nobs,
+            rounding=sample.rounding,
+            threads=threads,
+            **options._asdict(),
+        )
+
+    def _scale(self, columns: IntArray, rank: int) -> float:
+        return float(self.floored(np.array(self.factorise(columns).rss))) / (
+            self.sample.nobs - rank
+        )
+
+
+def _leading(fit: qr.Factorisation, ranks: Sequence[int]) -> FloatArray:
+    """Mark, for each rank, the columns that it uses."""
+    return (np.arange(len(fit.columns))[:, None] < ranks).astype(float)
+
+
+def _is_partition(splits: Sequence[Split], nobs: int) -> bool:
+    """Whether each row is held out once, and every training set is all the other rows."""
+    fold_of = np.full(nobs, -1, dtype=np.int8)
+    for fold, (_, test) in enumerate(splits):
+        fold_of[test] = fold
+    return (
+        sum(len(test) for _, test in splits) == nobs
+        and fold_of.min() >= 0
+        and all(
+            len(train) + len(test) == nobs
+            and (train[1:] > train[:-1]).all()
+            and (fold_of[train] != fold).all()
+            for fold, (train, test) in enumerate(splits)
+        )
+    )

@@ -1,0 +1,166 @@
+"""Least squares from one small triangle, and the rank rule that the whole package shares.
+
+If [X y] = QR, then any regression of y on columns of X has the same coefficients and RSS on the
+rows of R. So the data are read once, in blocks, and everything after is independent of n.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from modelsel_sm.arrays import EPS, BoolArray, FloatArray, IntArray
+
+RANK_TOLERANCE = 1e-13
+"""A column is aliased if it and the columns before it, all scaled to unit length, have a
+combination with unit coefficients that is shorter than this."""
+
+
+@lru_cache(maxsize=64)
+def _below_diagonal(size: int) -> BoolArray:
+    return np.tri(size, k=-1, dtype=bool)
+
+
+def upper(matrix: FloatArray) -> FloatArray:
+    """Return R from the QR factorisation of a matrix, which may be overwritten."""
+    size = min(matrix.shape)
+    if matrix.size > 4000:
+        # The recursive routine is several times faster on tall blocks.
+        panel = min(size, 8 if size < 150 else 32)
+        factored = lapack.dgeqrt(panel, matrix, overwrite_a=True)[0]
+    else:
+        factored = lapack.dgeqrf(matrix, overwrite_a=True)[0] if size else matrix
+    r = factored[:size].copy(order="F")
+    r[:, :size][_below_diagonal(size) if size < 300 else np.tri(size, k=-1, dtype=bool)] = 0
+    return r
+
+
+def triangle(blocks: Iterable[tuple[FloatArray, FloatArray | None]], intercept: bool) -> FloatArray:
+    """Reduce blocks of rows, each with its weights, to one triangle. The blocks are overwritten.
+
+    If the first column is the intercept, the others are shifted first. That keeps every digit of a
+    column like ``y + 1e9``.
+    """
+    shift, parts = None, []
+    for block, weights in blocks:
+        if intercept:
+            if shift is None:
+                shift = block[:, 1:].sum(axis=0) / len(block)
+            block[:, 1:] -= shift
+        if weights is not None:
+            block *= np.sqrt(weights)[:, None]
+        parts.append(upper(block))
+        if len(parts) == 16:
+            parts = [merged(parts)]
+    r = merged(parts)
+    if shift is not None:
+        r[0, 1:] += r[0, 0] * shift
+    return r
+
+
+def merged(triangles: Sequence[FloatArray]) -> FloatArray:
+    """Return the triangle of all the rows behind some triangles."""
+    return triangles[0] if len(triangles) == 1 else upper(np.concatenate(triangles))
+
+
+def column_norms(matrix: FloatArray) -> FloatArray:
+    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+
+
+def rounding_level(y: FloatArray, weights: FloatArray | None) -> float:
+    """Return the length below which a residual of ``y`` is only rounding."""
+    centred = y - y.sum() / len(y)
+    size, spread = (float(v @ (v if weights is None else weights * v)) for v in (y, centred))
+    return max(16 * EPS * size**0.5 + RANK_TOLERANCE * min(size, spread) ** 0.5, 1e-140)
+
+
+class Factorisation(NamedTuple):
+    """A regression on some columns in order, and so on each of their leading runs."""
+
+    columns: IntArray
+    """The columns that are not aliased with earlier ones."""
+    is_kept: BoolArray
+    """Which of the requested columns those are."""
+    inverse: FloatArray
+    """The inverse of their triangle: ``X[:, columns] @ inverse`` is orthonormal."""
+    effects: FloatArray
+    rss: float
+
+    @property
+    def params(self) -> FloatArray:
+        return self.inverse @ self.effects
+
+    def nested_rss(self) -> FloatArray:
+        """Return the RSS at each rank from 0 up."""
+        return np.concatenate([[self.rss], self.effects[::-1] ** 2]).cumsum()[::-1]
+
+
+def _ordered(r: FloatArray, columns: IntArray) -> FloatArray:
+    return upper(r.T[np.concatenate([columns, [-1]])].T)
+
+
+def factorise(r: FloatArray, columns: IntArray, norms: FloatArray) -> Factorisation:
+    """Regress the last column of ``r`` on others. ``norms`` has the length of every column."""
+    places = np.flatnonzero(norms[columns] > 0)
+    scales = norms[columns[places]]
+    t = _ordered(r, columns[places])
+    while True:
+        rank, inverse = _independent_run(t, scales)
+        if rank in (len(places), len(t)):
+            break
+        others = np.delete(np.arange(len(places)), rank)
+        places, scales, t = places[others], scales[others], _ordered(t, others)
+    is_kept = np.zeros(len(columns), dtype=bool)
+    is_kept[places[:rank]] = True
+    residual = t[rank:, -1]
+    return Factorisation(columns[is_kept], is_kept, inverse, t[:rank, -1], residual @ residual)
+
+
+def _independent_run(t: FloatArray, scales: FloatArray) -> tuple[int, FloatArray]:
+    """Count the leading columns that pass the rank rule, and invert their triangle."""
+    size = min(len(t), len(scales))
+    passes = np.abs(t.diagonal()[:size]) > RANK_TOLERANCE * scales[:size]
+    size = size if passes.all() else int(passes.argmin())
+    if size == 0:
+        return 0, np.empty((0, 0))
+    inverse = lapack.dtrtri(t[:size, :size])[0]
+    passes = column_norms(inverse * scales[:size, None]) < 1 / RANK_TOLERANCE
+    size = size if passes.all() else int(passes.argmin())
+    return size, inverse[:size, :size]
+
+
+def null_directions(r: FloatArray, columns: IntArray, fit: Factorisation) -> FloatArray:
+    """Return one combination of ``columns`` that vanishes on the rows for each aliased column."""
+    aliased = np.flatnonzero(~fit.is_kept)
+    directions = np.zeros((len(columns), len(aliased)))
+    directions[aliased, np.arange(len(aliased))] = 1
+    rank = len(fit.columns)
+    t = upper(r.T[np.concatenate([fit.columns, columns[aliased]])].T)
+    directions[fit.is_kept] = -fit.inverse @ t[:rank, rank:]
+    return directions
+
+
+class Chain(NamedTuple):
+    """Column sets that are all leading runs of one order, so one factorisation fits them all."""
+
+    columns: IntArray
+    members: list[int]
+    lengths: list[int]
+
+
+def chains(column_sets: Sequence[IntArray]) -> list[Chain]:
+    """Group neighbours in the list of which each begins with the one before."""
+    groups: list[Chain] = []
+    previous = None
+    for member, columns in enumerate(column_sets):
+        key = columns.tobytes()
+        if previous is not None and key.startswith(previous):
+            groups[-1] = Chain(columns, groups[-1].members, groups[-1].lengths)
+        else:
+            groups.append(Chain(columns, [], []))
+        groups[-1].members.append(member)
+        groups[-1].lengths.append(len(columns))
+        previous = key
+    return groups

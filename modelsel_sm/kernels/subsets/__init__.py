@@ -1,0 +1,1 @@
+"""Searches and sums over subsets of terms."""

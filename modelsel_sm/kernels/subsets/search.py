@@ -1,0 +1,216 @@
+"""Run the compiled search in short slices, on one thread or several.
+
+Between slices Python collects what was found, answers Ctrl-C, watches the clock, and hands the
+oldest waiting node to any idle thread.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.kernels import qr
+from modelsel_sm.kernels.subsets import stack
+from modelsel_sm.kernels.subsets.shortlist import Found, Pruning, Shortlist
+from modelsel_sm.kernels.subsets.space import Space, Subset, duplicates, reduce
+from modelsel_sm.kernels.subsets.tree import explore
+
+MOST_BYTES = 2**31
+
+# Operations in a slice: about 0.2 ms at first, when limits change fast, and up to about 10 ms.
+_FIRST_SLICE, _SHARED_SLICE, _LAST_SLICE = 2**17, 2**19, 2**23
+
+
+class _Task(NamedTuple):
+    status: Any
+    low: int
+    high: int
+
+
+def best_subsets(
+    r: FloatArray,
+    space: Space,
+    *,
+    nobs: int,
+    rounding: float,
+    nbest: int = 1,
+    pruning: Callable[[int], Pruning] | None = None,
+    threads: int = 1,
+    max_seconds: float | None = None,
+    report: Callable[[int], None] = lambda nodes: None,
+) -> Found:
+    """Find the ``nbest`` subsets with the lowest RSS at each rank, from the data's triangle.
+
+    ``pruning`` is given the rank of the fixed columns, and ``report`` the nodes since its last call.
+    """
+    search = _Search(r, space, nobs, rounding, nbest, pruning)
+    search.deadline = time.monotonic() + (np.inf if max_seconds is None else max_seconds)
+    search.run(min(threads, max(MOST_BYTES // search.bytes_each, 1)), report)
+    unproved = (size for task in search.tasks for size in range(task.low, task.high + 1))
+    return search.shortlist.result(unproved)
+
+
+class _Search:
+    deadline: float
+
+    def __init__(
+        self,
+        r: FloatArray,
+        space: Space,
+        nobs: int,
+        rounding: float,
+        nbest: int,
+        pruning: Callable[[int], Pruning] | None,
+    ) -> None:
+        self.space, self.reduced = space, (reduced := reduce(r, space))
+        norms = qr.column_norms(r)
+
+        def measure(subset: Subset) -> tuple[int, float]:
+            fit = qr.factorise(r, space.columns(subset), norms)
+            return len(fit.columns) - reduced.fixed_rank, fit.rss
+
+        widths = np.sort(np.bincount(reduced.owner, minlength=len(space)))[::-1]
+        rank = measure(tuple(range(len(space))))[0]
+        room = nobs - reduced.fixed_rank
+        largest = max(min(rank, int(widths[: space.max_terms].sum()), room - 1), 0)
+        self.levels = largest + 3
+        self.bytes_each = stack.bytes_needed(len(reduced.owner), self.levels)
+        if self.bytes_each > MOST_BYTES:
+            raise ValueError(
+                f"Searching {len(reduced.owner)} columns up to {largest} at a time needs "
+                f"{self.bytes_each / 2**30:.1f} GB, and the limit is {MOST_BYTES >> 30} GB. "
+                "Use a smaller max_terms, or Stepwise('forward')."
+            )
+        limits = pruning(reduced.fixed_rank) if pruning else None
+        self.shortlist = Shortlist(space, measure, largest, nbest, rounding, limits)
+        self.shortlist.add_measured(())
+
+        is_singular = rank < len(reduced.owner)
+        has_links = bool(space.needs.any())
+        has_blocks = bool((widths > 1).any())
+        # A subset can hide a useless term only among dependent blocks or behind hierarchy.
+        self.checks_each = is_singular and (has_blocks or has_links) and nbest > 1
+        self.rules = np.zeros(1, stack.RULES)
+        self.rules[0] = space.max_terms, room, rounding, has_blocks, has_links, False, -1, 0, 0
+        has_empty = is_singular or not widths.all()
+        self.rules["may_tighten"] = nbest == 1 and not (
+            has_links and has_empty and space.max_terms < len(space)
+        )
+        status = np.full(len(space), stack.FREE, np.int8)
+        if is_singular and nbest == 1:
+            status[duplicates(reduced, space)] = stack.OUT
+
+        self.tasks = [_Task(status, 1, largest)] if largest else []
+        self.turn = threading.Condition()
+        self.busy = self.idle = self.visited = 0
+        self.is_stopped = False
+        self.helpers: list[threading.Thread] = []
+        self.error: BaseException | None = None
+
+    def run(self, threads: int, report: Callable[[int], None]) -> None:
+        def between_slices(budget: int) -> None:
+            visited, self.visited = self.visited, 0
+            report(visited)
+            while budget > _SHARED_SLICE and len(self.helpers) < threads - 1:
+                self.helpers.append(threading.Thread(target=self._help, daemon=True))
+                self.helpers[-1].start()
+
+        try:
+            self._work(between_slices)
+        finally:
+            self._stop()
+            for helper in self.helpers:
+                helper.join()
+        if self.error is not None:
+            raise self.error
+
+    def _stop(self) -> None:
+        with self.turn:
+            self.is_stopped = True
+            self.turn.notify_all()
+
+    def _help(self) -> None:
+        try:
+            self._work(lambda budget: None)
+        except BaseException as error:
+            self.error = error
+            self._stop()
+
+    def _work(self, between_slices: Callable[[int], None]) -> None:
+        vectors, owner, reach = self.reduced[:3]
+        s = stack.allocate(
+            len(owner), self.levels, self.rules, self.space.needs, self.shortlist.limit
+        )
+        work = np.empty((len(vectors), vectors.shape[1] + len(vectors)))
+        budget = _FIRST_SLICE
+        while self._start_task(s):
+            while s.rules["depth"][0] >= 0:
+                explore(s, vectors, owner, reach, work, budget)
+                with self.turn:
+                    s = self._collect(s)
+                    self.is_stopped |= time.monotonic() > self.deadline
+                    if self.is_stopped or (self.idle and not self.tasks):
+                        self._give_up_nodes(s)
+                budget = min(2 * budget, _SHARED_SLICE if self.helpers else _LAST_SLICE)
+                between_slices(2 * budget if s.rules["depth"][0] >= 0 else 0)
+            with self.turn:
+                self.busy -= 1
+                self.turn.notify_all()
+
+    def _start_task(self, s: stack.Stack) -> bool:
+        with self.turn:
+            self.idle += 1
+            while not self.tasks and self.busy and not self.is_stopped:
+                self.turn.wait(0.1)
+            self.idle -= 1
+            if self.is_stopped or not self.tasks:
+                return False
+            task = self.tasks.pop()
+            self.busy += 1
+        root = s.nodes[0]
+        s.status[0], root["low"], root["high"] = task
+        root["is_stale"], root["rss"], root["base"], root["slack"] = True, 0, 0, 0
+        s.rules["depth"] = 0
+        return True
+
+    def _give_up_nodes(self, s: stack.Stack) -> None:
+        """Queue the waiting node nearest the root, or on stopping all of them."""
+        nodes = s.nodes[: s.rules["depth"][0] + 1]
+        waiting = np.flatnonzero(nodes["low"] <= nodes["high"])
+        for d in waiting if self.is_stopped else waiting[:-1][:1]:
+            self.tasks.append(_Task(s.status[d].copy(), nodes["low"][d], nodes["high"][d]))
+            nodes["high"][d] = -1
+        self.turn.notify()
+
+    def _collect(self, s: stack.Stack) -> stack.Stack:
+        rules, shortlist = s.rules[0], self.shortlist
+        count, rules["found"] = int(rules["found"]), 0
+        self.visited, rules["visited"] = self.visited + int(rules["visited"]), 0
+        if not count:
+            return s
+        found, before = s.found[: min(count, len(s.found) - 1)], shortlist.limit.copy()
+        alive = np.flatnonzero(found[:, 1] <= before[found[:, 0].astype(int)])
+        members = s.members[alive] > 0
+        if rules["has_links"]:
+            members |= members @ self.space.needs
+        for is_in, (size, least, most) in zip(members, found[alive].tolist(), strict=True):
+            subset = tuple(is_in.nonzero()[0].tolist())
+            if len(subset) > self.space.max_terms or least > shortlist.limit[int(size)]:
+                continue
+            if self.checks_each and shortlist.is_redundant(subset):
+                continue
+            if shortlist.rounding**2 < least and most < least * (1 + 1e-4):
+                shortlist.add(subset, int(size), least, most)
+            else:
+                shortlist.add_measured(subset)
+        shortlist.tighten()
+        if count >= len(s.found) and np.array_equal(before, shortlist.limit):
+            # One node has more ties than there is room for.
+            return s._replace(
+                found=np.empty((2 * count, 3)),
+                members=np.empty((2 * count, len(self.space)), np.int8),
+            )
+        return s

@@ -1,0 +1,138 @@
+"""The best subsets so far at each size, and the one rule that ranks them.
+
+Ties, to within rounding, go to fewer terms and then to formula order. So the answer does not depend
+on the order in which subsets were found, nor on the number of threads.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.kernels.subsets.space import Space, Subset
+
+TIE = 1e-11
+"""Residuals whose lengths differ by less than this share are tied."""
+
+Pruning: TypeAlias = Callable[[FloatArray], FloatArray]
+"""From the best losses at each size (sizes × nbest), the loss that each size must beat to matter."""
+
+
+class Found(NamedTuple):
+    """The outcome of a search."""
+
+    subsets: list[Subset]
+    is_exact: list[bool]
+
+
+class Shortlist:
+    """``measure`` fits a subset accurately, and returns its size and its loss."""
+
+    def __init__(
+        self,
+        space: Space,
+        measure: Callable[[Subset], tuple[int, float]],
+        largest: int,
+        nbest: int,
+        rounding: float,
+        pruning: Pruning | None,
+    ) -> None:
+        self.limit = np.full(largest + 1, np.inf)
+        """The loss that a subset must not exceed, at each size. It is -1 where nothing can enter."""
+        self.rounding = rounding
+        self._space, self._measure, self._nbest = space, cache(measure), nbest
+        self._pruning = pruning
+        self._entries: dict[int, dict[Subset, tuple[float, float]]] = defaultdict(dict)
+        self._best = np.full((largest + 1, nbest), np.inf)
+        self._changed: set[int] = set()
+        self._smallest_exact_fit = largest + 1
+
+    def add(self, subset: Subset, size: int, least: float, most: float) -> None:
+        """Enter a subset whose loss is known to lie in a narrow interval."""
+        if size < len(self.limit) and least <= self.limit[size]:
+            self._entries[size][subset] = least, most
+            self._changed.add(size)
+
+    def add_measured(self, subset: Subset) -> None:
+        size, loss = self._measure(subset)
+        if size >= len(self.limit) or loss > self.limit[size]:
+            return
+        self.add(subset, size, loss, loss)
+        if loss <= self.rounding**2 and size < self._smallest_exact_fit:
+            # Every superset of an exact fit ties, so there is no point in searching among them.
+            self._smallest_exact_fit = size
+            for larger, subsets in self._extensions([subset]).items():
+                self._entries[larger] = dict.fromkeys(subsets, (0.0, 0.0))
+                self.limit[larger] = -1 if len(subsets) == self._nbest else self.limit[larger]
+
+    def is_redundant(self, subset: Subset) -> bool:
+        """Whether some term adds nothing to the others."""
+        size = self._measure(subset)[0]
+        smaller = (tuple(t for t in subset if t != term) for term in self._space.droppable(subset))
+        return any(self._measure(rest)[0] == size for rest in smaller)
+
+    def tighten(self) -> None:
+        """Lower the limits to what the entries have reached."""
+        if not self._changed:
+            return
+        for size in self._changed:
+            entries = self._entries[size]
+            best = sorted(most for _, most in entries.values())[: self._nbest]
+            self._best[size, : len(best)] = best
+            limit = self.limit[size] = min(self.limit[size], self._tied_with(self._best[size, -1]))
+            if len(entries) > self._nbest and limit >= 0:
+                self._entries[size] = {s: span for s, span in entries.items() if span[0] <= limit}
+        self._changed.clear()
+        if self._pruning is not None:
+            np.minimum(self.limit, self._tied_with(self._pruning(self._best)), out=self.limit)
+
+    def _tied_with(self, loss: FloatArray | float) -> FloatArray:
+        return (np.sqrt(np.abs(loss)) * (1 + TIE) + self.rounding) ** 2
+
+    def result(self, unproved: Iterable[int]) -> Found:
+        self.tighten()
+        ranked = {size: self._ranked(size) for size in self._entries}
+        if self._smallest_exact_fit in ranked and self._pruning is None:
+            ranked |= self._extensions(ranked[self._smallest_exact_fit][:1])
+        open_sizes = set(unproved)
+        rows = [
+            (subset, size not in open_sizes) for size in sorted(ranked) for subset in ranked[size]
+        ]
+        return Found([subset for subset, _ in rows], [is_exact for _, is_exact in rows])
+
+    def _ranked(self, size: int) -> list[Subset]:
+        limit = self.limit[size]
+        subsets = [s for s, (least, _) in self._entries[size].items() if least <= limit]
+        if limit < 0 and self._pruning is None:
+            return list(self._entries[size])
+        if len(subsets) == 1 and self._pruning is None:
+            return subsets
+        losses = {s: loss for s in subsets if (loss := self._measure(s)[1]) <= limit}
+        ranked: list[Subset] = []
+        while losses and len(ranked) < self._nbest:
+            tie = self._tied_with(min(losses.values()))
+            ranked.append(min((s for s in losses if losses[s] <= tie), key=lambda s: (len(s), s)))
+            del losses[ranked[-1]]
+        return ranked
+
+    def _extensions(self, subsets: list[Subset]) -> dict[int, list[Subset]]:
+        """Grow subsets by the earliest terms, to fill each larger size."""
+        grown: dict[int, list[Subset]] = defaultdict(list)
+        waiting = list(subsets)
+        while waiting:
+            subset = waiting.pop(0)
+            size = self._measure(subset)[0]
+            for term in self._space.addable(subset):
+                hoped = min(size + len(self._space.blocks[term]), len(self.limit) - 1)
+                if len(grown.get(hoped, ())) == self._nbest:
+                    continue
+                larger = tuple(sorted((*subset, term)))
+                reached = self._measure(larger)[0]
+                if size < reached < len(self.limit) and larger not in grown[reached]:
+                    if len(grown[reached]) < self._nbest:
+                        grown[reached].append(larger)
+                        waiting.append(larger)
+        return grown

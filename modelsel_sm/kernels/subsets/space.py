@@ -1,0 +1,139 @@
+"""The subsets that may be chosen, and their least-squares problem in its best-conditioned form."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.kernels import qr
+
+Subset: TypeAlias = tuple[int, ...]
+"""Free terms, by number, in order."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """Terms as blocks of columns. A term's number is its place in the formula."""
+
+    fixed: IntArray
+    """The columns of every subset: the intercept and the included terms."""
+    blocks: Sequence[IntArray]
+    needs: BoolArray
+    """``needs[t, u]`` says that t enters only with u. It is transitive."""
+    max_terms: int
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    @cached_property
+    def order(self) -> IntArray:
+        """The terms, each after all that it needs."""
+        return np.argsort(self.needs.sum(axis=1), kind="stable")
+
+    def columns(self, subset: Sequence[int]) -> IntArray:
+        return np.concatenate([self.fixed, *map(self.blocks.__getitem__, subset)])
+
+    def marked(self, subset: Sequence[int]) -> BoolArray:
+        is_in = np.zeros(len(self), dtype=bool)
+        is_in[list(subset)] = True
+        return is_in
+
+    def addable(self, subset: Sequence[int]) -> list[int]:
+        is_out = ~self.marked(subset)
+        has_room = len(subset) < self.max_terms
+        return np.flatnonzero(is_out & ~self.needs[:, is_out].any(axis=1) & has_room).tolist()
+
+    def droppable(self, subset: Sequence[int]) -> list[int]:
+        is_in = self.marked(subset)
+        return np.flatnonzero(is_in & ~self.needs[is_in].any(axis=0)).tolist()
+
+    def subsets(self) -> Iterator[Subset]:
+        """Yield every admissible subset."""
+        order = self.order.tolist()
+        needed = [set(np.flatnonzero(row).tolist()) for row in self.needs]
+        stack: list[tuple[Subset, int]] = [((), 0)]
+        while stack:
+            subset, start = stack.pop()
+            yield tuple(sorted(subset))
+            for place in range(start, len(order) if len(subset) < self.max_terms else 0):
+                if needed[order[place]].issubset(subset):
+                    stack.append(((*subset, order[place]), place + 1))
+
+
+class Reduced(NamedTuple):
+    """The free terms and the response, with the fixed columns projected out."""
+
+    vectors: FloatArray
+    """One row for each column, of unit length, and a last one for the response."""
+    owner: IntArray
+    """The term of each column. Those of one term are together, after all that it needs."""
+    reach: FloatArray
+    """The length of each column's recipe in unit-length original columns, for the rank rule."""
+    recipes: FloatArray
+    """Each vector, the response too, as a combination of the original columns."""
+    fixed_rank: int
+
+
+def reduce(r: FloatArray, space: Space) -> Reduced:
+    """Project each term off the fixed columns and the terms that it needs, and drop what vanishes.
+
+    No admissible subset changes its span, and an interaction stops being collinear with its parts.
+    """
+    norms = qr.column_norms(r)
+    fixed = qr.factorise(r, space.fixed, norms)
+    basis = _orthonormal(r, fixed)
+    overlap = basis.T @ r
+    vectors = (r - basis @ overlap).T
+    recipes = np.eye(len(norms))
+    recipes[:, fixed.columns] -= (fixed.inverse @ overlap).T
+    lengths = qr.column_norms(vectors.T)
+    is_kept = lengths > qr.RANK_TOLERANCE * qr.column_norms((recipes * norms).T)
+    lengths[-1] = 1
+    scales = 1 / np.where(is_kept, lengths, 1)[:, None]
+    vectors, recipes = vectors * scales, recipes * scales
+
+    has_needs = space.needs.any(axis=1).tolist()
+    for term, block in enumerate(space.blocks):
+        if len(block) > 1 or has_needs[term]:
+            fit = qr.factorise(r, space.columns([*np.flatnonzero(space.needs[term]), term]), norms)
+            is_kept[block] = fit.is_kept[len(fit.is_kept) - len(block) :]
+            own = block[is_kept[block]]
+            last = slice(len(fit.columns) - len(own), None)
+            vectors[own] = _orthonormal(r, fit)[:, last].T
+            recipes[own] = 0
+            recipes[np.ix_(own, fit.columns)] = fit.inverse[:, last].T
+
+    blocks = [space.blocks[term] for term in space.order]
+    columns = np.concatenate([*blocks, [len(norms) - 1]])
+    owner = np.repeat(space.order, [len(block) for block in blocks])
+    is_kept[-1] = True
+    owner, columns = owner[is_kept[columns[:-1]]], columns[is_kept[columns]]
+    reach = qr.column_norms((recipes[columns] * norms).T)
+    vectors = np.ascontiguousarray(vectors[columns])
+    return Reduced(
+        vectors, owner.astype(np.int64), reach, recipes[columns, :-1], len(fixed.columns)
+    )
+
+
+def _orthonormal(r: FloatArray, fit: qr.Factorisation) -> FloatArray:
+    """Return ``r[:, fit.columns] @ fit.inverse``, but orthonormal to the last digit."""
+    q, t = np.linalg.qr(r[:, fit.columns])
+    return q * np.sign(t.diagonal() * fit.inverse.diagonal())
+
+
+def duplicates(reduced: Reduced, space: Space) -> BoolArray:
+    """Mark the one-column terms that repeat an earlier one, and that no other term depends on."""
+    is_duplicate = np.zeros(len(space), dtype=bool)
+    is_plain = np.bincount(reduced.owner, minlength=len(space)) == 1
+    is_plain &= ~space.needs.any(axis=1)
+    columns = np.flatnonzero(is_plain[reduced.owner])
+    vectors, reach = reduced.vectors[columns], reduced.reach[columns]
+    cosines = vectors @ vectors.T
+    for later, earlier in zip(*np.nonzero(np.tril(np.abs(cosines) > 1 - 1e-6, -1)), strict=True):
+        gap = np.linalg.norm(vectors[later] - np.sign(cosines[later, earlier]) * vectors[earlier])
+        if gap < qr.RANK_TOLERANCE * np.hypot(reach[later], reach[earlier]):
+            is_duplicate[reduced.owner[columns[later]]] = True
+    return is_duplicate & ~space.needs.any(axis=0)

@@ -1,0 +1,1 @@
+"""Fitted models: the statsmodels subclasses, and the winners of the other structures."""

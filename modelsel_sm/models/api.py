@@ -1,0 +1,212 @@
+"""``ols``, ``glm`` and ``extend``, and the loading of what they saved."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from statsmodels.genmod.generalized_linear_model import GLM, GLMResults
+from statsmodels.regression.linear_model import WLS, RegressionResults
+
+from modelsel_sm import saving
+from modelsel_sm.checks import check_positive, warn
+from modelsel_sm.design.build import build_designs
+from modelsel_sm.design.design import Design
+from modelsel_sm.design.expression import caller_namespace
+from modelsel_sm.design.foreign import design_of_arrays, design_of_formula
+from modelsel_sm.families import (
+    Family,
+    check_response,
+    is_least_squares,
+    resolve_family,
+    unpack_family,
+)
+from modelsel_sm.models import compat
+from modelsel_sm.models.generalized import generalized
+from modelsel_sm.models.linear import least_squares
+from modelsel_sm.models.reduction import Reduction
+from modelsel_sm.models.results import ExtendedResults, source_of
+
+
+def ols(
+    formula: str, data: Any, *, sigma: Any = None, weights: Any = None, subset: Any = None
+) -> Any:
+    """Make a least-squares model, like ``smf.ols``, whose fit has the criteria of model selection.
+
+    Parameters
+    ----------
+    formula : str
+        In the syntax of R or patsy.
+    data : DataFrame, polars frame or dict
+    sigma : float or fitted model, optional
+        The noise standard deviation at weight 1, or a model to take it from. By default each fit
+        uses its own residuals, so its ``aic_fixed`` equals its ``fpe``.
+    weights : str, Series or array_like, optional
+        A column's name, a Series (aligned by index) or an array. Rows of weight 0 are dropped.
+    subset : array_like, optional
+        Booleans or index labels of the rows to use.
+
+    Returns
+    -------
+    statsmodels OLS or WLS model
+        Its ``fit`` takes statsmodels' options and returns :class:`LeastSquaresResults`.
+
+    Examples
+    --------
+    >>> fit = ms.ols("mpg ~ poly(horsepower, 2) + C(origin)", auto, sigma=4.0).fit()
+    >>> round(fit.vc_bound, 2), round(fit.aic_fixed, 2), round(fit.bic_fixed, 2)
+    (23.38, 17.34, 18.16)
+    """
+    (design,) = build_designs([formula], data, caller_namespace(), weights=weights, subset=subset)
+    check_response(design, None)
+    return least_squares(design, noise_level(sigma))
+
+
+def glm(formula: str, data: Any, *, family: Any, weights: Any = None, subset: Any = None) -> Any:
+    """Make a generalised linear model, like ``smf.glm``, whose fit has the criteria too.
+
+    Parameters
+    ----------
+    formula : str
+        Put any offset in it, as ``offset(log(exposure))``. A binomial response is 0/1, booleans,
+        two labels (the second is the event), or ``cbind(successes, failures)``.
+    data : DataFrame, polars frame or dict
+    family : str or statsmodels family
+        "binomial", "poisson", "gamma" or "gaussian" mean the family with its default link.
+    weights : str, Series or array_like, optional
+        statsmodels' ``var_weights``.
+    subset : array_like, optional
+        Booleans or index labels of the rows to use.
+
+    Returns
+    -------
+    statsmodels GLM
+        Its ``fit`` takes statsmodels' options and returns :class:`GLMResults`.
+
+    Examples
+    --------
+    >>> fit = ms.glm("I(mpg > 25) ~ weight + year", auto, family="binomial").fit()
+    >>> fit.event, fit.complexity
+    (True, 3)
+    """
+    (design,) = build_designs([formula], data, caller_namespace(), weights=weights, subset=subset)
+    family = resolve_family(family)
+    check_response(design, family)
+    return generalized(design, family)
+
+
+def extend(results: Any, *, sigma: Any = None) -> Any:
+    """Give a statsmodels fit that you already have the criteria of model selection.
+
+    The fit itself is not changed. If it lost rank to badly scaled columns, or has rows of weight 0,
+    the result is a new fit, and a warning says so.
+
+    Parameters
+    ----------
+    results : OLS, WLS or GLM results
+        From a formula or from arrays.
+    sigma : float or fitted model, optional
+        As for :func:`ols`.
+
+    Returns
+    -------
+    LeastSquaresResults or GLMResults
+
+    Examples
+    --------
+    >>> import statsmodels.formula.api as smf
+    >>> round(ms.extend(smf.ols("mpg ~ weight", auto).fit(), sigma=4.0).aic_fixed, 2)
+    18.84
+    """
+    design, source = design_of_fit(results, caller_namespace())
+    original = results.model
+    family = resolve_family(original.family) if isinstance(original, GLM) else None
+    if family is not None and sigma is not None:
+        raise ValueError(
+            "sigma is for least squares. A GLM has no fixed-sigma criteria: leave it out."
+        )
+    sigma = getattr(original, "sigma", None) if sigma is None else noise_level(sigma)
+    model = make_model(design, family, sigma, source)
+
+    rank, stock_rank = model.reduction.rank, round(results.nobs - results.df_resid)
+    if design.nobs < results.nobs:
+        warn("statsmodels counts rows of weight 0 as observations. This is a new fit without them.")
+    elif rank != stock_rank:
+        warn(
+            f"statsmodels found rank {stock_rank} where the design has rank {rank}, because its "
+            "columns differ widely in scale. This is a new, accurate fit."
+        )
+    else:
+        return model.adopt(compat.estimates(results))
+    settings = {k: v for k, v in results.cov_kwds.items() if k != "description"}
+    return model.fit(cov_type=results.cov_type, cov_kwds=settings, use_t=results.use_t)
+
+
+def estimates_if_sound(results: Any, design: Design) -> dict[str, Any] | None:
+    """Return a fit's estimates, unless it lost rank, counted rows of weight 0 or is a Gaussian GLM."""
+    rank = Reduction.of(design.matrix(), design.y, design.weights).rank
+    is_same = design.nobs == results.nobs and rank == round(results.nobs - results.df_resid)
+    is_gaussian_glm = isinstance(results.model, GLM) and is_least_squares(results.model.family)
+    return compat.estimates(results) if is_same and not is_gaussian_glm else None
+
+
+def design_of_fit(results: Any, namespace: Mapping[str, Any]) -> tuple[Design, str]:
+    """Return a fit's design, and whether it is known as a "formula", "frames" or "arrays"."""
+    bare = compat.unwrapped(results)
+    if not isinstance(bare, RegressionResults | GLMResults) or not isinstance(
+        bare.model, WLS | GLM
+    ):
+        raise TypeError(
+            f"Expected the result of .fit() on an OLS, WLS or GLM model, not {type(bare).__name__}."
+        )
+    model = bare.model
+    if model.exog is None:
+        raise ValueError("This fit's data were removed. Use a fit that still has its data.")
+    if np.any(getattr(model, "freq_weights", 1) != 1):
+        raise ValueError("freq_weights are not supported. Repeat the rows, or use var_weights.")
+    if isinstance(bare, ExtendedResults) and model.design is not None:
+        return model.design, source_of(model)
+    design = design_of_formula(model, compat.get_spec(model), namespace)
+    if design is not None:
+        return design, "formula"
+    if hasattr(model, "formula"):
+        warn(
+            "This fit's formula no longer gives its design matrix (has its frame changed?), so "
+            "predict will need that matrix's columns. Fit it with ms.ols or ms.glm instead."
+        )
+    return design_of_arrays(model), source_of(model)
+
+
+def make_model(design: Design, family: Family | None, sigma: float | None, source: str) -> Any:
+    return (
+        least_squares(design, sigma, source)
+        if family is None
+        else generalized(design, family, source)
+    )
+
+
+def noise_level(sigma: Any) -> float | None:
+    """Read ``sigma`` from a number or from a fitted least-squares model."""
+    if isinstance(compat.unwrapped(sigma), RegressionResults):
+        if sigma.df_resid <= 0:
+            raise ValueError(
+                "The model given as sigma has no residual degrees of freedom. Use a smaller one."
+            )
+        return float(np.sqrt(sigma.mse_resid))
+    if sigma is not None:
+        check_positive("sigma", sigma)
+    return None if sigma is None else float(sigma)
+
+
+@saving.loader("fit")
+def _load(state: saving.State) -> Any:
+    design, remains = Design.from_state(state["design"]), state["remains"]
+    model = make_model(design, unpack_family(state["family"]), state["sigma"], state["source"])
+    if remains:
+        model.reduction = Reduction(*remains["reduction"])
+    results = model.adopt(state["estimates"])
+    if remains:
+        compat.set_statistics(
+            compat.unwrapped(results), remains["attributes"] | remains["summaries"]
+        )
+        results.remove_data()
+    return results if state["is_wrapped"] else compat.unwrapped(results)

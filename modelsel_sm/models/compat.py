@@ -1,0 +1,94 @@
+"""The differences between statsmodels 0.14 and 0.15, and the insides of its results."""
+
+import copy
+import html
+from typing import Any
+
+import statsmodels
+from statsmodels.base.data import PandasData
+from statsmodels.iolib.table import SimpleTable
+
+_SPEC = "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
+
+_INFERENCE = (
+    "cov_type",
+    "cov_kwds",
+    "cov_params_default",
+    "use_t",
+    "df_resid_inference",
+    "n_groups",
+)
+OUTCOME = ("converged", "method", "mle_settings", "fit_history")
+
+
+def get_spec(model: Any) -> Any:
+    """Return patsy's or formulaic's description of a model's design, if it has one."""
+    return getattr(model.data, _SPEC, None)
+
+
+def set_spec(model: Any, spec: Any) -> None:
+    setattr(model.data, _SPEC, spec)
+
+
+def without_spec(data: Any) -> Any:
+    """Copy a model's data without the spec, which statsmodels would evaluate again on loading."""
+    twin = object.__new__(type(data))
+    vars(twin).update({name: value for name, value in vars(data).items() if name != _SPEC})
+    return twin
+
+
+def unwrapped(results: Any) -> Any:
+    return getattr(results, "_results", results)
+
+
+def estimates(results: Any) -> dict[str, Any]:
+    """Collect what a fit found and how its errors were computed, from which all else follows."""
+    results = unwrapped(results)
+    settings = {name: vars(results)[name] for name in _INFERENCE + OUTCOME if name in vars(results)}
+    settings["cov_kwds"] = {k: v for k, v in results.cov_kwds.items() if not callable(v)}
+    if "fit_history" in settings:
+        settings["fit_history"] = {"iteration": settings["fit_history"].get("iteration", 0)}
+        settings["mle_settings"] = {}
+    return {
+        "params": results.params,
+        "normalized_cov_params": results.normalized_cov_params,
+        "scale": results.scale,
+        "settings": settings,
+    }
+
+
+def has_labels(model: Any) -> bool:
+    return isinstance(model.data, PandasData)
+
+
+def forget_frames(model: Any) -> None:
+    """Drop the rows' labels and the frame, which statsmodels' ``remove_data`` keeps."""
+    data = model.data
+    names = {"xnames": data.xnames, "ynames": data.ynames, "row_labels": None}
+    data._cache.update(names)
+    data.frame = None
+
+
+def set_statistics(results: Any, statistics: dict[str, Any]) -> None:
+    """Give a result values that it would otherwise compute from its data."""
+    for name, value in statistics.items():
+        (vars(results) if name in vars(results) else results._cache)[name] = value
+
+
+def with_notes(summary: Any, notes: list[str]) -> Any:
+    """Add lines under a summary, and keep names in it from being read as HTML."""
+    if notes:
+        summary.tables.append(_TextTable([[note] for note in notes], data_aligns="l"))
+    for table in summary.tables:
+        table.__class__ = _TextTable
+    return summary
+
+
+class _TextTable(SimpleTable):
+    """A table whose cells, which hold users' names, stay text in HTML."""
+
+    def as_html(self, **options: Any) -> str:
+        twin = copy.deepcopy(self)
+        for cell in (cell for row in twin for cell in row if isinstance(cell.data, str)):
+            cell.data = html.escape(cell.data, quote=False)
+        return SimpleTable.as_html(twin, **options)

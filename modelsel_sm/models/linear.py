@@ -1,0 +1,219 @@
+"""statsmodels' OLS and WLS, with an equilibrated fit and the paper's criteria."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.regression import linear_model as stock
+
+from modelsel_sm.checks import check_option
+from modelsel_sm.design.design import Design
+from modelsel_sm.kernels import risk
+from modelsel_sm.models.reduction import Reduction
+from modelsel_sm.models.results import DesignedModel, ExtendedResults, Wrapper
+
+
+class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
+    """A statsmodels regression result with the criteria of model selection.
+
+    Attributes
+    ----------
+    vc_bound, aic_fixed, bic_fixed, fpe, gcv, cp, aicc : float
+        The criteria. Lower is better.
+    empirical_risk : float
+        The weighted RSS over n.
+    complexity, vc_dim : int
+        The rank of the design.
+    sigma : float
+        The noise level that the fixed-sigma criteria use.
+    aliased : list of str
+        The columns that add nothing to earlier ones.
+
+    Examples
+    --------
+    >>> fit = ms.ols("mpg ~ weight", auto).fit()
+    >>> fit.complexity, round(fit.sigma, 3), round(fit.fpe, 3)
+    (2, 4.333, 18.868)
+    """
+
+    _has_scale = True
+    _summaries = ("nobs", "ssr", "scale", "llf", "aic", "bic", "bse", "rsquared", "rsquared_adj")
+
+    @property
+    def _deviance(self) -> float:
+        return self.ssr
+
+    @property
+    def sigma(self) -> float:
+        """The noise level that was given, or else that of this fit's residuals."""
+        if self.model.sigma is not None:
+            return self.model.sigma
+        df = self.nobs - self.complexity
+        return math.sqrt(self.empirical_risk * self.nobs / df) if df > 0 else math.nan
+
+    @property
+    def effects(self) -> Any:
+        """Qᵀy under the weights, from which ``anova_lm`` makes its sequential table."""
+        return self.model.effects
+
+    @property
+    def _totals(self) -> tuple[float, int, int]:
+        return self.empirical_risk, self.complexity, self.nobs
+
+    @property
+    def aic_fixed(self) -> float:
+        """R + 2(d/n)σ²."""
+        return float(risk.fixed_sigma(*self._totals, self.sigma, 2))
+
+    @property
+    def bic_fixed(self) -> float:
+        """R + ln n (d/n)σ²."""
+        return float(risk.fixed_sigma(*self._totals, self.sigma, math.log(self.nobs)))
+
+    @property
+    def fpe(self) -> float:
+        """R(n + d)/(n − d)."""
+        return float(risk.fpe(*self._totals))
+
+    @property
+    def gcv(self) -> float:
+        """R/(1 − d/n)²."""
+        return float(risk.gcv(*self._totals))
+
+    @property
+    def cp(self) -> float:
+        """RSS/σ² − n + 2d."""
+        return float(risk.cp(*self._totals, self.sigma))
+
+    @property
+    def fittedvalues(self) -> Any:
+        return self.predict()
+
+    def _offset(self, rows: Any = None) -> Any:
+        offset = self.model.design.offset(rows) if self.model.has_formula else None
+        return 0.0 if offset is None else offset
+
+    def predict(self, exog: Any = None, transform: bool = True, *args: Any, **options: Any) -> Any:
+        """Predict for new data, as a Series on its index, with NaN where an input is missing."""
+        if exog is None:
+            return None if self.model.exog is None else super().predict() + self._offset()
+        if not (transform and self.model.has_formula):
+            return super().predict(exog, False, *args, **options)
+        matrix, rows = self._read(exog)
+        return pd.Series(matrix @ self.params + self._offset(rows), rows.index)
+
+    def get_prediction(
+        self,
+        exog: Any = None,
+        transform: bool = True,
+        weights: Any = None,
+        row_labels: Any = None,
+        **options: Any,
+    ) -> Any:
+        """Predict with intervals, keeping one row for each row of new data."""
+        offset = self._offset() if exog is None else 0.0
+        if exog is not None and transform and self.model.has_formula:
+            exog, rows = self._read(exog)
+            offset, row_labels = (
+                self._offset(rows),
+                rows.index if row_labels is None else row_labels,
+            )
+        prediction = super().get_prediction(exog, False, weights, row_labels, **options)
+        prediction.predicted = prediction.predicted + offset
+        return prediction
+
+    def summary(self, *args: Any, **options: Any) -> Any:
+        """statsmodels' summary, with the VC bound and the fixed-sigma AIC and BIC."""
+        shown = {
+            name: getattr(self, name) for name in ("vc_bound", "aic_fixed", "bic_fixed", "sigma")
+        }
+        return self._with_criteria(super().summary(*args, **options), shown, [])
+
+
+class OLSResults(LeastSquaresResults, stock.OLSResults):
+    pass
+
+
+class WLSResults(LeastSquaresResults):
+    def get_influence(self) -> Any:
+        """Influence measures that allow for the weights, as R's do."""
+        data = self.model.data
+        whitened = pd.DataFrame(self.model.wexog, data.row_labels, data.xnames)
+        return OLS(pd.Series(self.model.wendog, data.row_labels), whitened).fit().get_influence()
+
+    outlier_test = stock.OLSResults.outlier_test
+
+
+class _Wrapper(Wrapper, stock.RegressionResultsWrapper):
+    pass
+
+
+class _LeastSquares(DesignedModel):
+    _results_class: type[LeastSquaresResults]
+    exog: Any
+    endog: Any
+    wexog: Any
+    nobs: Any
+    k_constant: Any
+
+    @staticmethod
+    def _response(design: Design) -> tuple[Any, dict[str, Any]]:
+        offset = design.offset()
+        y = design.y if offset is None else design.y - offset
+        return y, {} if design.weights is None else {"weights": design.weights}
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        weights = None if isinstance(self, stock.OLS) else vars(self)["weights"]
+        return Reduction.of(self.exog, self.endog, weights)
+
+    def _prepare(self) -> None:
+        """Set what statsmodels' own fit leaves on the model."""
+        reduction = self.reduction
+        fit, inverse = reduction.fit, reduction.inverse
+        self.rank = reduction.rank
+        self.df_model, self.df_resid = float(self.rank - self.k_constant), self.nobs - self.rank
+        self.pinv_wexog = inverse @ (self.wexog @ inverse).T
+        self.normalized_cov_params = inverse @ inverse.T
+        self.wexog_singular_values = np.linalg.svd(reduction.r[:, fit.columns], compute_uv=False)
+        self.effects = np.zeros(len(inverse))
+        self.effects[fit.columns] = fit.effects
+
+    def fit(
+        self,
+        method: str = "pinv",
+        cov_type: str = "nonrobust",
+        cov_kwds: dict[str, Any] | None = None,
+        use_t: bool | None = None,
+    ) -> Any:
+        """Fit, with statsmodels' options. Either ``method`` gives the same equilibrated QR fit."""
+        check_option("method", method, ("pinv", "qr"))
+        self._prepare()
+        params = self.reduction.inverse @ self.reduction.fit.effects
+        options = {"cov_type": cov_type, "cov_kwds": cov_kwds, "use_t": use_t}
+        return _Wrapper(self._results_class(self, params, self.normalized_cov_params, **options))
+
+    def adopt(self, estimates: dict[str, Any]) -> Any:
+        """Return the results of an earlier fit to the same data."""
+        self._prepare()
+        self.normalized_cov_params = estimates["normalized_cov_params"]
+        results = self._results_class(self, estimates["params"], estimates["normalized_cov_params"])
+        vars(results).update(estimates["settings"])
+        return _Wrapper(results)
+
+
+class OLS(_LeastSquares, stock.OLS):
+    _results_class = OLSResults
+
+
+class WLS(_LeastSquares, stock.WLS):
+    _results_class = WLSResults
+
+
+def least_squares(design: Design, sigma: float | None, source: str = "formula") -> Any:
+    """Make the OLS or WLS model of a design."""
+    model = (OLS if design.weights is None else WLS).from_design(design, source)
+    model.sigma = sigma
+    return model

@@ -1,0 +1,47 @@
+"""The rank and the triangle of one model's design matrix."""
+
+import math
+
+import numpy as np
+
+from modelsel_sm.arrays import BoolArray, FloatArray, row_blocks
+from modelsel_sm.kernels import qr
+
+
+class Reduction:
+    def __init__(self, r: FloatArray, total_weight: float) -> None:
+        self.r, self.total_weight = r, total_weight
+        columns, self._norms = np.arange(r.shape[1] - 1), qr.column_norms(r)
+        self.fit = qr.factorise(r, columns, self._norms)
+        self.rank = len(self.fit.columns)
+        self.inverse = np.zeros((len(columns), self.rank))
+        """``exog @ inverse`` is orthonormal under the weights."""
+        self.inverse[self.fit.columns] = self.fit.inverse
+
+    @classmethod
+    def of(
+        cls, exog: FloatArray, endog: FloatArray, weights: FloatArray | None = None
+    ) -> "Reduction":
+        width = exog.shape[1]
+
+        def block(rows: slice) -> tuple[FloatArray, FloatArray | None]:
+            both = np.empty((width + 1, rows.stop - rows.start))
+            both[:-1], both[-1] = exog[rows].T, endog[rows]
+            return both.T, None if weights is None else weights[rows]
+
+        blocks = map(block, row_blocks(len(exog), width, at_least=8 * width))
+        r = qr.triangle(blocks, intercept=width > 0 and bool((exog[:, 0] == 1).all()))
+        return cls(r, len(exog) if weights is None else float(weights.sum()))
+
+    def undetermined(self, matrix: FloatArray) -> BoolArray:
+        """Mark the new rows whose prediction depends on which columns were called aliased."""
+        if self.fit.is_kept.all():
+            return np.zeros(len(matrix), dtype=bool)
+        directions = qr.null_directions(self.r, np.arange(len(self.inverse)), self.fit)
+        sizes = np.abs(matrix) + self._norms[:-1] / math.sqrt(self.total_weight)
+        return (np.abs(matrix @ directions) > 1e-8 * sizes @ np.abs(directions)).any(axis=1)
+
+
+def spans_constant(exog: FloatArray) -> bool:
+    """Whether some combination of the columns is constant, as with every level of a factor."""
+    return bool(Reduction.of(exog, np.ones(len(exog))).fit.rss < 1e-20 * len(exog))

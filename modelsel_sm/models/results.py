@@ -1,0 +1,184 @@
+"""What least-squares and GLM fits share: criteria, prediction through the design, and saving."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from statsmodels.iolib.table import SimpleTable
+
+from modelsel_sm import saving
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.checks import listing, warn
+from modelsel_sm.design.design import Design
+from modelsel_sm.design.foreign import design_of_arrays
+from modelsel_sm.design.rows import Rows
+from modelsel_sm.families import pack_family
+from modelsel_sm.kernels import risk
+from modelsel_sm.models import compat
+from modelsel_sm.models.reduction import spans_constant
+
+
+class DesignedModel:
+    """A statsmodels model that may have come from a ``Design``.
+
+    The constructor stays that of statsmodels, whose diagnostics make more models of the same class.
+    """
+
+    design: Design | None = None
+    has_formula = False
+    sigma: float | None = None
+    data: Any
+
+    @classmethod
+    def from_design(cls, design: Design, source: str, **options: Any) -> Self:
+        """``source`` is what the user gave: "formula", "frames" or "arrays"."""
+        endog, extras = cls._response(design)
+        exog, index = design.matrix(), design.rows.index
+        if not design.nobs:  # a fit saved without its data
+            exog, endog, extras, index = np.ones((1, exog.shape[1])), np.ones(1), {}, None
+        if not design.formula.intercept:
+            options["hasconst"] = spans_constant(exog)
+        if source != "arrays":
+            exog = pd.DataFrame(exog, index, design.layout.names, copy=False)
+            name = design.formula.response.name
+            endog = (
+                pd.Series(endog, index, name=name)
+                if endog.ndim == 1
+                else pd.DataFrame(endog, index, ["successes", "failures"])
+            )
+        model = cls(endog, exog, **extras, **options)  # type: ignore[call-arg]
+        model.design, model.has_formula = design, source == "formula"
+        if model.has_formula:
+            columns = {
+                n: v for n, v in design.rows.columns.items() if n in design.kinds and v.ndim == 1
+            }
+            model.data.frame = pd.DataFrame(columns, design.rows.index)
+            model.formula = model.data.formula = design.formula.text()
+            compat.set_spec(model, design.layout.design_info)
+        return model
+
+    @staticmethod
+    def _response(design: Design) -> tuple[Any, dict[str, Any]]:
+        """Return ``endog``, and the constructor's other arguments that have a value for each row."""
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        if self.design is not None:
+            state["design"], state["data"] = self.design.state(), compat.without_spec(self.data)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "design" in state:
+            self.design = Design.from_state(state["design"])
+            if self.has_formula:
+                compat.set_spec(self, self.design.layout.design_info)
+
+
+def source_of(model: Any) -> str:
+    if getattr(model, "has_formula", False):
+        return "formula"
+    return "frames" if compat.has_labels(model) else "arrays"
+
+
+class ExtendedResults:
+    """The criteria of a fit, under the names that they have in a selection's table."""
+
+    model: Any
+    nobs: Any
+    llf: Any
+    _deviance: Any
+    _has_scale: Any
+    _summaries: tuple[str, ...]
+    """The statistics that stay when the data are removed."""
+
+    @property
+    def complexity(self) -> int:
+        """The rank of the design."""
+        return int(self.model.reduction.rank)
+
+    @property
+    def vc_dim(self) -> int:
+        """The VC dimension, which for a linear model is its rank."""
+        return self.complexity
+
+    @property
+    def empirical_risk(self) -> float:
+        """The mean training loss: the weighted RSS, or the deviance, over n."""
+        return float(self._deviance / self.nobs)
+
+    @property
+    def vc_bound(self) -> float:
+        """Vapnik's bound on the prediction risk. It is infinite where it is vacuous."""
+        return float(risk.vc_bound(self.empirical_risk, self.vc_dim, self.nobs))
+
+    @property
+    def aicc(self) -> float:
+        """AIC corrected for small samples, counting an estimated scale as R's MuMIn does."""
+        return float(risk.aicc(self.llf, self.complexity, self.nobs, self._has_scale))
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that add nothing to earlier ones. Their coefficients are 0."""
+        return [self.model.exog_names[i] for i in np.flatnonzero(~self.model.reduction.fit.is_kept)]
+
+    def remove_data(self) -> None:
+        """Remove everything with a value for each row. Prediction and the criteria still work."""
+        for name in self._summaries:
+            getattr(self, name)
+        model = self.model
+        model.design = (model.design or design_of_arrays(model)).without_rows()
+        compat.forget_frames(model)
+        super().remove_data()  # type: ignore[misc]
+
+    def _read(self, data: Any) -> tuple[FloatArray, Rows]:
+        """Build the design matrix of new data, with NaN where an input is missing."""
+        rows = self.model.design.read(data)
+        matrix = self.model.design.matrix(rows)
+        if (is_open := self.model.reduction.undetermined(matrix)).any():
+            warn(
+                f"The training data do not determine the prediction for {rows.name(is_open)}, "
+                f"since {listing(self.aliased)} could not be estimated."
+            )
+        return matrix, rows
+
+    def _with_criteria(self, summary: Any, shown: dict[str, float], notes: list[str]) -> Any:
+        cells = [f"{value:.5g}" if math.isfinite(value) else str(value) for value in shown.values()]
+        summary.tables.append(SimpleTable([cells], list(shown), title="Model selection"))
+        if self.aliased:
+            notes = [*notes, f"Aliased, and so set to 0: {', '.join(self.aliased)}."]
+        return compat.with_notes(summary, notes)
+
+    def __reduce__(self) -> Any:
+        return _reduced(self, is_wrapped=False)
+
+
+class Wrapper:
+    """Makes statsmodels' wrapper of a result pickle as that result does."""
+
+    def __reduce__(self) -> Any:
+        return _reduced(compat.unwrapped(self), is_wrapped=True)
+
+
+def _reduced(results: Any, is_wrapped: bool) -> Any:
+    model, remains = results.model, None
+    if model.exog is None:
+        remains = {
+            "attributes": {
+                name: getattr(results, name) for name in ("nobs", "df_model", "df_resid")
+            },
+            "summaries": {name: getattr(results, name) for name in results._summaries},
+            "reduction": (model.reduction.r, model.reduction.total_weight),
+        }
+    return saving.reduced(
+        "fit",
+        design=(model.design or design_of_arrays(model)).state(),
+        source=source_of(model),
+        family=pack_family(getattr(model, "family", None)),
+        sigma=model.sigma,
+        estimates=compat.estimates(results),
+        remains=remains,
+        is_wrapped=is_wrapped,
+    )

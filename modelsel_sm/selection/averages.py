@@ -1,0 +1,63 @@
+"""Fitted models that predict through a selection: averages, and candidates of users' own paths."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm import saving
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.design.rows import Rows
+from modelsel_sm.models.predictor import Predictor
+from modelsel_sm.selection.weighting import Mixture
+
+UNLISTED = "(unlisted subsets)"
+
+
+class Average(Predictor):
+    """A weighted average of the candidates' predictions.
+
+    Attributes
+    ----------
+    weights : Series
+        By candidate, and summing to 1. Subsets that the table does not list share one last entry.
+
+    Examples
+    --------
+    >>> average = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=3)).average("aic")
+    >>> average.weights.round(2).tolist()
+    [0.0, 0.0, 0.73, 0.27]
+    """
+
+    def __init__(self, selection: Any, mixture: Mixture) -> None:
+        path = selection.path
+        super().__init__(path.sample.design, path.sample.predicts_labels)
+        self._selection, self._mixture = selection, mixture
+        self.weights = pd.Series(
+            mixture.listed, pd.Index(path.labels, name="candidate"), name="weight"
+        )
+        if (rest := 1 - mixture.listed.sum()) > 1e-9:
+            self.weights[UNLISTED] = rest
+
+    def _read(self, new_data: Any) -> Rows:
+        return self._selection.path.read(new_data)
+
+    def _predict(self, rows: Rows) -> FloatArray:
+        return self._mixture.predict(self._selection.path, rows)
+
+    def __repr__(self) -> str:
+        heaviest = self.weights[self.weights >= 0.005].nlargest(5)
+        shares = ", ".join(f"{label}: {weight:.2f}" for label, weight in heaviest.items())
+        return f"Average({shares}{', ...' * bool(heaviest.sum() < 0.995)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return saving.reduced("average", selection=self._selection, mixture=tuple(self._mixture))
+
+
+def single(selection: Any, place: int) -> Average:
+    return Average(selection, Mixture(np.eye(1, len(selection.path), place)[0]))
+
+
+@saving.loader("average")
+def _load(state: saving.State) -> Average:
+    return Average(state["selection"], Mixture(*state["mixture"]))

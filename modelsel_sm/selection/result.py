@@ -1,0 +1,285 @@
+"""The result of ``select`` and ``compare``."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm import plots, saving
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.checks import check_option, suggestion, warn
+from modelsel_sm.criteria.registry import BY_NAME, resolve
+from modelsel_sm.models.classes import class_labels
+from modelsel_sm.path import Criterion, Path, Scores
+from modelsel_sm.selection import report, tables, weighting
+from modelsel_sm.selection.averages import Average, single
+from modelsel_sm.selection.scoring import default_criteria, score_all, winner
+from modelsel_sm.selection.sources import Source
+from modelsel_sm.selection.summary import Summary
+
+
+class Selection:
+    """Every candidate with its scores, and what each criterion picks.
+
+    Wherever a method takes a ``criterion``, None means the first. One that is not in the table is
+    computed when it is asked for.
+
+    Attributes
+    ----------
+    nobs : int
+        The number of rows used, which are the same for every candidate.
+    sigma : float or None
+        The noise level used.
+    dropped : Index
+        The labels of the rows left out for missing values or weight 0.
+    classes : tuple or None
+        The labels of a categorical response. Of two, the second is the event.
+
+    Examples
+    --------
+    >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(max_degree=5))
+    >>> sel.choices.round(2)
+       criterion candidate  complexity  score
+    0  bic_fixed  degree 2         3.0  19.84
+    1   vc_bound  degree 2         3.0  24.63
+    2  aic_fixed  degree 5         6.0  19.00
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._adopt(source)
+        path, asked = self.path, source.sample.criteria
+        self._criteria, self._reason = (asked, None) if asked else default_criteria(path)
+        self._scores = score_all(path, self._criteria)
+        self._winners = {
+            c.name: winner(path, c, s.values)
+            for c, s in zip(self._criteria, self._scores, strict=True)
+        }
+        self._columns = report.table_columns(path, self._criteria, self._scores)
+        self.sigma = path.sigma
+        for note in report.unsound_note(path):
+            warn(note)
+
+    def _adopt(self, source: Source) -> None:
+        design = source.sample.design
+        self._source, self.nobs, self.dropped, self.classes = (
+            source,
+            design.nobs,
+            design.dropped,
+            design.classes,
+        )
+
+    @cached_property
+    def path(self) -> Path:
+        """The fitted candidates as a :class:`Path`, for writing new criteria."""
+        return self._source.fit()
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row for each candidate, simplest first, with one column for each criterion."""
+        return pd.DataFrame(self._columns)
+
+    @property
+    def choices(self) -> pd.DataFrame:
+        """What each criterion picks: ``criterion, candidate, complexity, score``."""
+        return tables.choices(self._columns, self._winners)
+
+    def tidy(self) -> pd.DataFrame:
+        """Return ``candidate, complexity, criterion, score, se, delta, weight, selected``.
+
+        ``delta`` is the score less the best, and ``weight`` is that of :meth:`average`.
+        """
+        return tables.tidy(self._columns, self._winners, self._scores, self._weights)
+
+    @cached_property
+    def _weights(self) -> list[FloatArray]:
+        return weighting.table_weights(self.path, self._criteria, self._scores)
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """Every candidate's coefficients: ``candidate, term, estimate``."""
+        return tables.params(self.path)
+
+    def predict(self, new_data: Any) -> pd.DataFrame:
+        """Predict with every candidate, one column each, on the new data's index.
+
+        Classes come back as labels, unless the loss is one for probabilities under a binomial
+        family: then as the probability of the event.
+        """
+        path = self.path
+        rows = path.read(new_data)
+        predictions = path.predict(rows)
+        if self.classes is None or not path.sample.predicts_labels:
+            return pd.DataFrame(predictions, rows.index, path.labels)
+        labels = [class_labels(column, self.classes) for column in predictions.swapaxes(0, 1)]
+        return pd.DataFrame(dict(zip(path.labels, labels, strict=True)), rows.index)
+
+    def _scored(self, criterion: Any) -> tuple[Criterion, Scores]:
+        for own, scores in zip(self._criteria, self._scores, strict=True):
+            if (
+                criterion is None
+                or criterion is own
+                or (isinstance(criterion, str) and criterion == own.name)
+            ):
+                return own, scores
+        if isinstance(criterion, str) and criterion not in BY_NAME:
+            raise ValueError(
+                f"{criterion!r} is not a criterion. {suggestion(criterion, [*self._winners, *BY_NAME])}"
+            )
+        resolved = resolve(criterion)
+        if getattr(resolved, "per_row", None):
+            raise ValueError(
+                f"{resolved.name!r} needs a column of the data. Pass it in criteria= when selecting."
+            )
+        return resolved, score_all(self.path, [resolved])[0]
+
+    def best(self, criterion: Any = None, rule: str = "min") -> Any:
+        """Return the fitted winner. Least-squares and GLM winners are statsmodels results.
+
+        Their p-values and intervals take no account of the selection, so they are optimistic.
+
+        Parameters
+        ----------
+        criterion : str or criterion, optional
+        rule : {"min", "one_se"}
+            "one_se" takes the simplest candidate of the winner's structure whose score is within
+            one standard error of the winner's. It needs a resampling criterion.
+        """
+        check_option("rule", rule, ("min", "one_se"))
+        resolved, (values, se, _) = self._scored(criterion)
+        if self.path.is_pruned and resolved.name not in self._winners:
+            raise ValueError(
+                f"The search was pruned, and may have passed over the winner by {resolved.name!r}. Name it in criteria=."
+            )
+        place = winner(self.path, resolved, values)
+        if rule == "one_se":
+            if se is None:
+                raise ValueError(
+                    f"rule='one_se' needs a standard error, which {resolved.name!r} has not. Use 'cv' or 'loo'."
+                )
+            structures = np.array(self._columns["structure"])
+            is_close = (values <= values[place] + se[place]) & (structures == structures[place])
+            is_close[place] = True
+            place = int(is_close.argmax())
+        return self._model_at(place)
+
+    def model(self, candidate: str) -> Any:
+        """Return any row, fitted, by its label in the ``candidate`` column."""
+        labels = self._columns["candidate"]
+        if candidate not in labels:
+            raise ValueError(
+                f"{candidate!r} is not a candidate. {suggestion(str(candidate), labels[:1000])}"
+            )
+        return self._model_at(labels.index(candidate))
+
+    def _model_at(self, place: int) -> Any:
+        model = self.path.model(self.path.keys[place])
+        return single(self, place) if model is None else model
+
+    def average(
+        self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
+    ) -> Average:
+        """Return a weighted average of the candidates.
+
+        Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset`` those cover
+        every admissible subset. Resampling criteria give stacking weights. ``dee`` and ``vc_bound``
+        weigh the listed rows.
+
+        Parameters
+        ----------
+        criterion : str or criterion, optional
+        prior : dict, array_like, float or "size", optional
+            A weight for each candidate. For subsets, the probability of each term, or "size" to
+            make every number of terms equally likely. By default all models are equally likely.
+        listed_only : bool, default False
+            Weigh only the table's rows. ``Stepwise``, and searches too large to sum, need this.
+        """
+        return Average(
+            self, weighting.mixture(self.path, *self._scored(criterion), prior, listed_only, True)
+        )
+
+    def inclusion(
+        self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
+    ) -> pd.DataFrame:
+        """Return ``term, probability``: the weight of the models with each term. See :meth:`average`."""
+        if self.path.term_names() is None:
+            raise ValueError(
+                "inclusion is for candidates that differ in their terms: BestSubset, Stepwise or compare."
+            )
+        return tables.inclusion(
+            self.path, weighting.mixture(self.path, *self._scored(criterion), prior, listed_only)
+        )
+
+    def posterior(
+        self, criterion: Any = "neg_log_evidence", *, prior: Any = None, listed_only: bool = False
+    ) -> pd.DataFrame:
+        """Return each candidate's posterior probability, Bayes factor and Occam factor.
+
+        ``bayes_factor`` is against the candidate with the most evidence. ``occam_factor`` is the
+        evidence over the maximised likelihood, relative to the simplest candidate's. The options are
+        those of :meth:`average`, and ``"bic"`` gives the usual approximation.
+        """
+        resolved, scores = self._scored(criterion)
+        if "likelihood" not in getattr(resolved, "needs", ()):
+            raise ValueError(
+                f"{resolved.name!r} does not estimate the evidence. Use 'neg_log_evidence' or 'bic'."
+            )
+        probability = weighting.mixture(self.path, resolved, scores, prior, listed_only).listed
+        return tables.posterior(
+            self.path, resolved.log_weights(self.path, scores.values), probability
+        )  # type: ignore[attr-defined]
+
+    @cached_property
+    def _words(self) -> report.Words:
+        return report.describe(self.path, self._criteria, self._scores, self._winners, self._reason)
+
+    def summary(self) -> Summary:
+        """Return the table with each winner marked, the rows dropped, and where sigma came from."""
+        return Summary(self._columns, self._winners, self._words, 200)
+
+    def __repr__(self) -> str:
+        return repr(Summary(self._columns, self._winners, self._words, 30))
+
+    def _repr_html_(self) -> str:
+        return Summary(self._columns, self._winners, self._words, 30)._repr_html_()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Plot the scores against complexity, with the winners starred, and return the first Axes.
+
+        Criteria in different units get their own panels, which share the place of ``ax``.
+        """
+        curves = [
+            plots.Curve(c.name, getattr(c, "units", c.name), s.values, s.se, self._winners[c.name])
+            for c, s in zip(self._criteria, self._scores, strict=True)
+        ]
+        return plots.selection(self._columns, curves, ax)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return saving.reduced(
+            "selection",
+            source=self._source.state(vars(self).get("path")),
+            criteria=saving.pack_code(self._criteria),
+            scores=[tuple(scores) for scores in self._scores],
+            winners=self._winners,
+            columns=self._columns,
+            words=tuple(self._words),
+            sigma=self.sigma,
+        )
+
+
+def with_true_risk(selection: Selection, risk: Sequence[float] | FloatArray) -> Selection:
+    """Add the ``risk`` column that only a simulation can know."""
+    selection._columns["risk"] = np.asarray(risk)
+    return selection
+
+
+@saving.loader("selection")
+def _load(state: saving.State) -> Selection:
+    selection = object.__new__(Selection)
+    selection._adopt(Source.from_state(state["source"]))
+    selection._criteria = saving.unpack_code(state["criteria"])
+    selection._scores = [Scores(*scores) for scores in state["scores"]]
+    selection._winners, selection._columns = state["winners"], state["columns"]
+    selection._words, selection.sigma = report.Words(*state["words"]), state["sigma"]
+    return selection

@@ -1,0 +1,82 @@
+"""Fit the structures, score them, and pick. Studies repeat just this."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.criteria.registry import check_support, resolve, unmet
+from modelsel_sm.path import GENERAL_ADVICE, Criterion, Path, Scores, Structure
+from modelsel_sm.sample import Sample
+from modelsel_sm.selection.stack import Stack
+
+_LEAST_DF = 5
+_TIE = 1e-11
+
+
+def fit_path(sample: Sample, structures: Sequence[Structure], found: Sequence[Any] = ()) -> Path:
+    """``found`` has what each structure's earlier path kept, when a saved selection is opened."""
+    parts = [
+        structure.fit(sample) if kept is None else structure.restore(sample, kept)  # type: ignore[attr-defined]
+        for structure, kept in zip(structures, found or [None] * len(structures), strict=True)
+    ]
+    for structure, part in zip(structures, parts, strict=True):
+        part.structure = part.structure or type(structure).__name__
+    return parts[0] if len(parts) == 1 else Stack(sample, parts)
+
+
+def default_criteria(path: Path) -> tuple[tuple[Criterion, ...], str]:
+    """Return the path's safest criterion followed by the paper's three, and why it leads."""
+    lead, reason, is_alone = path.advice
+    companions = ["vc_bound", "aic_fixed", "bic_fixed"]
+    if not path.sample.is_regression:
+        lead, companions = "bic" if lead == "bic_fixed" else lead, ["bic", "aic"]
+    elif path.sample.sigma is None and (path.noise is None or path.noise.df < _LEAST_DF):
+        companions = ["vc_bound"]
+        if lead == "bic_fixed":
+            lead, reason = (
+                "vc_bound",
+                f"under {_LEAST_DF} degrees of freedom are left to estimate sigma",
+            )
+    wanted = {c.name: c for c in map(resolve, [lead, *([] if is_alone else companions)])}
+    criteria = tuple(c for c in wanted.values() if not unmet(c, path))
+    if not criteria:
+        return (resolve(GENERAL_ADVICE.lead),), GENERAL_ADVICE.reason
+    return criteria, reason if criteria[0].name == resolve(
+        lead
+    ).name else "it is the first that works here"
+
+
+def score_all(path: Path, criteria: Sequence[Criterion]) -> list[Scores]:
+    for criterion in criteria:
+        check_support(criterion, path)
+    return [score(path, criterion) for criterion in criteria]
+
+
+def score(path: Path, criterion: Criterion) -> Scores:
+    """Score a path, with infinity for whatever must not win."""
+    scores = criterion.score(path)
+    scores = scores if isinstance(scores, Scores) else Scores(scores)
+    values = np.asarray(scores.values, dtype=float)
+    if values.shape != (len(path),):
+        raise ValueError(
+            f"{criterion.name!r} must give {len(path)} scores, one for each candidate, not {values.shape}."
+        )
+    is_barred = np.isnan(values) | ~path.is_sound
+    if not getattr(criterion, "is_resampling", False):
+        is_barred |= path.interpolates
+    return scores._replace(values=np.where(is_barred, np.inf, values))
+
+
+def winner(path: Path, criterion: Criterion, values: FloatArray) -> int:
+    """Return the place of the lowest score. Ties, to within rounding, go to the simplest."""
+    lowest = values.min()
+    if not np.isfinite(lowest):
+        return int(values.argmin())
+    slack = _TIE * abs(lowest)
+    if getattr(criterion, "units", None) != "risk":
+        slack += _TIE * path.nobs * ("likelihood" in getattr(criterion, "needs", ()))
+    elif getattr(criterion, "is_resampling", False) and path.sample.is_regression:
+        slack += path.sample.rounding**2 / path.nobs
+    return int((values <= lowest + slack).argmax())

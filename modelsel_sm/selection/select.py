@@ -1,0 +1,67 @@
+"""``select``: risk for every candidate of a structure."""
+
+from typing import Any
+
+from modelsel_sm.criteria.registry import resolve_all
+from modelsel_sm.design.expression import caller_namespace
+from modelsel_sm.selection.request import as_structures, build_design, make_sample
+from modelsel_sm.selection.result import Selection
+from modelsel_sm.selection.sources import Source
+
+
+def select(
+    formula: str,
+    data: Any,
+    structure: Any,
+    *,
+    criteria: Any = None,
+    sigma: Any = None,
+    weights: Any = None,
+    family: Any = None,
+    loss: Any = None,
+    rng: Any = 0,
+    n_jobs: int | None = None,
+) -> Selection:
+    """Fit every candidate of a structure, and score each by every criterion.
+
+    Parameters
+    ----------
+    formula : str
+        In the syntax of R or patsy. Rows with a missing value in any of its columns are dropped.
+    data : DataFrame, polars frame or dict
+    structure : structure or list of structures
+        Such as :class:`Polynomial`, :class:`BestSubset` or :class:`KNN`.
+    criteria : str, criterion or list of them, optional
+        The first is what ``best()`` uses. By default the structure's safest, and then ``vc_bound``,
+        ``aic_fixed`` and ``bic_fixed``, or ``bic`` and ``aic`` if the loss is not squared error.
+    sigma : float or fitted model, optional
+        The noise standard deviation at weight 1. By default, that of the structure's low-bias model.
+    weights : str, Series or array_like, optional
+        A column's name, a Series (aligned by index) or an array. Rows of weight 0 are dropped.
+    family : str or statsmodels family, optional
+        "binomial", "poisson" or "gamma" for a GLM. A response of two labels implies binomial.
+    loss : str or callable, optional
+        "squared", "absolute", "deviance", "log_loss", "zero_one", or ``loss(y, prediction)`` giving
+        each row's loss. By default the deviance for a GLM, "zero_one" for other classifiers, and
+        otherwise "squared". It judges the candidates, and does not change how they are fitted.
+    rng : int, Generator or None, default 0
+        The seed for folds and resamples.
+    n_jobs : int, optional
+        Threads for subset and neighbour searches. By default all cores, or one inside a worker.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> sel = ms.select("mpg ~ . - name", auto, ms.BestSubset(), criteria=["bic", "cv"])
+    >>> sel.best().params.round(3).to_dict()
+    {'Intercept': -18.046, 'weight': -0.006, 'year': 0.757, 'origin': 1.15}
+    """
+    structures, resolved = as_structures(structure), resolve_all(criteria)
+    design = build_design(formula, data, caller_namespace(), weights, resolved)
+    sample = make_sample(
+        design, structures, resolved, sigma=sigma, family=family, loss=loss, rng=rng, n_jobs=n_jobs
+    )
+    return Selection(Source(sample, structures))

@@ -1,0 +1,124 @@
+"""A selection as text and as HTML."""
+
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from modelsel_sm.selection.report import Words
+
+_WIDEST_LABEL = 60
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """The table with each winner marked, and notes. Print it, or show it in a notebook.
+
+    Examples
+    --------
+    >>> print(ms.compare(["mpg ~ 1", "mpg ~ weight"], auto, criteria="aic").summary())
+    compare: 2 candidates for mpg, on 392 rows.
+    sigma = 4.333, from 'mpg ~ weight' (390 residual df).
+    <BLANKLINE>
+    candidate     complexity  empirical_risk      aic
+    mpg ~ 1                1          60.763  2724.38
+    mpg ~ weight           2          18.677  2263.94*
+    <BLANKLINE>
+    best() is mpg ~ weight, by aic. That criterion was named first.
+    """
+
+    _columns: Mapping[str, Any]
+    _winners: Mapping[str, int]
+    _words: Words
+    _most_rows: int
+
+    def _places(self) -> list[int | None]:
+        """Choose the rows to show: all, or the ends and those around each winner. None is a gap."""
+        count = len(self._columns["candidate"])
+        if count <= self._most_rows:
+            return list(range(count))
+        reach = max(self._most_rows // (2 * len(set(self._winners.values())) + 2), 1)
+        centres = [0, count - 1, *self._winners.values()]
+        kept = sorted(
+            {
+                p
+                for centre in centres
+                for p in range(centre - reach, centre + reach + 1)
+                if 0 <= p < count
+            }
+        )
+        places: list[int | None] = []
+        for before, place in zip([-1, *kept], kept, strict=False):
+            places += [place] if place == before + 1 else [None, place]
+        return places
+
+    def _cells(self) -> tuple[list[int | None], dict[str, list[str]]]:
+        places, columns = self._places(), self._columns
+        shown = [place for place in places if place is not None]
+        numeric = ["complexity", "empirical_risk", *self._winners, *({"risk"} & set(columns))]
+        if np.isnan(columns["complexity"]).all():
+            numeric.remove("complexity")
+        cells = {"candidate": [" ".join(columns["candidate"][place].split()) for place in shown]}
+        cells |= {name: _numbers(np.asarray(columns[name])[shown]) for name in numeric}
+        texts = {name: iter(column) for name, column in cells.items()}
+        return places, {
+            name: ["..." if p is None else next(texts[name]) for p in places] for name in cells
+        }
+
+    def __repr__(self) -> str:
+        places, cells = self._cells()
+        labels = ["candidate", *map(_shortened, cells.pop("candidate"))]
+        lines = [label.ljust(max(map(len, labels))) for label in labels]
+        for name, column in cells.items():
+            width, won = max(map(len, [name, *column])), self._winners.get(name, -1)
+            marks = ["", *("*" * (place == won) for place in places)]
+            padding = " " * (name in self._winners)
+            lines = [
+                f"{line}  {cell:>{width}}{mark or padding}"
+                for line, cell, mark in zip(lines, [name, *column], marks, strict=True)
+            ]
+        return "\n".join(
+            [*self._words.heading, "", *map(str.rstrip, lines), "", *self._words.notes]
+        )
+
+    def _repr_html_(self) -> str:
+        places, cells = self._cells()
+
+        def cell(name: str, text: str, tag: str, is_winner: bool = False) -> str:
+            style = f"text-align:{'left' if name == 'candidate' else 'right'}"
+            style += ";font-weight:bold;background:rgba(255,200,0,.25)" * is_winner
+            return f'<{tag} style="{style}">{"★ " * is_winner}{html.escape(text)}</{tag}>'
+
+        head = "".join(cell(name, name, "th") for name in cells)
+        body = "".join(
+            f"<tr>{''.join(cell(n, c[i], 'td', self._winners.get(n, -1) == place) for n, c in cells.items())}</tr>"
+            for i, place in enumerate(places)
+        )
+        heading, notes = (
+            "<p>" + "<br>".join(map(html.escape, lines)) + "</p>" for lines in self._words
+        )
+        table = (
+            f'<table class="dataframe"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+        )
+        # The classes keep MathJax from reading dollar signs in users' names.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{notes}</div>'
+
+
+def _shortened(label: str) -> str:
+    half = _WIDEST_LABEL // 2 - 2
+    return label if len(label) <= _WIDEST_LABEL else f"{label[:half]} ... {label[-half:]}"
+
+
+def _numbers(values: Sequence[float] | Any) -> list[str]:
+    """Give a column one number of decimals, enough for five digits of its smallest value."""
+    finite = np.abs(values[np.isfinite(values)])
+    if (finite % 1 == 0).all() and finite.max(initial=0) < 1e9:
+        return [f"{value:.0f}" for value in values]
+    smallest = max(finite[finite > 0].min(), np.median(finite) / 100)
+    decimals = max(4 - int(np.floor(np.log10(smallest))), 2 if smallest < 1e4 else 0)
+    return [
+        f"{v:.{decimals}f}" if decimals < 9 and abs(v) < min(1e12, 1e5 * smallest) else f"{v:.4e}"
+        for v in values
+    ]

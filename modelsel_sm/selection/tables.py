@@ -1,0 +1,80 @@
+"""A selection's tidy tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.path import Path, Scores
+from modelsel_sm.selection.weighting import Mixture
+
+
+def choices(columns: Mapping[str, Any], winners: Mapping[str, int]) -> pd.DataFrame:
+    rows = [
+        (name, columns["candidate"][i], columns["complexity"][i], columns[name][i])
+        for name, i in winners.items()
+    ]
+    return pd.DataFrame(rows, columns=["criterion", "candidate", "complexity", "score"])
+
+
+def tidy(
+    columns: Mapping[str, Any],
+    winners: Mapping[str, int],
+    scores: Sequence[Scores],
+    weights: Sequence[FloatArray],
+) -> pd.DataFrame:
+    count, values = len(columns["candidate"]), np.array([own.values for own in scores])
+    lowest = values.min(axis=1, keepdims=True)
+    return pd.DataFrame(
+        {
+            "candidate": columns["candidate"] * len(winners),
+            "complexity": np.tile(columns["complexity"], len(winners)),
+            "criterion": [name for name in winners for _ in range(count)],
+            "score": values.ravel(),
+            "se": np.concatenate(
+                [np.full(count, np.nan) if own.se is None else own.se for own in scores]
+            ),
+            "delta": (values - np.where(np.isfinite(lowest), lowest, np.nan)).ravel(),
+            "weight": np.concatenate(weights),
+            "selected": np.concatenate([np.arange(count) == place for place in winners.values()]),
+        }
+    )
+
+
+def params(path: Path) -> pd.DataFrame:
+    listed = list(path.params())
+    return pd.DataFrame(
+        {
+            "candidate": [path.labels[place] for place, names, _ in listed for _ in names],
+            "term": [name for _, names, _ in listed for name in names],
+            "estimate": np.concatenate([[], *(values for _, _, values in listed)]),
+        }
+    )
+
+
+def inclusion(path: Path, mixture: Mixture) -> pd.DataFrame:
+    terms, probability = path.all_terms(), mixture.inclusion
+    if probability is None:
+        totals = dict.fromkeys(terms, 0.0)
+        for names, weight in zip(path.term_names() or (), mixture.listed.tolist(), strict=True):
+            for name in names:
+                totals[name] += weight
+        probability = np.array(list(totals.values()))
+    return pd.DataFrame({"term": terms, "probability": probability.clip(0, 1)})
+
+
+def posterior(path: Path, log_evidence: FloatArray, probability: FloatArray) -> pd.DataFrame:
+    log_occam = log_evidence - path.log_likelihood
+    with np.errstate(over="ignore", invalid="ignore"):
+        return pd.DataFrame(
+            {
+                "candidate": path.labels,
+                "complexity": path.complexity,
+                "log_evidence": log_evidence,
+                "probability": probability,
+                "bayes_factor": np.exp(log_evidence - log_evidence.max()),
+                "occam_factor": np.exp(log_occam - log_occam[0]),
+            }
+        )

@@ -1,0 +1,1 @@
+"""Structures say which candidates exist, and fit them all at once."""

@@ -1,0 +1,122 @@
+"""Any estimators with scikit-learn's interface."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.checks import check_positive, listing, suggestion
+from modelsel_sm.design.rows import Rows
+from modelsel_sm.models.estimator import (
+    EstimatorModel,
+    fit_estimator,
+    is_classifier,
+    predict_estimator,
+)
+from modelsel_sm.path import Path
+from modelsel_sm.sample import Sample
+
+
+@dataclass(frozen=True)
+class Estimators:
+    """Named estimators with ``fit`` and ``predict``, such as trees and support vector machines.
+
+    Each gets the formula's columns as an array, unscaled, with no intercept and an indicator for
+    every level. Copies are fitted, and a ``random_state`` left as None is seeded from ``rng``.
+
+    Parameters
+    ----------
+    estimators : dict
+    vc_dim : dict, optional
+        VC dimensions by name, such as those from :func:`modelsel_sm.vc.measure`. With one for
+        every estimator, ``vc_bound`` works.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> trees = ms.Estimators({f"depth {d}": DecisionTreeRegressor(max_depth=d) for d in (1, 5)})
+    >>> ms.select("mpg ~ weight + year", auto, trees).choices.candidate[0]
+    'depth 5'
+    """
+
+    estimators: Mapping[Any, Any]
+    vc_dim: Mapping[Any, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.estimators, Mapping) or not self.estimators:
+            raise TypeError(
+                "Estimators takes a dict of names and estimators, as in {'tree': tree}."
+            )
+        for name, estimator in self.estimators.items():
+            if isinstance(estimator, type) or not (
+                hasattr(estimator, "fit") and hasattr(estimator, "predict")
+            ):
+                raise TypeError(
+                    f"The estimator {name!r} must be an object with fit and predict, not {estimator!r}."
+                )
+        object.__setattr__(self, "estimators", dict(self.estimators))
+        object.__setattr__(self, "vc_dim", {name: float(h) for name, h in self.vc_dim.items()})
+        for name, dimension in self.vc_dim.items():
+            check_positive(f"vc_dim[{name!r}]", min(dimension, 1e300))
+            if name not in self.estimators:
+                known = list(map(str, self.estimators))
+                raise ValueError(
+                    f"vc_dim names {name!r}, which is not an estimator. {suggestion(str(name), known)}"
+                )
+
+    @property
+    def classifies(self) -> bool:
+        """Whether a response of numbers is meant as classes."""
+        return any(map(is_classifier, self.estimators.values()))
+
+    def fit(self, sample: Sample) -> Path:
+        return self.restore(sample, None)
+
+    def restore(self, sample: Sample, found: Any) -> Path:
+        design = sample.design
+        if design.trials is not None:
+            raise ValueError(
+                "Estimators need one class in each row, not counts of successes and failures."
+            )
+        if design.classes is not None and sample.loss.name in ("log_loss", "deviance"):
+            if lacking := [
+                name for name, e in self.estimators.items() if not hasattr(e, "predict_proba")
+            ]:
+                raise ValueError(
+                    f"loss={sample.loss.name!r} needs probabilities, which {listing(lacking)} cannot give. Use loss='zero_one'."
+                )
+        return EstimatorPath(self, sample.with_design(design.as_inputs("Estimators")), found)
+
+
+class EstimatorPath(Path):
+    structure = "Estimators"
+
+    def __init__(self, options: Estimators, sample: Sample, fitted: list[Any] | None) -> None:
+        names = list(options.estimators)
+        if len(options.vc_dim) == len(names):
+            names.sort(key=options.vc_dim.__getitem__)
+        super().__init__(sample, names, vc_dim=[options.vc_dim.get(name, np.nan) for name in names])
+        self._options = options
+        if fitted is None:
+            matrix, seed = sample.design.matrix(), int(sample.rng().integers(2**31))
+            fitted = [
+                fit_estimator(options.estimators[name], sample.design, matrix, seed)
+                for name in names
+            ]
+        self.found = fitted
+
+    def predict(self, rows: Rows) -> FloatArray:
+        design, votes = self.sample.design, self.sample.loss.name == "zero_one"
+        matrix = design.matrix(rows)
+        return np.stack([predict_estimator(e, design, matrix, votes) for e in self.found], axis=1)
+
+    def on(self, sample: Sample) -> Path:
+        return EstimatorPath(self._options, sample, None)
+
+    def model(self, key: Hashable) -> EstimatorModel:
+        return EstimatorModel(self.sample.design, self.found[self.keys.index(key)])
+
+    def columns(self) -> dict[str, Any]:
+        return {"formula": [self.sample.design.inputs_text()] * len(self)}

@@ -1,0 +1,186 @@
+"""k nearest neighbours, for many k."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.checks import check_count, check_option
+from modelsel_sm.design.rows import Rows
+from modelsel_sm.families import is_least_squares
+from modelsel_sm.kernels import risk
+from modelsel_sm.losses import resolve_loss
+from modelsel_sm.models.neighbours import KNNModel, Smoother
+from modelsel_sm.path import SMOOTH_ADVICE, HeldOut, Noise, Path
+from modelsel_sm.sample import Sample
+
+_NOISE_K = 5
+_FIRST_RANGE = 64
+_CHEAP_PAIRS, _MOST_PAIRS = 10**6, 10**8
+_SQUARED = resolve_loss("squared", None, False)
+
+
+@dataclass(frozen=True)
+class KNN:
+    """k-nearest-neighbour regression or classification, by Euclidean distance.
+
+    A training row is its own neighbour. Rows tied at the k-th distance share the remaining weight.
+    Every level of a factor has its own indicator.
+
+    Parameters
+    ----------
+    k : int or iterable of int, optional
+        The values to try. By default every k to 20 and then steps of a tenth, up to n or until the
+        error has clearly turned upward.
+    complexity : {"auto", "cherkassky", "hastie"}
+        "auto" takes d as the smoother's trace and h = d/min(n, 50)^0.2. The others set both to
+        n^0.8/k (equation 3.4 of the paper) or to n/k.
+    standardize : bool, default True
+        Whether to scale each column to unit variance.
+
+    Examples
+    --------
+    >>> sel = ms.select("mpg ~ weight + year", auto, ms.KNN(k=range(1, 31)), criteria="loo")
+    >>> sel.best()
+    KNNModel('mpg ~ weight + year', k=19)
+    """
+
+    k: int | Iterable[int] | None = None
+    complexity: Literal["auto", "cherkassky", "hastie"] = "auto"
+    standardize: bool = True
+
+    def __post_init__(self) -> None:
+        check_option("complexity", self.complexity, ("auto", "cherkassky", "hastie"))
+        if self.k is not None:
+            values = list(self.k) if isinstance(self.k, Iterable) else [self.k]
+            for k in values or [None]:  # type: ignore[list-item]
+                check_count("k", k, 1)
+            object.__setattr__(self, "k", tuple(sorted(set(map(int, values)))))
+
+    def fit(self, sample: Sample) -> Path:
+        sample = sample.with_design(sample.design.as_inputs("KNN"))
+        smoother, nobs = Smoother(sample.design, self.standardize, sample.n_jobs), sample.nobs
+        if self.k is not None:
+            k = np.array(self.k)
+            if k[-1] > nobs and not sample.is_fold:
+                raise ValueError(f"k={k[-1]} is more than the {nobs} rows. Use k={nobs} or less.")
+            return NeighbourPath(self, sample, smoother, k[::-1])
+        is_cheap = smoother.points.shape[1] == 1 or nobs**2 <= _CHEAP_PAIRS
+        largest = nobs if is_cheap else _FIRST_RANGE
+        while True:
+            path = NeighbourPath(self, sample, smoother, _grid(largest)[::-1])
+            wider = min(4 * largest, nobs, _MOST_PAIRS // nobs)
+            if wider <= largest or 2 * path.promising_k <= largest:
+                return path
+            largest = wider
+
+    def restore(self, sample: Sample, found: Any) -> Path:
+        return KNN(found, self.complexity, self.standardize).fit(sample)
+
+
+def _grid(largest: int) -> IntArray:
+    steps = np.round(20 * 1.1 ** np.arange(np.log(largest) * 11)).astype(int)
+    k = np.concatenate([np.arange(1, 20), steps])
+    return np.append(k[k < largest], largest)
+
+
+class _Training(NamedTuple):
+    loss: FloatArray
+    rss: FloatArray
+    trace: FloatArray
+
+
+class NeighbourPath(Path):
+    structure = "KNN"
+
+    def __init__(self, options: KNN, sample: Sample, smoother: Smoother, k: IntArray) -> None:
+        self._options, self._smoother = options, smoother
+        self._k = np.minimum(k, sample.nobs)  # a fold may have fewer rows than k
+        self.sample, self.keys, self.nobs = sample, k.tolist(), sample.nobs
+        self.found = self.keys
+        if sample.is_regression:
+            self.advice = SMOOTH_ADVICE
+
+    @cached_property
+    def _training(self) -> _Training:
+        """Sum over the training rows, which a fold never needs. The last entry is for the noise."""
+        sample, k = self.sample, np.append(self._k, min(_NOISE_K, self.nobs))
+        loss, rss, trace = np.zeros((3, len(k)))
+        for positions, fitted, own in self._smoother.fitted(k):
+            squares = _SQUARED(sample.y[positions], fitted)
+            rss += (
+                squares.sum(axis=0)
+                if sample.weights is None
+                else sample.weights[positions] @ squares
+            )
+            trace += own.sum(axis=0)
+            if sample.loss.name != "squared":
+                loss += sample.losses(positions, fitted).sum(axis=0)
+        rss = np.maximum(rss, sample.rounding**2)
+        return _Training(rss if sample.loss.name == "squared" else loss, rss, trace)
+
+    @cached_property
+    def empirical_risk(self) -> FloatArray:
+        return self._training.loss[:-1] / self.nobs
+
+    @cached_property
+    def complexity(self) -> FloatArray:  # type: ignore[override]
+        if self._options.complexity == "auto":
+            return self._training.trace[:-1]
+        return self.nobs ** (0.8 if self._options.complexity == "cherkassky" else 1) / self._k
+
+    @cached_property
+    def vc_dim(self) -> FloatArray:  # type: ignore[override]
+        return self.complexity / (
+            min(self.nobs, 50) ** 0.2 if self._options.complexity == "auto" else 1
+        )
+
+    @property
+    def promising_k(self) -> int:
+        """The k with the least generalised cross-validation error."""
+        _, rss, trace = self._training
+        return int(self._k[risk.gcv(rss, trace, self.nobs)[:-1].argmin()])
+
+    @property
+    def interpolates(self) -> BoolArray:
+        return self._k == 1
+
+    @cached_property
+    def noise(self) -> Noise | None:
+        _, rss, trace = (part[-1] for part in self._training)
+        df, k = self.nobs - trace, np.array([min(_NOISE_K, self.nobs)])
+
+        def fitted() -> FloatArray:
+            return self._smoother.predict(self.sample.design.rows, k)[:, 0]
+
+        scale = rss / df if is_least_squares(self.sample.family) else 1.0
+        return Noise(scale, df, trace, f"{k[0]} neighbours", False, fitted) if df > 0.5 else None
+
+    def predict(self, rows: Rows) -> FloatArray:
+        return self._smoother.predict(rows, self._k)
+
+    def on(self, sample: Sample) -> Path:
+        smoother = Smoother(sample.design, self._options.standardize, sample.n_jobs)
+        return NeighbourPath(self._options, sample, smoother, np.array(self.keys))
+
+    def leave_one_out(self) -> HeldOut:
+        return self._smoother.left_out(self._k)
+
+    def model(self, key: Hashable) -> KNNModel:
+        return KNNModel(
+            self.sample.design, self._k[self.keys.index(key)].item(), self._options.standardize
+        )
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [f"k={k}" for k in self.keys]
+
+    def columns(self) -> dict[str, Any]:
+        return {"k": self._k, "formula": [self.sample.design.inputs_text()] * len(self)}
+
+    def edges(self) -> dict[int, str]:
+        ends = {0: self._k[0] < self.nobs, len(self) - 1: self._k[-1] > 2}
+        return {place: "widen k" for place, is_cut in ends.items() if is_cut and len(self) > 1}

@@ -1,0 +1,129 @@
+"""Polynomials of rising degree."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.checks import check_count, listing
+from modelsel_sm.design.design import Design
+from modelsel_sm.design.polynomials import Poly, distinct_values, exponents, highest_degree
+from modelsel_sm.design.syntax import Factor, joined
+from modelsel_sm.fitting.expansion import Ladder, LadderPath, default_width, find_variables
+from modelsel_sm.path import Path
+from modelsel_sm.sample import Sample
+
+_MOST_COLUMNS = 5000
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """Replace a variable by ``poly(variable, d)``, for each degree d from 0.
+
+    Degree 0 deletes the variable's terms, and degree 1 is the formula as written.
+
+    Parameters
+    ----------
+    variable : str or list of str, optional
+        A whole factor of the formula, such as ``"x"`` or ``"log(x)"``. A list means total degree.
+        By default, the formula's only numeric predictor.
+    max_degree : int, optional
+        By default the basis stops at min(50, 2∛n) columns, or at what the distinct values allow.
+
+    Examples
+    --------
+    >>> sel = ms.select("mpg ~ horsepower + C(origin)", auto, ms.Polynomial("horsepower", max_degree=4))
+    >>> sel.table.formula[2]
+    'mpg ~ poly(horsepower, 2) + C(origin)'
+    """
+
+    variable: str | Sequence[str] | None = None
+    max_degree: int | None = None
+
+    is_likelihood_based = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.variable, int) and self.max_degree is None:
+            raise TypeError(
+                f"variable={self.variable} must be text. For a degree, write max_degree={self.variable}."
+            )
+        check_count("max_degree", self.max_degree, 0, optional=True)
+        if isinstance(self.variable, list):
+            object.__setattr__(self, "variable", tuple(self.variable))
+
+    def fit(self, sample: Sample) -> Path:
+        readers = find_variables(self.variable, sample.design, "Polynomial")
+        factors = [reader.factor for reader in readers]
+        through_origin = _lacks_margin(sample.design, factors)
+        variables = [reader.values(sample.design.rows) for reader in readers]
+        distinct = [distinct_values(x) for x in variables]
+        limits = [
+            highest_degree(values, through_origin and len(factors) == 1) for values, _ in distinct
+        ]
+        degree = self._degree(sample, factors, limits)
+
+        def learn(variables: Sequence[FloatArray], distinct: Sequence = ()) -> Poly:
+            basis = Poly()
+            basis.learn(
+                variables, distinct or list(map(distinct_values, variables)), degree, through_origin
+            )
+            return basis
+
+        inside = joined(", ", factors)
+        template = "poly({{}}, {}{}{})".format
+        keyword, option = "degree=" * (len(factors) > 1), ", through_origin=True" * through_origin
+        ladder = Ladder(
+            "degree",
+            readers,
+            exponents(len(factors), degree).sum(axis=1) if degree else np.empty(0, dtype=int),
+            lambda step: inside.inside(template(keyword, step, option)),
+            learn(variables, distinct) if degree else None,
+            learn,
+            is_complete=degree == min(limits),
+        )
+        return LadderPath.fit("Polynomial", ladder, sample)
+
+    def _degree(self, sample: Sample, factors: Sequence[Factor], limits: Sequence[int]) -> int:
+        def width(degree: int) -> int:
+            return math.comb(degree + len(factors), degree) - 1
+
+        limit, label = min(zip(limits, (factor.label for factor in factors), strict=True))
+        if self.max_degree is None:
+            return min(
+                limit,
+                max(d for d in range(1, 51) if d == 1 or width(d) <= default_width(sample.nobs)),
+            )
+        if self.max_degree > limit and not sample.is_fold:
+            raise ValueError(
+                f"max_degree={self.max_degree} needs {self.max_degree + 1} distinct values of "
+                f"{label!r}, but there are {limit + 1}. Use max_degree={limit} or less."
+            )
+        if width(self.max_degree) > _MOST_COLUMNS:
+            raise ValueError(
+                f"max_degree={self.max_degree} makes {width(self.max_degree):,} columns, and the "
+                f"limit is {_MOST_COLUMNS:,}. Use a lower degree or fewer variables."
+            )
+        return min(self.max_degree, limit)
+
+
+def _lacks_margin(design: Design, factors: Sequence[Factor]) -> bool:
+    """Whether centring the variables would change the model, as in ``y ~ 0 + x`` or ``y ~ x:g``."""
+    terms = [frozenset(term) for term in design.formula.terms]
+    partners = [{term - {factor} for term in terms if factor in term} for factor in factors]
+    if any(others != partners[0] for others in partners):
+        raise ValueError(
+            f"For a total degree, {listing(f.label for f in factors)} must enter the formula alike "
+            "and never in one term. Write y ~ x + z: the products come with the degree."
+        )
+    others = [term for term in terms if term.isdisjoint(factors)] + [
+        frozenset()
+    ] * design.formula.intercept
+    return not all(
+        any(
+            margin <= term and all(design.readers[f].levels is not None for f in term - margin)
+            for term in others
+        )
+        for margin in partners[0]
+    )

@@ -1,0 +1,94 @@
+"""Trigonometric expansions with more and more harmonics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.checks import check_count
+from modelsel_sm.design.harmonics import Trig, check_range, most_harmonics
+from modelsel_sm.fitting.expansion import Ladder, LadderPath, default_width, find_variables
+from modelsel_sm.path import Path
+from modelsel_sm.sample import Sample
+
+
+@dataclass(frozen=True)
+class Trigonometric:
+    """Replace a variable by ``trig(variable, m)``, for each number of harmonics m from 0.
+
+    Parameters
+    ----------
+    variable : str, optional
+        A whole factor of the formula. By default, its only numeric predictor.
+    max_harmonics : int, optional
+        By default the basis stops at min(50, 2∛n) columns, or at what the distinct values allow.
+    period : float, optional
+        Use a sine and a cosine for each harmonic of this period. Dates count in days.
+    domain : (float, float), optional
+        Without a period, the range over which the cosines run. By default, the training range.
+
+    Examples
+    --------
+    >>> sel = ms.select("mpg ~ weight", auto, ms.Trigonometric(max_harmonics=3))
+    >>> sel.table.complexity.tolist()
+    [1.0, 2.0, 3.0, 4.0]
+    """
+
+    variable: str | None = None
+    max_harmonics: int | None = None
+    period: float | None = None
+    domain: tuple[float, float] | None = None
+
+    is_likelihood_based = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.variable, list | tuple):
+            raise TypeError(
+                f"variable={self.variable!r} must be one name. Polynomial takes several."
+            )
+        check_count("max_harmonics", self.max_harmonics, 0, optional=True)
+        check_range(self.period, self.domain)
+
+    def fit(self, sample: Sample) -> Path:
+        (reader,) = find_variables(self.variable, sample.design, "Trigonometric")
+        x = reader.values(sample.design.rows)
+        each = 1 if self.period is None else 2
+        limit, distinct = most_harmonics(x, self.period)
+        harmonics = (
+            min(limit, default_width(sample.nobs) // each)
+            if self.max_harmonics is None
+            else self.max_harmonics
+        )
+        if harmonics > limit and not sample.is_fold:
+            raise ValueError(
+                f"max_harmonics={harmonics} is more than the {distinct} distinct values of "
+                f"{reader.factor.label!r}{' in a period' * (each - 1)} can support. "
+                f"Use max_harmonics={limit} or less."
+            )
+        harmonics = min(harmonics, limit)
+
+        def learn(variables: Sequence[FloatArray]) -> Trig:
+            basis = Trig()
+            basis.learn(variables[0], harmonics, self.period, self.domain)
+            return basis
+
+        option = ""
+        if self.period is not None:
+            option = f", period={_literal(self.period)}"
+        elif self.domain is not None:
+            option = f", domain=({', '.join(map(_literal, self.domain))})"
+        ladder = Ladder(
+            "harmonics",
+            [reader],
+            np.arange(1, harmonics + 1).repeat(each),
+            lambda step: reader.factor.inside(f"trig({{}}, {step}{option})"),
+            learn([x]) if harmonics else None,
+            learn,
+            is_complete=harmonics == limit,
+        )
+        return LadderPath.fit("Trigonometric", ladder, sample)
+
+
+def _literal(number: float) -> str:
+    return repr(float(number)).removesuffix(".0")

@@ -1,0 +1,235 @@
+"""``assess`` and ``learning_curve``: a whole selection, judged on held-out rows of real data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm.arrays import IntArray
+from modelsel_sm.checks import check_count
+from modelsel_sm.criteria import splits
+from modelsel_sm.criteria.resampling import CrossValidation
+from modelsel_sm.design.expression import caller_namespace
+from modelsel_sm.fitting.formula_path import AsWritten
+from modelsel_sm.path import Path
+from modelsel_sm.selection.request import as_structures, build_design, make_sample
+from modelsel_sm.selection.scoring import fit_path
+from modelsel_sm.studies.results import LearningCurve, Study
+from modelsel_sm.studies.runs import Outcome, Rules, each_run, judge, outcome_at
+
+_OUTER_STREAM, _SIZE_STREAM = 5, 6
+
+
+class _Nested:
+    """Outer folds, inside each of which everything is selected again."""
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        namespace: Mapping[str, Any],
+        structure: Any,
+        rules: Rules,
+        cv: Any,
+        weights: Any,
+        **options: Any,
+    ) -> None:
+        self.structures, self.rules = as_structures(structure), rules
+        self.outer = replace(
+            cv if isinstance(cv, CrossValidation) else CrossValidation(cv), name="outer cv"
+        )
+        design = build_design(formula, data, namespace, weights, [*rules.criteria, self.outer])
+        self.sample = make_sample(design, self.structures, rules.criteria, **options, n_jobs=1)
+        self.splits = self.outer.splits(self.sample, _OUTER_STREAM)
+
+    def fit(self, train: IntArray) -> Path:
+        return fit_path(self.sample.take(train), self.structures)
+
+    def settle_defaults(self, train: IntArray) -> None:
+        """Find the default criteria. Inner folds keep the outer folds' groups or time order."""
+        if self.rules.choosing:
+            return
+        choosing = self.rules.with_defaults(lambda: self.fit(train)).choosing
+        if self.outer.per_row or self.outer.time is True:
+            inner = replace(
+                self.outer,
+                folds=self.outer.folds if self.outer.time is not None else 10,
+                repeats=1,
+                name="cv",
+            )
+            columns = self.sample.design.rows.columns
+            columns |= {key: columns[f"outer {key}"] for key in inner.per_row}
+            choosing = tuple(
+                inner if criterion.name == "cv" else criterion for criterion in choosing
+            )
+        self.rules = self.rules._replace(choosing=choosing)
+
+    def judge(self, train: IntArray, test: IntArray) -> list[Outcome]:
+        path, sample = self.fit(train), self.sample
+        outcomes, risks = judge(
+            path,
+            self.rules,
+            sample.design.rows.take(test),
+            lambda block, p: sample.losses(test[block], p),
+        )
+        return outcomes or [outcome_at(path, "model", 0, risks)]
+
+
+def assess(
+    formula: str,
+    data: Any,
+    structure: Any,
+    *,
+    criteria: Any = None,
+    average: Any = None,
+    cv: Any = 10,
+    sigma: Any = None,
+    weights: Any = None,
+    family: Any = None,
+    loss: Any = None,
+    rng: Any = 0,
+    n_jobs: int | None = None,
+) -> Study:
+    """Estimate how well each criterion's choice predicts, by nested cross-validation.
+
+    The whole selection is repeated on the training rows of each outer fold, and each winner is
+    scored on the rows held out. So unlike a winner's own ``cv`` score, the risk is not optimistic.
+    The other options are those of :func:`select` and :func:`simulate`.
+
+    Parameters
+    ----------
+    cv : int, splitter or CrossValidation, default 10
+        The outer folds. Each is one ``run`` of the study.
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> study = ms.assess("mpg ~ horsepower", auto, ms.Polynomial(), criteria=["vc_bound", "aic"])
+    >>> study.summary().median_complexity.tolist()
+    [3.0, 8.0]
+    """
+    options = {"sigma": sigma, "family": family, "loss": loss, "rng": rng}
+    nested = _Nested(
+        formula,
+        data,
+        caller_namespace(),
+        structure,
+        Rules.of(criteria, average),
+        cv,
+        weights,
+        **options,
+    )
+    nested.settle_defaults(np.arange(nested.sample.nobs))
+    runs = each_run(
+        lambda fold: nested.judge(*nested.splits[fold]), len(nested.splits), "Assessing", n_jobs
+    )
+    return Study.of(runs, f"Held-out {nested.sample.loss.name} loss in {len(runs)} outer folds")
+
+
+def learning_curve(
+    formula: str,
+    data: Any,
+    structure: Any = None,
+    *,
+    sizes: Iterable[float] | None = None,
+    criteria: Any = None,
+    cv: Any = 10,
+    sigma: Any = None,
+    weights: Any = None,
+    family: Any = None,
+    loss: Any = None,
+    rng: Any = 0,
+    n_jobs: int | None = None,
+) -> LearningCurve:
+    """Estimate the error at each training size, to see what more data would bring.
+
+    In each fold, the selection is repeated on growing random parts of the training rows. The other
+    options are those of :func:`assess`.
+
+    Parameters
+    ----------
+    structure : structure or list of them, optional
+        By default, the formula as it is written.
+    sizes : iterable of int or float, optional
+        Numbers of rows, or shares of the most that every fold has. By default up to eight, from a
+        tenth of that.
+
+    Returns
+    -------
+    LearningCurve
+        Its table has ``nobs, criterion, complexity, training_error, test_error, se``, averaged over
+        the folds.
+
+    Examples
+    --------
+    >>> curve = ms.learning_curve("mpg ~ weight", auto, ms.Polynomial(), sizes=[30, 300], criteria="bic")
+    >>> curve.table.nobs.tolist()
+    [30, 300]
+    """
+    if structure is None and criteria is not None:
+        raise ValueError("criteria choose among candidates, so they need a structure.")
+    options = {"sigma": sigma, "family": family, "loss": loss, "rng": rng}
+    nested = _Nested(
+        formula,
+        data,
+        caller_namespace(),
+        structure or AsWritten(),
+        Rules.of(criteria, None),
+        cv,
+        weights,
+        **options,
+    )
+    sample = nested.sample
+    counts = _sizes(
+        sizes, min(len(train) for train, _ in nested.splits), sample.design.layout.width
+    )
+
+    def part(fold: int, count: int) -> IntArray:
+        train = nested.splits[fold][0]
+        strata = None if sample.design.classes is None else sample.y[train]
+        return train[
+            splits.spread(
+                splits.shuffled(len(train), strata, sample.rng(_SIZE_STREAM, fold)), count
+            )
+        ]
+
+    if structure is not None:
+        nested.settle_defaults(part(0, counts[0]))
+
+    def run(fold: int) -> list[tuple[Any, ...]]:
+        return [
+            (count, *outcome)
+            for count in counts
+            for outcome in nested.judge(part(fold, count), nested.splits[fold][1])
+        ]
+
+    folds = each_run(run, len(nested.splits), "Learning curve", n_jobs)
+    runs = pd.DataFrame([row for fold in folds for row in fold], columns=["nobs", *Outcome._fields])
+    table = runs.groupby(["nobs", "criterion"], sort=False, as_index=False).agg(
+        complexity=("complexity", "mean"),
+        training_error=("empirical_risk", "mean"),
+        test_error=("risk", "mean"),
+        se=("risk", "sem"),
+    )
+    return LearningCurve(table, f"Mean {sample.loss.name} loss over {len(folds)} folds")
+
+
+def _sizes(sizes: Iterable[float] | None, most: int, width: int) -> Sequence[int]:
+    if sizes is None:
+        least = min(max(most // 10, min(2 * width, most // 2), 10), most)
+        return np.unique(np.geomspace(least, most, 8).round().astype(int)).tolist()
+    counts = sorted(
+        {round(size * most) if isinstance(size, float) and size <= 1 else size for size in sizes}
+    )
+    for count in counts or [0]:
+        check_count("sizes", count, 2)
+        if count > most:
+            raise ValueError(
+                f"sizes has {count}, but a fold has only {most} training rows. Use {most} or less."
+            )
+    return list(map(int, counts))

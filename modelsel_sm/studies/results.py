@@ -1,0 +1,118 @@
+"""The tables that studies return."""
+
+import html
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm import plots, saving
+from modelsel_sm.studies.runs import Outcome
+
+
+class _Titled:
+    def __init__(self, table: pd.DataFrame, title: str) -> None:
+        self.table, self.title = table, title
+
+    def _shown(self) -> pd.DataFrame:
+        return self.table
+
+    def __repr__(self) -> str:
+        return f"{self.title}\n{self._shown().to_string(index=False, float_format='{:.4g}'.format, max_rows=60)}"
+
+    def _repr_html_(self) -> str:
+        table = self._shown().to_html(
+            index=False, float_format="{:.4g}".format, max_rows=60, border=0
+        )
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(self.title)}</p>{table}</div>'
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return saving.reduced(
+            "study", name=type(self).__name__, table=saving.pack_table(self.table), title=self.title
+        )
+
+
+class Study(_Titled):
+    """What each criterion chose in each run, and the risk of that choice.
+
+    Attributes
+    ----------
+    table : DataFrame
+        ``run, criterion, candidate, complexity, risk``. In a simulation, the criterion ``oracle`` is
+        the best candidate in hindsight.
+    title : str
+
+    Examples
+    --------
+    >>> ms.paper.figure("1a", runs=20).summary().criterion.tolist()
+    ['aic_fixed', 'bic_fixed', 'vc_bound', 'oracle']
+    """
+
+    @classmethod
+    def of(cls, runs: list[list[Outcome]], title: str) -> "Study":
+        rows = [(run, *outcome[:4]) for run, outcomes in enumerate(runs) for outcome in outcomes]
+        return cls(
+            pd.DataFrame(rows, columns=["run", "criterion", "candidate", "complexity", "risk"]),
+            title,
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """Return each criterion's risk at 5, 25, 50, 75 and 95%, its mean, and the median complexity."""
+        rows = [
+            (name, *plots.quantiles(own.risk), own.risk.mean(), np.median(own.complexity))
+            for name, own in self.table.groupby("criterion", sort=False)
+        ]
+        return pd.DataFrame(
+            rows,
+            columns=["criterion", "q05", "q25", "q50", "q75", "q95", "mean", "median_complexity"],
+        )
+
+    def _shown(self) -> pd.DataFrame:
+        return self.summary()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw box plots of risk and of chosen complexity, and return the first Axes.
+
+        The boxes are marked at 5, 25, 50, 75 and 95%. The two panels share the place of ``ax``.
+        """
+        return plots.study(self.table, self.title, ax)
+
+
+class BiasVariance(_Titled):
+    """The parts of each candidate's error. See :func:`bias_variance`.
+
+    Attributes
+    ----------
+    table : DataFrame
+
+    Examples
+    --------
+    >>> problem = ms.Problem(ms.paper.sine_squared, bounds=[(0, 1)], nobs=50, sigma=0.2)
+    >>> ax = ms.bias_variance(problem, ms.KNN(), runs=20).plot()
+    """
+
+    def plot(self, ax: Any = None) -> Any:
+        """Plot the parts of the test error, and the three errors, and return the first Axes."""
+        return plots.bias_variance(self.table, self.title, ax)
+
+
+class LearningCurve(_Titled):
+    """Error against training size. See :func:`learning_curve`.
+
+    Attributes
+    ----------
+    table : DataFrame
+
+    Examples
+    --------
+    >>> ax = ms.learning_curve("mpg ~ weight + year", auto).plot()
+    """
+
+    def plot(self, ax: Any = None) -> Any:
+        """Plot test and training error against the number of rows, and return the Axes."""
+        return plots.learning_curve(self.table, self.title, ax)
+
+
+@saving.loader("study")
+def _load(state: saving.State) -> Any:
+    return saving.public(state["name"])(saving.unpack_table(state["table"]), state["title"])

@@ -1,0 +1,119 @@
+"""What the studies share: one whole selection judged on fresh rows, and many of those in parallel."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray, Positions
+from modelsel_sm.criteria.registry import resolve_all
+from modelsel_sm.design.rows import Rows
+from modelsel_sm.path import Criterion, Path
+from modelsel_sm.progress import Progress
+from modelsel_sm.selection.request import check_jobs
+from modelsel_sm.selection.scoring import default_criteria, score_all, winner
+from modelsel_sm.selection.weighting import mixture
+
+T = TypeVar("T")
+
+_MOST_BATCHES = 50
+
+
+class Rules(NamedTuple):
+    """The criteria that choose a candidate, and those that average them."""
+
+    choosing: tuple[Criterion, ...]
+    averaging: tuple[Criterion, ...]
+
+    @classmethod
+    def of(cls, criteria: Any, average: Any) -> "Rules":
+        choosing = resolve_all(criteria)
+        known = {criterion.name: criterion for criterion in choosing}
+        names = average if isinstance(average, list | tuple) else [average] * (average is not None)
+        return cls(
+            choosing,
+            resolve_all([known.get(c, c) if isinstance(c, str) else c for c in names] or None),
+        )
+
+    def with_defaults(self, pilot: Callable[[], Path]) -> "Rules":
+        return self if self.choosing else self._replace(choosing=default_criteria(pilot())[0])
+
+    @property
+    def criteria(self) -> tuple[Criterion, ...]:
+        return self.choosing + tuple(
+            c for c in self.averaging if not any(c is own for own in self.choosing)
+        )
+
+
+class Outcome(NamedTuple):
+    criterion: str
+    candidate: str
+    complexity: float
+    risk: float
+    empirical_risk: float
+
+
+def judge(
+    path: Path, rules: Rules, rows: Rows, losses: Callable[[Positions, FloatArray], FloatArray]
+) -> tuple[list[Outcome], FloatArray]:
+    """Return what each rule chose with its mean loss on ``rows``, and every candidate's mean loss."""
+    with np.errstate(over="ignore"):
+        risks = sum(losses(*block).sum(axis=0) for block in path.predictions(rows)) / len(rows)
+    scores = dict(zip(map(id, rules.criteria), score_all(path, rules.criteria), strict=True))
+    outcomes = [
+        outcome_at(path, c.name, winner(path, c, scores[id(c)].values), risks)
+        for c in rules.choosing
+    ]
+    for criterion in rules.averaging:
+        mixed = mixture(
+            path,
+            criterion,
+            scores[id(criterion)],
+            listed_only=path.census is None,
+            with_params=True,
+        )
+        risk = losses(slice(None), mixed.predict(path, rows)[:, None]).mean()
+        complexity = path.complexity @ mixed.listed / mixed.listed.sum()
+        outcomes.append(
+            Outcome(f"average({criterion.name})", "(average)", complexity, risk, np.nan)
+        )
+    return outcomes, risks
+
+
+def outcome_at(path: Path, criterion: str, place: int, risks: FloatArray) -> Outcome:
+    return Outcome(
+        criterion,
+        path.labels[place],
+        path.complexity[place],
+        risks[place],
+        path.empirical_risk[place],
+    )
+
+
+def in_batches(
+    work: Callable[[Sequence[int]], T],
+    count: int,
+    label: str,
+    n_jobs: int | None,
+    at_least: int = 1,
+) -> list[T]:
+    """Run ``work`` on batches of run numbers through joblib. The batches do not depend on n_jobs."""
+    from joblib import Parallel, delayed
+
+    check_jobs(n_jobs)
+    size = max(-(-count // _MOST_BATCHES), at_least)
+    with Progress(label, "runs", count) as progress:
+
+        def tasks() -> Any:
+            # joblib draws a task only as an earlier one ends, under every backend.
+            for start in range(0, count, size):
+                numbers = range(start, min(start + size, count))
+                yield delayed(work)(numbers)
+                progress.advance(len(numbers))
+
+        return Parallel(n_jobs, batch_size=1)(tasks())
+
+
+def each_run(work: Callable[[int], T], count: int, label: str, n_jobs: int | None) -> list[T]:
+    batches = in_batches(lambda numbers: list(map(work, numbers)), count, label, n_jobs)
+    return [result for batch in batches for result in batch]

@@ -1,0 +1,123 @@
+"""``simulate``: how criteria do on a problem whose truth is known."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray, Positions
+from modelsel_sm.checks import check_count, check_option
+from modelsel_sm.path import Structure
+from modelsel_sm.selection.request import as_structures
+from modelsel_sm.selection.result import Selection, with_true_risk
+from modelsel_sm.selection.scoring import fit_path
+from modelsel_sm.selection.sources import Source
+from modelsel_sm.studies.problem import Problem, World, draw_inputs
+from modelsel_sm.studies.results import Study
+from modelsel_sm.studies.runs import Outcome, Rules, each_run, judge, outcome_at
+
+
+def simulate(
+    problem: Problem,
+    structure: Any,
+    *,
+    criteria: Any = None,
+    average: Any = None,
+    sigma: Any = "estimate",
+    family: Any = None,
+    loss: Any = None,
+    runs: int = 100,
+    rng: Any = 0,
+    n_jobs: int | None = None,
+) -> Study:
+    """Draw many samples from a problem, select on each, and measure the risk of every choice.
+
+    Risk is the mean loss against the noise-free target on fresh inputs. Under 0-1 loss it is the
+    error rate, which includes the Bayes error.
+
+    Parameters
+    ----------
+    problem : Problem
+    structure, criteria, family, loss
+        As for :func:`select`. The family also decides how responses are drawn.
+    average : str, criterion or list of them, optional
+        Also judge ``Selection.average`` by these, in rows such as ``"average(dee)"``.
+    sigma : "estimate", "true" or float
+        The noise level that the fixed-sigma criteria get.
+    runs : int, default 100
+    rng : int, Generator or None, default 0
+        Each run has its own seed from this, so results do not depend on ``n_jobs``.
+    n_jobs : int, optional
+        joblib's number of workers, under whichever backend is active.
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> problem = ms.Problem(lambda x: np.sin(6 * x[:, 0]), bounds=[(0, 1)], nobs=30, sigma=0.2)
+    >>> study = ms.simulate(problem, ms.Polynomial(max_degree=15), runs=200)
+    >>> study.summary().set_index("criterion").q50.idxmin()
+    'oracle'
+    """
+    if isinstance(sigma, str):
+        check_option("sigma", sigma, ("estimate", "true"))
+        if sigma == "true" and not problem.sigma:
+            raise ValueError(
+                "sigma='true' needs a problem with noise. Give a small number instead."
+            )
+        sigma = problem.sigma if sigma == "true" else None
+    structures, rules = as_structures(structure), Rules.of(criteria, average)
+    world = World(
+        problem, structures, rules.criteria, sigma=sigma, family=family, loss=loss, rng=rng
+    )
+    return run_study(world, structures, rules, runs, n_jobs)
+
+
+def _against(world: World, mean: FloatArray) -> Callable[[Positions, FloatArray], FloatArray]:
+    return lambda positions, predictions: world.template.loss(mean[positions], predictions)
+
+
+def run_study(
+    world: World,
+    structures: Sequence[Structure],
+    rules: Rules,
+    runs: int,
+    n_jobs: int | None,
+    is_relative: bool = False,
+) -> Study:
+    """With ``is_relative``, risk runs from 0 at the best candidate to 100 at the worst."""
+    check_count("runs", runs, 1)
+    rules = rules.with_defaults(lambda: fit_path(world.run(0)[0], structures))
+
+    def run(number: int) -> list[Outcome]:
+        sample, _, rng = world.run(number)
+        path, test = (
+            fit_path(sample, structures),
+            draw_inputs(world.problem, rng, world.problem.ntest),
+        )
+        outcomes, risks = judge(path, rules, test.rows, _against(world, test.mean))
+        outcomes.append(outcome_at(path, "oracle", int(np.nanargmin(risks)), risks))
+        if is_relative:
+            return [o._replace(risk=100 * (o.risk - risks.min()) / np.ptp(risks)) for o in outcomes]
+        return outcomes
+
+    names = " and ".join(type(structure).__name__ for structure in structures)
+    return Study.of(
+        each_run(run, runs, "Simulating", n_jobs),
+        f"{names}: {runs:,} samples of {world.problem.nobs:,} rows",
+    )
+
+
+def one_sample(world: World, structures: Sequence[Structure]) -> Selection:
+    """Select on the first run's sample, and add each candidate's true risk."""
+    sample, _, rng = world.run(0)
+    sample.design.rows.index = world.template.design.rows.index
+    selection, test = (
+        Selection(Source(sample, structures)),
+        draw_inputs(world.problem, rng, world.problem.ntest),
+    )
+    return with_true_risk(
+        selection, judge(selection.path, Rules((), ()), test.rows, _against(world, test.mean))[1]
+    )

@@ -1,0 +1,149 @@
+"""Which labellings of some points a class of classifiers can make."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import orth
+from scipy.optimize import linprog
+
+from modelsel_sm.arrays import BoolArray, FloatArray
+from modelsel_sm.checks import check_count
+from modelsel_sm.models.estimator import fresh_copy
+from modelsel_sm.progress import tracked
+
+_MOST_LABELLINGS = 2**16
+_LEAST_MARGIN = 1e-9
+
+
+def growth_bound(nobs: int, vc_dim: int) -> int:
+    """Return Sauer's bound on the labellings of n points: the sum of C(n, i) for i up to h.
+
+    >>> [growth_bound(n, 3) for n in (3, 4, 10)]
+    [8, 15, 176]
+    """
+    check_count("nobs", nobs, 0)
+    check_count("vc_dim", vc_dim, 0)
+    return sum(math.comb(nobs, i) for i in range(min(nobs, vc_dim) + 1))
+
+
+def labellings(points: ArrayLike, classifier: Any = None) -> BoolArray:
+    """Return the labellings of the points that a class can make, one in each row.
+
+    Parameters
+    ----------
+    points : array_like
+        One row for each point.
+    classifier : estimator, optional
+        By default, linear classifiers with an intercept, decided exactly by linear programming. An
+        estimator with ``fit`` and ``predict`` is trained on each labelling. It can miss one that
+        its class contains, so the result is then a lower bound. The limit is 65,536 labellings.
+
+    Examples
+    --------
+    >>> labellings([0, 1, 2]).astype(int).tolist()
+    [[0, 0, 0], [0, 0, 1], [0, 1, 1], [1, 0, 0], [1, 1, 0], [1, 1, 1]]
+    """
+    x = _as_points(points)
+    made = (
+        _linear(_affine_basis(x))
+        if classifier is None
+        else (y for y in _all(len(x)) if _learns(classifier, x, y))
+    )
+    return np.array(sorted(made), dtype=bool)
+
+
+def shattering_coefficient(points: ArrayLike, classifier: Any = None) -> int:
+    """Count the labellings of the points that a class can make. See :func:`labellings`.
+
+    >>> shattering_coefficient([(0, 0), (0, 1), (1, 0), (1, 1)])
+    14
+    """
+    return len(labellings(points, classifier))
+
+
+def shatters(points: ArrayLike, classifier: Any = None) -> bool:
+    """Say whether a class can make every labelling of the points. See :func:`labellings`.
+
+    >>> shatters([(0, 0), (0, 1), (1, 0)]), shatters([(0, 0), (0, 1), (1, 0), (1, 1)])
+    (True, False)
+    """
+    x = _as_points(points)
+    if classifier is None:
+        # All 2ⁿ linear programs are feasible exactly when the points are affinely independent.
+        return _affine_basis(x).shape[1] == len(x)
+    return all(_learns(classifier, x, y) for y in _all(len(x)))
+
+
+def _as_points(points: ArrayLike) -> FloatArray:
+    x = np.asarray(points, dtype=float)
+    x = x[:, None] if x.ndim == 1 else x
+    if x.ndim != 2 or not x.size or not np.isfinite(x).all():
+        raise ValueError(
+            f"points must be rows of finite numbers, but has shape {x.shape} or missing values."
+        )
+    return x
+
+
+def _affine_basis(x: FloatArray) -> FloatArray:
+    """Return coordinates that make the same labellings, whatever the points' units and origin."""
+    centred = x - x.mean(axis=0)
+    spread = np.abs(centred).max(axis=0)
+    varies = spread > 1e-13 * np.abs(x).max(axis=0)
+    return orth(
+        np.column_stack([np.ones(len(x)), centred[:, varies] / spread[varies]]), _LEAST_MARGIN
+    )
+
+
+def _check_size(count: int, nobs: int) -> None:
+    if count > _MOST_LABELLINGS:
+        raise ValueError(
+            f"{nobs} points may have over {_MOST_LABELLINGS:,} labellings, which is the limit. Use fewer points."
+        )
+
+
+def _all(nobs: int) -> Iterator[tuple[bool, ...]]:
+    _check_size(2**nobs, nobs)
+    return tracked(itertools.product((False, True), repeat=nobs), "Labellings", "fits", 2**nobs)
+
+
+def _learns(classifier: Any, x: FloatArray, labels: tuple[bool, ...]) -> bool:
+    y = np.array(labels, dtype=int)
+    if y.min() == y.max():  # most estimators refuse a single class, and any can predict one
+        return True
+    twin = fresh_copy(classifier, 0)
+    twin.fit(x, y)
+    return bool(np.array_equal(np.asarray(twin.predict(x)) > 0.5, y))
+
+
+def _linear(x: FloatArray) -> list[tuple[bool, ...]]:
+    """Extend the separable labellings one point at a time. A labelling's negation is separable too."""
+    _check_size(2 * growth_bound(len(x) - 1, x.shape[1] - 1), len(x))
+    separable: list[tuple[tuple[bool, ...], FloatArray]] = [((True,), x[0] / np.abs(x[0]).max())]
+    for count in tracked(range(2, len(x) + 1), "Labellings", "points", len(x) - 1):
+        extended = []
+        for (labels, normal), label in itertools.product(separable, (False, True)):
+            signed = np.where([*labels, label], 1, -1)[:, None] * x[:count]
+            witness = normal if signed[-1] @ normal > _LEAST_MARGIN else _separator(signed)
+            if witness is not None:
+                extended.append(((*labels, label), witness))
+        separable = extended
+    return [
+        made for labels, _ in separable for made in (labels, tuple(not label for label in labels))
+    ]
+
+
+def _separator(signed: FloatArray) -> FloatArray | None:
+    """Maximise the least margin over normals in the unit cube, and return one if that is positive."""
+    count, size = signed.shape
+    result = linprog(
+        -np.eye(size + 1)[-1],
+        np.column_stack([-signed, np.ones(count)]),
+        np.zeros(count),
+        bounds=(-1, 1),
+    )
+    normal = result.x[:-1]
+    return normal if (signed @ normal).min() > _LEAST_MARGIN else None
