@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm.arrays import FloatArray, row_blocks
-from modelsel_sm.design.columns import missing
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.kernels import risk
 from modelsel_sm.path import Path, Scores
@@ -51,15 +50,10 @@ class DEE:
                     f"{self.name} needs inputs without a response. Use criteria=[ms.DEE(unlabelled=frame)]."
                 )
             return path.sample.unlabelled
-        rows = path.read(self.unlabelled, "unlabelled")
-        is_complete = ~np.logical_or.reduce(
-            [np.zeros(len(rows), bool), *map(missing, rows.columns.values())]
-        )
-        if not is_complete.any():
+        rows = path.read(self.unlabelled, "unlabelled").complete()
+        if not len(rows):
             raise ValueError("unlabelled has no complete rows.")
-        # Inputs beyond the training range are the point here, so they draw no warning.
-        rows.is_new = False
-        return rows.take(np.flatnonzero(is_complete))
+        return rows
 
     def _trace(self, path: Path) -> FloatArray:
         rows, weights = self._rows(path), path.sample.weights

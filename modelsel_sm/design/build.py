@@ -40,6 +40,8 @@ def build_designs(
     formulas = [_parse(text, table, namespace) for text in texts]
     factors = list(dict.fromkeys(f for formula in formulas for f in _all_factors(formula)))
     everything, kinds, scope = _gather(factors, table, namespace)
+    for formula, text in zip(formulas, texts, strict=True):
+        _check_headers(formula, text)
 
     is_wanted = _subset_mask(subset, table)
     weights = _read_weights(weights, table, everything)
@@ -113,14 +115,16 @@ def _parse(text: str, table: Table, namespace: Mapping[str, Any]) -> Formula:
         # Q(variable) names a column indirectly. Quoted text is skipped: it may look like that.
         pattern = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bQ\((\w+)\)"""
         text = re.sub(pattern, spelled_out, text)
-    formula = parse(text, table.labels, lambda factor: columns_in(factor, table.labels))
+    return parse(text, table.labels, lambda factor: columns_in(factor, table.labels))
+
+
+def _check_headers(formula: Formula, text: str) -> None:
     for factor in formula.factors:
-        if re.fullmatch(r"Unnamed: \d+", factor.label) and factor.label not in text:
+        if factor.label.startswith("Unnamed: ") and factor.label not in text:
             raise ValueError(
                 f"'.' takes in {factor.label!r}, a column with no header, which is usually a saved "
                 f"index. Read the file with index_col=0, or write '. - `{factor.label}`'."
             )
-    return formula
 
 
 def _gather(

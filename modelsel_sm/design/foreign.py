@@ -12,8 +12,8 @@ from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.columns import as_frame
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.formula import Formula
-from modelsel_sm.design.readers import Reader
-from modelsel_sm.design.rows import Rows
+from modelsel_sm.design.readers import Reader, learn
+from modelsel_sm.design.rows import Rows, read_rows
 from modelsel_sm.design.syntax import column_factor
 
 GIVEN_OFFSET = column_factor("(offset)")
@@ -66,6 +66,8 @@ def design_of_formula(model: Any, spec: Any, namespace: Mapping[str, Any]) -> De
         is_used = np.ones(len(as_frame(frame)), dtype=bool)
         is_used[getattr(model.data, "missing_row_idx", None) or []] = False
         (design,) = build_designs([text], frame, names, subset=is_used, levels=levels)
+        if not is_used.all():
+            design = _learned_before_dropping(design, frame)
     except (ValueError, IndexError):
         return None
     matrix = design.matrix()
@@ -78,6 +80,18 @@ def design_of_formula(model: Any, spec: Any, namespace: Mapping[str, Any]) -> De
         classes = classes[::-1]  # patsy makes the first label the event
     dropped = as_frame(frame).index[~is_used]
     return _with_settings(replace(design, y=y, classes=classes, dropped=dropped), model)
+
+
+def _learned_before_dropping(design: Design, frame: Any) -> Design:
+    """patsy's transforms learn from all the rows, even those that it then drops."""
+    readers = dict(design.readers)
+    for factor, reader in design.readers.items():
+        if isinstance(reader, Reader) and reader.memory and reader.is_row_by_row:
+            rows = read_rows(frame, reader.kinds).complete()
+            readers[factor] = learn(
+                factor, rows, reader.kinds, reader.scope, is_strict=False, levels=reader.levels
+            )
+    return replace(design, readers=readers)
 
 
 def _with_settings(design: Design, model: Any) -> Design:

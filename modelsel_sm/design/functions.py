@@ -94,7 +94,7 @@ FORMULA_NAMES: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
     **{name: getattr(np, name) for name in ("exp", "expm1", "log2", "log10", "log1p", "sqrt")},
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "abs", "sign", "floor", "round")},
-    **{name: getattr(np, name) for name in ("mean", "median", "min", "max", "quantile", "pi")},
+    **{name: getattr(np, name) for name in ("mean", "median", "quantile", "pi")},
     "np": np,
     "poly": poly,
     "trig": trig,

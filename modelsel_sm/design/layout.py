@@ -30,7 +30,8 @@ class _Part(NamedTuple):
     suffixes: list[str]
 
 
-class _Contrast(NamedTuple):
+@dataclass
+class _Contrast:
     """A stored coding, in the form that patsy asks for."""
 
     codings: list[tuple[FloatArray, list[str]]]

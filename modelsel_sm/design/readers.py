@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from patsy.contrasts import code_contrast_matrix
 
-from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.checks import listing
 from modelsel_sm.design import text
 from modelsel_sm.design.columns import Kind, as_days, clean, is_temporal, missing
@@ -163,6 +163,9 @@ def _raw_value(run: Run, rows: Rows, kinds: Mapping[str, Kind]) -> Any:
     )
     columns = {name: _operand(rows.columns[name], kinds[name], is_recoded) for name in kinds}
     run.count = len(rows)
+    for name in kinds:
+        if rows.columns[name].dtype.kind == "f":
+            _refuse(np.isinf(rows.columns[name]), name, rows)
     try:
         result = run.evaluate(columns)
     except Exception as error:
@@ -216,13 +219,16 @@ def _settle_type(values: Any, kind: Kind) -> Any:
 
 
 def _check_finite(factor: Factor, values: FloatArray, rows: Rows) -> None:
-    if np.isfinite(values).all():
-        return
-    is_bad = ~np.isfinite(values).reshape(len(rows), -1).all(axis=1)
-    raise ValueError(
-        f"{factor.label} is infinite or undefined in {rows.name(is_bad)}. "
-        "Correct or remove those rows, or change the term."
-    )
+    _refuse(~np.isfinite(values), factor.label, rows)
+
+
+def _refuse(is_bad: BoolArray, label: str, rows: Rows) -> None:
+    if is_bad.any():
+        raise ValueError(
+            f"{label} is infinite or undefined in "
+            f"{rows.name(is_bad.reshape(len(rows), -1).any(axis=1))}. "
+            "Correct or remove those rows, or change the term."
+        )
 
 
 def _settle_levels(reader: Reader, result: _Labelled, levels: Sequence[Any] | None) -> None:

@@ -1,7 +1,7 @@
 """Cleaned columns, which is what every model predicts from."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,12 @@ class Rows:
             self.is_new,
             {key: values[positions] for key, values in self.known.items()},
         )
+
+    def complete(self) -> "Rows":
+        """Keep the rows with no missing value, to be used like training rows."""
+        gaps = [np.zeros(self.count, dtype=bool), *map(missing, self.columns.values())]
+        rows = self.take(np.flatnonzero(~np.logical_or.reduce(gaps)))
+        return replace(rows, is_new=False)
 
     def name(self, marked: BoolArray) -> str:
         """Name the first of some rows, for an error."""

@@ -137,8 +137,9 @@ def null_directions(r: FloatArray, columns: IntArray, fit: Factorisation) -> Flo
     directions = np.zeros((len(columns), len(aliased)))
     directions[aliased, np.arange(len(aliased))] = 1
     rank = len(fit.columns)
-    t = upper(r.T[np.concatenate([fit.columns, columns[aliased]])].T)
-    directions[fit.is_kept] = -fit.inverse @ t[:rank, rank:]
+    if rank and len(aliased):
+        t = upper(r.T[np.concatenate([fit.columns, columns[aliased]])].T)
+        directions[fit.is_kept] = -lapack.dtrtrs(t[:rank, :rank], t[:rank, rank:])[0]
     return directions
 
 

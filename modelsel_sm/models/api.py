@@ -137,8 +137,7 @@ def extend(results: Any, *, sigma: Any = None) -> Any:
         )
     else:
         return model.adopt(compat.estimates(results))
-    settings = {k: v for k, v in results.cov_kwds.items() if k != "description"}
-    return model.fit(cov_type=results.cov_type, cov_kwds=settings, use_t=results.use_t)
+    return model.fit(**compat.inference_options(results))
 
 
 def estimates_if_sound(results: Any, design: Design) -> dict[str, Any] | None:

@@ -45,6 +45,7 @@ def estimates(results: Any) -> dict[str, Any]:
     """Collect what a fit found and how its errors were computed, from which all else follows."""
     results = unwrapped(results)
     settings = {name: vars(results)[name] for name in _INFERENCE + OUTCOME if name in vars(results)}
+    settings["use_t"] = results.use_t
     settings["cov_kwds"] = {k: v for k, v in results.cov_kwds.items() if not callable(v)}
     if "fit_history" in settings:
         settings["fit_history"] = {"iteration": settings["fit_history"].get("iteration", 0)}
@@ -55,6 +56,18 @@ def estimates(results: Any) -> dict[str, Any]:
         "scale": results.scale,
         "settings": settings,
     }
+
+
+def apply_settings(results: Any, estimates: dict[str, Any]) -> None:
+    for name, value in estimates["settings"].items():
+        setattr(results, name, value)
+
+
+def inference_options(results: Any) -> dict[str, Any]:
+    """Return the options of ``fit`` that give these results' kind of covariance."""
+    given = ("groups", "time", "maxlags", "use_correction", "weights_func", "scale")
+    keywords = {name: value for name, value in results.cov_kwds.items() if name in given}
+    return {"cov_type": results.cov_type, "cov_kwds": keywords, "use_t": results.use_t}
 
 
 def has_labels(model: Any) -> bool:

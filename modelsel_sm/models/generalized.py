@@ -191,7 +191,7 @@ class GLM(DesignedModel, stock.GLM):
         results = GLMResults(
             self, estimates["params"], estimates["normalized_cov_params"], self.scale, **inference
         )
-        vars(results).update(estimates["settings"])
+        compat.apply_settings(results, estimates)
         return _Wrapper(results)
 
 

@@ -11,6 +11,7 @@ from statsmodels.regression import linear_model as stock
 from modelsel_sm.checks import check_option
 from modelsel_sm.design.design import Design
 from modelsel_sm.kernels import risk
+from modelsel_sm.models import compat
 from modelsel_sm.models.reduction import Reduction
 from modelsel_sm.models.results import DesignedModel, ExtendedResults, Wrapper
 
@@ -200,7 +201,7 @@ class _LeastSquares(DesignedModel):
         self._prepare()
         self.normalized_cov_params = estimates["normalized_cov_params"]
         results = self._results_class(self, estimates["params"], estimates["normalized_cov_params"])
-        vars(results).update(estimates["settings"])
+        compat.apply_settings(results, estimates)
         return _Wrapper(results)
 
 

@@ -58,6 +58,7 @@ def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
     box = ax.legend(
         handles, ["-"] * len(labels), frameon=False, fontsize="small", ncols=1 + len(labels) // 7
     )
+    box.set_in_layout(False)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(plain(label))
 

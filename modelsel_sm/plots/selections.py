@@ -38,7 +38,9 @@ def selection(table: Mapping[str, Any], curves: Sequence[Curve], ax: Any) -> Any
     is_named = np.isnan(table["complexity"]).any() or set(table["structure"]) == {"Formula"}
     places = _named_rows(table, curves[0]) if is_named else []
     axes = canvas.panels(
-        ax, len(units), height=max(1.6 + 0.32 * len(places), 2.6) if is_named else 4.0
+        ax,
+        len(units),
+        height=max(1.6 + 0.32 * len(places), 2.2 + 0.15 * len(curves)) if is_named else 4.0,
     )
     colours = canvas.colours(len(curves))
     for panel, unit in zip(axes, units, strict=True):

@@ -17,7 +17,7 @@ import numpy as np
 
 from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.kernels import qr
-from modelsel_sm.kernels.subsets.space import Space, reduce
+from modelsel_sm.kernels.subsets.space import Reduced, Space, reduce
 
 ALWAYS_TERMS, MOST_TERMS = 26, 62
 _MOST_OPERATIONS = 1e9
@@ -81,8 +81,7 @@ class _Census:
         self.reduced = reduce(r, space)
         self.space, self.weigh, self.with_params = space, weigh, with_params
         self.inclusion: dict[int, FloatArray] = {}
-        # Rounding grows with the columns projected out, and that is not tracked for each state.
-        self.shortest = 10 * qr.RANK_TOLERANCE * self.reduced.reach.max() * len(space) ** 0.5
+        self.shortest = _shortest_pivots(self.reduced)
         self.needs = [sum(1 << int(u) for u in np.flatnonzero(row)) for row in space.needs]
 
     def visit(self, place: int, states: _States) -> tuple[FloatArray, FloatArray]:
@@ -99,15 +98,15 @@ class _Census:
             return np.hstack([h[0] for h in halves]), np.hstack([h[1] for h in halves])
 
         term = int(self.space.order[place])
-        width, needs = int(np.count_nonzero(self.reduced.owner == term)), self.needs[term]
+        shortest, needs = self.shortest[self.reduced.owner == term], self.needs[term]
         allowed: slice | IntArray = slice(None)
         if needs or self.space.max_terms <= place:
             allowed = np.flatnonzero((tags[2] & needs == needs) & (tags[1] < self.space.max_terms))
         taken, new_tags = states.where(allowed)
         new_tags = new_tags + np.array([[0], [1], [1 << term]])
         pivots = []
-        for _ in range(width):
-            is_real = np.abs(taken[0, 0]) > self.shortest
+        for least in shortest:
+            is_real = np.abs(taken[0, 0]) > least
             pivots.append((taken[0], is_real))
             new_tags[0] += is_real
             taken = (
@@ -122,7 +121,10 @@ class _Census:
         weights[:, allowed] += below
         if not self.with_params:
             return weights, params[:, :count]
-        inner, params = params[:, count:], np.vstack([np.zeros((width, count)), params[:, :count]])
+        inner, params = (
+            params[:, count:],
+            np.vstack([np.zeros((len(shortest), count)), params[:, :count]]),
+        )
         for row, is_real in reversed(pivots):
             own = below[0] * row[-1] - np.einsum("jn,jn->n", row[1:-1], inner)
             inner = np.vstack(
@@ -130,6 +132,25 @@ class _Census:
             )
         params[:, allowed] += inner
         return weights, params
+
+
+def _shortest_pivots(reduced: Reduced) -> FloatArray:
+    """Return the length below which each column's residual is rounding, in any subset.
+
+    The rank rule scales with the combination that cancels the column. The states do not track it,
+    but every such combination comes from a dependency among all the columns.
+    """
+    columns, reach = np.arange(len(reduced.owner)), reduced.reach[:-1, None]
+    fit = qr.factorise(reduced.vectors.T, columns, reduced.reach)
+    directions = np.abs(qr.null_directions(reduced.vectors.T, columns, fit))
+    noise, sensitivity = (
+        qr.RANK_TOLERANCE * qr.column_norms(directions * reach),
+        np.ones(len(columns)),
+    )
+    sensitivity[fit.columns] = qr.column_norms(fit.inverse.T)
+    is_involved = directions > noise * sensitivity[:, None]
+    implied = np.divide(noise, directions, out=np.zeros_like(directions), where=is_involved)
+    return np.hstack([4 * qr.RANK_TOLERANCE * reach, implied]).max(axis=1)
 
 
 def _strike(triangles: FloatArray) -> FloatArray:

@@ -48,7 +48,7 @@ def best_subsets(
     """
     search = _Search(r, space, nobs, rounding, nbest, pruning)
     search.deadline = time.monotonic() + (np.inf if max_seconds is None else max_seconds)
-    search.run(min(threads, max(MOST_BYTES // search.bytes_each, 1)), report)
+    search.run(min(threads, max(MOST_BYTES // (search.bytes_each + 1), 1)), report)
     unproved = (size for task in search.tasks for size in range(task.low, task.high + 1))
     return search.shortlist.result(unproved)
 

@@ -1,0 +1,1 @@
+"""Time whole public calls beside their peers. Run `python -m tests.benchmarks --help`."""

@@ -1,0 +1,69 @@
+"""Clocks for Python calls and for R's."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+
+def timed(call, budget=1.0):
+    """Return the median seconds of as many calls as fit the budget, and the last result."""
+    times = []
+    while sum(times) < budget and len(times) < 200:
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times)), result
+
+
+@cache
+def has_r(package):
+    command = ["Rscript", "-e", f"library({package})"]
+    return (
+        bool(shutil.which("Rscript"))
+        and not subprocess.run(command, capture_output=True).returncode
+    )
+
+
+def timed_in_r(package, call, answer, data):
+    """Time ``call`` on the frame ``d`` inside R, and return the numbers of ``answer`` on its ``fit``."""
+    script = f"""
+        suppressMessages(library({package})); d <- read.csv("d.csv"); times <- c()
+        while (sum(times) < 1) times <- c(times, system.time(fit <- {call})[["elapsed"]])
+        cat(median(times), sprintf("%.15g", {answer}))
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        data.to_csv(Path(folder, "d.csv"), index=False)
+        seconds, *numbers = map(
+            float, subprocess.check_output(["Rscript", "-e", script], cwd=folder).split()
+        )
+    return seconds, np.array(numbers)
+
+
+def in_fresh_process(code, **environment):
+    """Run code that prints one number."""
+    return float(
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment)
+    )
+
+
+def added_gigabytes(setup, call):
+    """Return how far a call raises the peak memory of a fresh process above its set-up (Linux)."""
+    return in_fresh_process(f"""
+import pathlib, re
+import modelsel_sm as ms
+from tests.benchmarks import data
+def kilobytes(name):
+    return int(re.search(name + r":\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+{setup}
+pathlib.Path("/proc/self/clear_refs").write_text("5")
+before = kilobytes("VmRSS")
+{call}
+print((kilobytes("VmHWM") - before) * 1024 / 1e9)
+""")
