@@ -1,9 +1,7 @@
-"""Progress bars for long work, and how many threads that work may use."""
+"""Progress bars for long work."""
 
 import multiprocessing
-import os
 import sys
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any, Self, TypeVar
@@ -11,20 +9,6 @@ from typing import Any, Self, TypeVar
 T = TypeVar("T")
 
 _QUIET_SECONDS = 2.0
-
-
-def _is_outermost() -> bool:
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    return is_main_thread and multiprocessing.parent_process() is None
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """Turn ``n_jobs`` into threads. None means every core, but one inside another's worker."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    if n_jobs is None:
-        return cores if _is_outermost() else 1
-    return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
 
 
 class Progress:

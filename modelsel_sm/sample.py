@@ -1,6 +1,7 @@
 """What a structure is fitted to: a design, and how predictions of it are judged."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,9 @@ from modelsel_sm.design.rows import Rows
 from modelsel_sm.families import Family, is_binomial, is_least_squares
 from modelsel_sm.kernels.qr import rounding_level
 from modelsel_sm.losses import Loss
+from modelsel_sm.threads import one_blas_thread
+
+_MOST_NARROW_TERMS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,7 @@ class Sample:
     n_jobs: int | None = None
     criteria: tuple[Any, ...] = ()
     """The criteria that the user asked for."""
+    runs_estimators: bool = False
     unlabelled: Rows | None = None
     """Further inputs that a simulation drew."""
     whole: Design | None = field(default=None, repr=False)
@@ -98,6 +103,11 @@ class Sample:
     def predicts_labels(self) -> bool:
         has_classes = self.design.classes is not None
         return has_classes and (self.loss.name == "zero_one" or self.family is None)
+
+    def computing(self) -> AbstractContextManager[None]:
+        """Hold BLAS to one thread, unless the matrices are large enough to gain from more."""
+        is_narrow = len(self.design.formula.terms) < _MOST_NARROW_TERMS
+        return one_blas_thread() if is_narrow and not self.runs_estimators else nullcontext()
 
     @property
     def is_fold(self) -> bool:

@@ -128,11 +128,12 @@ def _check_headers(formula: Formula, text: str) -> None:
 
 
 def _gather(
-    factors: Iterable[Factor], table: Table, namespace: Mapping[str, Any]
+    factors: Sequence[Factor], table: Table, namespace: Mapping[str, Any]
 ) -> tuple[Rows, dict[str, Kind], dict[str, Any]]:
     """Clean the columns that the factors use, and copy what they use of the caller's."""
-    rows = Rows({}, len(table.frame), table.frame.index)
-    kinds: dict[str, Kind] = {}
+    floats = table.floats({factor.column for factor in factors if factor.column is not None})
+    rows = Rows(floats, len(table.frame), table.frame.index)
+    kinds: dict[str, Kind] = dict.fromkeys(floats, "numbers")
     scope: dict[str, Any] = {}
 
     def find(name: str, is_column: bool) -> None:

@@ -1,7 +1,7 @@
 """One clean form for each kind of column, whatever dtype it came in."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -54,6 +54,21 @@ class Table:
         if name not in self.labels:
             raise self.unknown(name)
         return self.frame[self.labels[name]]
+
+    def floats(self, names: Collection[str]) -> dict[str, FloatArray]:
+        """Copy those of many columns that are plain floats at once, which is far quicker."""
+        if len(names) < 10:
+            return {}
+        columns = enumerate(
+            zip(map(str, self.frame.columns.tolist()), self.frame.dtypes.tolist(), strict=True)
+        )
+        places = {
+            n: i
+            for i, (n, dtype) in columns
+            if dtype == np.float64 and n in names and n not in self._repeated
+        }
+        block = self.frame.take(list(places.values()), axis=1).to_numpy()
+        return dict(zip(places, np.array(block.T, order="C"), strict=True))
 
     def unknown(self, name: str) -> ValueError:
         hint = suggestion(name, self.labels)
@@ -153,7 +168,7 @@ def _labels(series: pd.Series, name: str) -> tuple[Any, Kind]:
 
 def missing(values: Any) -> BoolArray:
     """Mark the rows with a missing value."""
-    is_missing = np.asarray(pd.isna(values))
+    is_missing = np.isnan(values) if values.dtype == np.float64 else np.asarray(pd.isna(values))
     return is_missing.any(axis=1) if is_missing.ndim > 1 else is_missing
 
 

@@ -60,8 +60,10 @@ class Rows:
 def read_rows(data: Any, kinds: Mapping[str, Kind], argument: str = "new_data") -> Rows:
     """Clean new data, which must have the training columns, each of the same kind."""
     table = Table(data, argument)
-    columns = {}
+    columns: dict[str, Any] = table.floats({n for n, kind in kinds.items() if kind == "numbers"})
     for name, trained in kinds.items():
+        if name in columns:
+            continue
         values, kind = clean(table.column(name), name)
         if kind == "categories" and trained not in _LABEL_KINDS:
             values, kind = clean(pd.Series(np.asarray(values)), name)

@@ -15,7 +15,7 @@ from modelsel_sm.kernels.steps import Stepper
 from modelsel_sm.kernels.subsets.shortlist import Found
 from modelsel_sm.kernels.subsets.space import Space
 from modelsel_sm.path import Split
-from modelsel_sm.progress import thread_count
+from modelsel_sm.threads import thread_count
 
 _MOST_FOLD_TRIANGLES = 50
 

@@ -11,7 +11,7 @@ from modelsel_sm.design.rows import Rows
 from modelsel_sm.kernels.neighbours import Neighbourhoods
 from modelsel_sm.losses import one_hot
 from modelsel_sm.models.predictor import Predictor, class_axis, on_complete_rows
-from modelsel_sm.progress import thread_count
+from modelsel_sm.threads import thread_count
 
 
 class Smoother:

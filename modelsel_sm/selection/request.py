@@ -114,6 +114,7 @@ def make_sample(
     sample = Sample(
         design, family, resolved, guide, noise_level(sigma), as_seed(rng), n_jobs, criteria
     )
+    sample = replace(sample, runs_estimators=any(hasattr(s, "estimators") for s in structures))
     if sigma is not None and not sample.is_regression:
         raise ValueError("sigma is for a numeric response under squared loss. Leave it out.")
     return sample

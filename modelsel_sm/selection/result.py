@@ -49,9 +49,10 @@ class Selection:
 
     def __init__(self, source: Source) -> None:
         self._adopt(source)
-        path, asked = self.path, source.sample.criteria
-        self._criteria, self._reason = (asked, None) if asked else default_criteria(path)
-        self._scores = score_all(path, self._criteria)
+        with source.sample.computing():
+            path, asked = self.path, source.sample.criteria
+            self._criteria, self._reason = (asked, None) if asked else default_criteria(path)
+            self._scores = score_all(path, self._criteria)
         self._winners = {
             c.name: winner(path, c, s.values)
             for c, s in zip(self._criteria, self._scores, strict=True)

@@ -104,8 +104,10 @@ def run_study(
         return outcomes
 
     names = " and ".join(type(structure).__name__ for structure in structures)
+    with world.template.computing():
+        outcomes = each_run(run, runs, "Simulating", n_jobs)
     return Study.of(
-        each_run(run, runs, "Simulating", n_jobs),
+        outcomes,
         f"{names}: {runs:,} samples of {world.problem.nobs:,} rows",
     )
 

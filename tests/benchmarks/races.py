@@ -57,12 +57,13 @@ def one_criterion(seed):
         return table.rss[table.bic.idxmin()]
 
     return ours, lambda: timed_in_r(
-        "lmSubsets", 'lmSelect(y ~ ., d, penalty = "BIC")', "fit$submodel$RSS", frame
+        "lmSubsets", 'lmSelect(y ~ ., d, penalty = "BIC")', "deviance(fit)", frame
     )
 
 
 def _power_formula(degree):
-    return "y ~ " + " + ".join(["1", *(f"I(x**{k})" for k in range(1, degree + 1))])
+    """One term for all the powers is the loop's fastest form: several times that of I(x**k) terms."""
+    return f"y ~ 0 + np.vander(x, {degree + 1})"
 
 
 def degrees(rows, seed):

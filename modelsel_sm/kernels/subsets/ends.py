@@ -8,130 +8,121 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.kernels.subsets.bounds import may_improve
+from modelsel_sm.kernels.subsets.lanes import LANES, each, if_less, load, places, store, total
 from modelsel_sm.kernels.subsets.shortlist import TIE
-from modelsel_sm.kernels.subsets.stack import AMPLITUDE, FREE, IN, NOISE, B, C, Stack, U, hot, inner
+from modelsel_sm.kernels.subsets.stack import (
+    AMPLITUDE,
+    FREE,
+    G_DIAGONAL,
+    IN,
+    NOISE,
+    V_DIAGONAL,
+    B,
+    C,
+    U,
+    inner,
+)
 
 _SHIFTED, _DIAGONAL = range(2)
 
 
 @inner
-def _is_admissible(s: Stack, d: int, size: int, first: int, second: int, drops: bool) -> bool:
-    """Whether adding these terms, or dropping them, gives that size and respects hierarchy."""
-    columns = s.nodes[d].fixed
-    for i in range(s.nodes[d].free):
-        term = s.owner[d, U(i)]
-        is_named = term == first or term == second
-        columns += is_named != drops
-        if first >= 0 and not is_named:
-            if s.needs[term, first] if drops else s.needs[first, term] or s.needs[second, term]:
-                return False
-    return columns == size
+def may_gain(node: Any, gram: Any, vectors: Any, scratch: Any, limit: float) -> bool:
+    """Whether adding no column, one or two could reach the limit at the node's lowest size.
 
-
-@inner
-def _record(
-    s: Stack, d: int, size: int, i: int, j: int, drops: bool, least: float, most: float
-) -> None:
-    """Record the subset that adds columns i and j (-1 for none), or that ``drops`` only those."""
-    rules, status = s.rules[0], s.status[d]
-    first = s.owner[d, i] if i >= 0 else -1
-    second = s.owner[d, j] if j >= 0 else first
-    if not _is_admissible(s, d, size, first, second, drops):
-        return
-    slot = rules.found if rules.found < len(s.found) else len(s.found) - 1
-    count = 0
-    for term in range(len(status)):
-        is_taken = (term == first or term == second) != drops
-        s.members[slot, U(term)] = status[U(term)] == IN or (status[U(term)] == FREE and is_taken)
-        count += s.members[slot, U(term)]
-    if count > rules.max_terms:
-        return
-    s.found[slot, 0], s.found[slot, 1], s.found[slot, 2] = size, least, most
-    rules.found += 1
-    limit = (np.sqrt(abs(most)) * (1 + TIE) + rules.rounding) ** 2
-    if rules.may_tighten and limit < s.limit[size]:
-        s.limit[size] = limit
-
-
-@hot
-def solve_largest(s: Stack, d: int) -> None:
-    """Solve the sizes with every free column, and with all but one, from V."""
-    node, b = s.nodes[d], s.vectors[d, B]
-    k, inverse = node.free, s.matrices[node.inverse]
-    while node.high >= node.low and node.high >= node.fixed + k - 1:
-        is_whole = node.high == node.fixed + k
-        for i in range(-1 if is_whole else 0, 0 if is_whole else k):
-            rss = node.rss if is_whole else node.rss + b[U(i)] ** 2 / inverse[U(i), U(i)]
-            if may_improve(node, rss, s.limit[U(node.high)]):
-                error = node.slack * (rss - node.base)
-                _record(s, d, node.high, i, i, True, rss - error, rss + error)
-        node.high -= 1
-
-
-@hot
-def solve_smallest(s: Stack, d: int, most_added: int) -> int:
-    """Solve the sizes that add no column, one or two, from G.
-
-    Returns a column to branch on if a pair is too nearly dependent to judge, and else -1.
+    Columns gain T or more only if their block of G − ccᵀ/T is not positive definite.
     """
-    node = s.nodes[d]
-    while node.low <= node.high and node.low <= node.fixed + most_added:
-        added = node.low - node.fixed
-        doubtful = _try_adding(s, d, added) if _may_gain(s, d, added) else -1
-        if doubtful >= 0:
-            return doubtful
-        node.low += 1
-    return -1
-
-
-@hot
-def _may_gain(s: Stack, d: int, added: int) -> bool:
-    """Columns gain T or more only if their block of G − ccᵀ/T is not positive definite."""
-    node, scratch, vectors = s.nodes[d], s.scratch, s.vectors[d]
-    k, gram = node.free, s.matrices[node.gram]
-    needed = node.yy - NOISE * node.y_amplitude**2 - s.limit[U(node.low)]
+    k, added, zero, one = node.free, node.low - node.fixed, each(0.0), each(1.0)
+    needed = node.yy - NOISE * node.y_amplitude**2 - limit
     if needed <= 0 or added == 0:
         return needed <= 0
-    scale, failures = 1 / np.sqrt(needed), 0
-    for i in range(k):
-        shifted = scratch[_SHIFTED, U(i)] = vectors[C, U(i)] * scale
-        diagonal = gram[U(i), U(i)] - NOISE * vectors[AMPLITUDE, U(i)] ** 2 - shifted**2
-        scratch[_DIAGONAL, U(i)] = diagonal
-        failures += diagonal <= 0
-    for i in range(k if added == 2 and not failures else 0):
-        shifted, diagonal = scratch[_SHIFTED, U(i)], scratch[_DIAGONAL, U(i)]
-        for j in range(i):
-            off = gram[U(i), U(j)] - shifted * scratch[_SHIFTED, U(j)]
-            failures += off * off >= diagonal * scratch[_DIAGONAL, U(j)]
-    return failures > 0
+    scale, failures = each(1 / np.sqrt(needed)), zero
+    for j in range(0, k, LANES):
+        shifted, amplitude = load(vectors, C, j) * scale, load(vectors, AMPLITUDE, j)
+        diagonal = load(vectors, G_DIAGONAL, j) - each(NOISE) * amplitude * amplitude
+        diagonal = if_less(places(), each(k - j), diagonal - shifted * shifted, one)
+        failures = failures + if_less(zero, diagonal, zero, one)
+        store(scratch, _SHIFTED, j, shifted)
+        store(scratch, _DIAGONAL, j, diagonal)
+    for j in range(0, k if added == 2 else 0, LANES):
+        shifted, diagonal = load(scratch, _SHIFTED, j), load(scratch, _DIAGONAL, j)
+        for i in range(j + 1, k):
+            off = load(gram, i, j) - each(scratch[_SHIFTED, U(i)]) * shifted
+            fails = if_less(off * off, each(scratch[_DIAGONAL, U(i)]) * diagonal, zero, one)
+            failures = failures + if_less(places(), each(i - j), fails, zero)
+    return total(failures) > 0
 
 
 @inner
 def _rss_adding(node: Any, gram: Any, vectors: Any, i: int, j: int, noise: float) -> float:
-    """Return the RSS with columns i and j (-1 for none) in, and every diagonal moved by its error."""
+    """Return the RSS with columns i and j (-1 for none) in, and each diagonal moved by its error."""
     rss = node.yy + noise * node.y_amplitude**2
     if i < 0:
         return rss
-    pivot = gram[U(i), U(i)] + noise * vectors[AMPLITUDE, U(i)] ** 2
+    pivot = vectors[G_DIAGONAL, U(i)] + noise * vectors[AMPLITUDE, U(i)] ** 2
     rss -= vectors[C, U(i)] ** 2 / pivot
     if j >= 0 and pivot > 0:
-        ratio = gram[U(i), U(j)] / pivot
-        pivot = gram[U(j), U(j)] + noise * vectors[AMPLITUDE, U(j)] ** 2 - ratio * gram[U(i), U(j)]
+        off = gram[U(i), U(j)]
+        ratio = off / pivot
+        pivot = vectors[G_DIAGONAL, U(j)] + noise * vectors[AMPLITUDE, U(j)] ** 2 - ratio * off
         rss -= (vectors[C, U(j)] - ratio * vectors[C, U(i)]) ** 2 / pivot
     return rss if pivot > 0 else -np.inf
 
 
 @inner
-def _try_adding(s: Stack, d: int, added: int) -> int:
-    node, vectors = s.nodes[d], s.vectors[d]
-    gram = s.matrices[node.gram]
-    for i in range(0 if added else -1, node.free if added else 0):
-        for j in range(0 if added == 2 else -1, i if added == 2 else 0):
-            least = _rss_adding(node, gram, vectors, i, j, -NOISE)
-            if least == -np.inf:
-                return i
-            if least <= s.limit[U(node.low)]:
-                most = _rss_adding(node, gram, vectors, i, j, NOISE)
-                _record(s, d, node.low, i, j, False, least, most)
-    return -1
+def next_find(find: Any, node: Any, gram: Any, vectors: Any, limit: float) -> bool:
+    """Step ``find`` to the next subset of its size whose RSS may be within the limit.
+
+    Its least RSS is minus infinity if its columns are too nearly dependent to judge.
+    """
+    changed = node.fixed + node.free - find.size if find.drops else find.size - node.fixed
+    i, j = find.first, find.second
+    while True:
+        j += 1
+        if j >= (i if changed == 2 else 0):
+            i, j = i + 1, 0 if changed == 2 else -1
+        if i >= (node.free if changed else 0):
+            return False
+        if i < changed - 1:
+            continue
+        if find.drops:
+            rss = node.rss + (vectors[B, U(i)] ** 2 / vectors[V_DIAGONAL, U(i)] if changed else 0.0)
+            least = rss - node.slack * (rss - node.base)
+        else:
+            rss = least = _rss_adding(node, gram, vectors, i, j, -NOISE)
+        if least <= limit:
+            find.first, find.second, find.least = i, j, least
+            find.most = (
+                2 * rss - least if find.drops else _rss_adding(node, gram, vectors, i, j, NOISE)
+            )
+            return True
+
+
+@inner
+def mark_members(find: Any, node: Any, owner: Any, status: Any, needs: Any, members: Any) -> int:
+    """Return the find's number of terms, or -1 if it splits a term or breaks the hierarchy."""
+    first = owner[U(find.first)] if find.first >= 0 else -1
+    second = owner[U(find.second)] if find.second >= 0 else first
+    columns, count = node.fixed, 0
+    for i in range(node.free):
+        term = owner[U(i)]
+        is_named = term == first or term == second
+        columns += is_named != find.drops
+        if first >= 0 and not is_named:
+            is_needed = needs[U(first), U(term)] or needs[U(second), U(term)]
+            if needs[U(term), U(first)] if find.drops else is_needed:
+                return -1
+    if columns != find.size:
+        return -1
+    for term in range(len(status)):
+        is_taken = status[U(term)] == FREE and (term == first or term == second) != find.drops
+        members[U(term)] = status[U(term)] == IN or is_taken
+        count += members[U(term)]
+    return count
+
+
+@inner
+def tighten(find: Any, rules: Any, limit: Any) -> None:
+    tied = (np.sqrt(abs(find.most)) * (1 + TIE) + rules.rounding) ** 2
+    if rules.may_tighten and tied < limit[U(find.size)]:
+        limit[U(find.size)] = tied

@@ -9,28 +9,32 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm.kernels.qr import RANK_TOLERANCE
+from modelsel_sm.kernels.subsets.lanes import LANES, each, load, store, total
 from modelsel_sm.kernels.subsets.stack import (
     AMPLITUDE,
     EMPTY,
     FREE,
+    G_DIAGONAL,
     IN,
     NOISE,
+    V_DIAGONAL,
     B,
     C,
-    Stack,
     U,
+    entry_point,
     inner,
 )
 
 _MOST_SLACK = 1e-2
+_START = np.int64(0)  # a plain 0 would have numba compile each callee again for that constant
 
 
 @inner
-def _dot(work: Any, i: int, j: int, rows: int) -> float:
-    total = 0.0
-    for r in range(rows):
-        total += work[U(i), U(r)] * work[U(j), U(r)]
-    return total
+def _dot(work: Any, i: int, j: int, start: int, stop: int) -> float:
+    sums = each(0.0)
+    for r in range(start, stop, LANES):
+        sums = sums + load(work, i, r) * load(work, j, r)
+    return total(sums)
 
 
 @inner
@@ -39,106 +43,105 @@ def _eliminate(work: Any, j: int, stop: int, rows: int, width: int, tolerance: f
 
     Returns the squared length of its recipe, or 0 if the vector is aliased and so left alone.
     """
-    length, recipe = _dot(work, j, j, rows), 0.0
-    for r in range(rows, width):
-        recipe += work[U(j), U(r)] ** 2
+    length, recipe = _dot(work, j, j, _START, rows), _dot(work, j, j, rows, width)
     if length <= tolerance * tolerance * recipe:
         return 0.0
-    scale = 1 / np.sqrt(length)
-    for r in range(width):
-        work[U(j), U(r)] *= scale
+    for r in range(0, width, LANES):
+        store(work, j, r, load(work, j, r) * each(1 / np.sqrt(length)))
     for i in range(j + 1, stop):
-        overlap = _dot(work, i, j, rows)
-        for r in range(width):
-            work[U(i), U(r)] -= overlap * work[U(j), U(r)]
+        overlap = each(_dot(work, i, j, _START, rows))
+        for r in range(0, width, LANES):
+            store(work, i, r, load(work, i, r) - overlap * load(work, j, r))
     return recipe / length
 
 
 @inner
-def _load(work: Any, i: int, source: Any, j: int, rows: int, width: int, reach: float) -> None:
-    for r in range(width):
-        work[U(i), U(r)] = source[U(j), U(r)] if r < rows else 0.0
-    work[i, rows + i] = reach
+def _place(work: Any, i: int, source: Any, j: int, rows: int, reach: float) -> None:
+    for r in range(0, work.shape[1], LANES):
+        store(work, i, r, load(source, j, r) if r < rows else each(0.0))
+    work[U(i), U(rows + i)] = reach
 
 
-@inner
-def project(s: Stack, d: int, vectors: Any, owner: Any, reach: Any, work: Any) -> None:
+@entry_point
+def project(
+    nodes: Any,
+    d: int,
+    status: Any,
+    owner: Any,
+    vectors: Any,
+    data: Any,
+    terms: Any,
+    reach: Any,
+    work: Any,
+) -> None:
     """Project out the terms that are in, and leave the free columns at the top of ``work``."""
-    node, rows, status = s.nodes[d], vectors.shape[1], s.status[d]
-    width = rows + len(vectors)
-    count = fixed = node.terms = node.fixed = 0
+    node, rows, width = nodes[U(d)], data.shape[1], work.shape[1]
+    count = fixed = k = node.terms = node.fixed = _START
     for wanted in (IN, FREE):
         fixed = count
-        for column in range(len(owner)):
-            if status[owner[column]] == wanted:
-                _load(work, count, vectors, column, rows, width, reach[column])
-                s.owner[d, count] = owner[column]
+        for column in range(len(terms)):
+            if status[U(terms[U(column)])] == wanted:
+                _place(work, count, data, column, rows, reach[U(column)])
+                owner[U(count)] = terms[U(column)]
                 count += 1
-    _load(work, count, vectors, len(owner), rows, width, 0.0)
-    for j in range(fixed):
-        node.fixed += _eliminate(work, j, count + 1, rows, width, RANK_TOLERANCE) > 0
-    node.fixed = node.fixed if node.fixed > d else d  # the stack has one level for each size
+    _place(work, count, data, len(terms), rows, 0.0)
     for term in range(len(status)):
-        node.terms += status[term] == IN
-        if status[term] == FREE:
-            status[term] = EMPTY
+        node.terms += status[U(term)] == IN
+        if status[U(term)] == FREE:
+            status[U(term)] = EMPTY
 
-    k = 0
-    for j in range(fixed, count):
-        term, stop = s.owner[d, j], j + 1
-        while stop < count and s.owner[d, stop] == term:
+    for j in range(count):
+        term, stop = owner[U(j)], count + 1 if j < fixed else j + 1
+        while stop < count and owner[U(stop)] == term:
             stop += 1
         recipe = _eliminate(work, j, stop, rows, width, RANK_TOLERANCE)
-        if recipe > 0:
+        node.fixed += j < fixed and recipe > 0
+        if j >= fixed and recipe > 0:
             # A column that is close to aliased is as doubtful as one with amplified rounding.
             doubt = 4 * RANK_TOLERANCE * np.sqrt(recipe / NOISE)
-            s.vectors[d, AMPLITUDE, k] = doubt if doubt > 1 else 1.0
-            s.owner[d, k], status[term] = term, FREE
-            _load(work, k, work, j, rows, width, 1.0)
+            vectors[AMPLITUDE, U(k)] = doubt if doubt > 1 else 1.0
+            owner[U(k)], status[U(term)] = term, FREE
+            _place(work, k, work, j, rows, 1.0)
             k += 1
-    _load(work, k, work, count, rows, width, 0.0)
+    _place(work, k, work, count, rows, 0.0)
     node.free = k
+    node.fixed = node.fixed if node.fixed > d else d  # the stack has one level for each size
 
 
-@inner
-def rebuild_gram(s: Stack, d: int, work: Any, rows: int) -> None:
-    node = s.nodes[d]
-    k, gram = node.free, s.matrices[node.gram]
+@entry_point
+def rebuild(
+    nodes: Any, d: int, owner: Any, vectors: Any, matrices: Any, work: Any, rows: int, room: int
+) -> None:
+    """Compute G. Short of saturation, also find the RSS with every free column in, and try for V."""
+    node = nodes[U(d)]
+    k, gram, inverse = node.free, matrices[U(node.gram)], matrices[U(node.inverse)]
     for i in range(k):
-        s.vectors[d, C, i] = _dot(work, i, k, rows)
+        vectors[C, U(i)], vectors[G_DIAGONAL, U(i)] = _dot(work, i, k, _START, rows), 1.0
         for j in range(i + 1):
-            gram[i, j] = gram[j, i] = _dot(work, i, j, rows)
-    node.yy = _dot(work, k, k, rows)
-    node.y_amplitude = np.sqrt(node.yy)
-    node.has_inverse = node.is_stale = False
-    node.suspect = -1
+            gram[U(i), U(j)] = gram[U(j), U(i)] = _dot(work, i, j, _START, rows)
+    node.yy = _dot(work, k, k, _START, rows)
+    node.y_amplitude, node.suspect = np.sqrt(node.yy), -1
+    node.has_inverse, node.is_stale, node.is_fresh = False, False, True
+    if node.fixed + k >= room:
+        return
 
-
-@inner
-def rebuild_inverse(s: Stack, d: int, work: Any, rows: int) -> None:
-    """Find the RSS with every free column in, and V if those are independent enough to trust it."""
-    node = s.nodes[d]
-    k, inverse = node.free, s.matrices[node.inverse]
-    node.slack = node.inflation = worst = 0.0
+    node.inflation = slack = worst = 0.0
     for j in range(k):
         recipe = _eliminate(work, j, k + 1, rows, rows + j + 1, RANK_TOLERANCE / 10)
         node.inflation += recipe
         for i in range(j + 1):
-            error = (work[j, rows + i] * s.vectors[d, AMPLITUDE, i]) ** 2 * (NOISE * k / 6)
+            error = (work[U(j), U(rows + i)] * vectors[AMPLITUDE, U(i)]) ** 2 * (NOISE * k / 6)
             error = error if recipe > 0 else error * 1e30
-            node.slack += error
-            if error > worst:
-                worst, node.suspect = error, s.owner[d, i]
-    node.rss = node.base = _dot(work, k, k, rows)
-    node.has_inverse = node.slack < _MOST_SLACK
-    if not node.has_inverse:
-        node.slack = 0.0
-        return
-    node.suspect = -1
-    for i in range(k):
-        s.vectors[d, B, i] = -work[k, rows + i]
-        for j in range(k):
-            inverse[U(i), U(j)] = 0.0
-        for m in range(i, k):
-            for j in range(m + 1):
-                inverse[U(i), U(j)] += work[U(m), U(rows + i)] * work[U(m), U(rows + j)]
+            slack += error
+            if error > worst and slack >= _MOST_SLACK:
+                worst, node.suspect = error, owner[U(i)]
+    node.rss = node.base = _dot(work, k, k, _START, rows)
+    node.has_inverse = slack < _MOST_SLACK
+    node.slack = slack if node.has_inverse else 0.0
+    for i in range(k if node.has_inverse else 0):
+        for j in range(0, k, LANES):
+            sums = each(0.0)
+            for m in range(i, k):
+                sums = sums + each(work[U(m), U(rows + i)]) * load(work, m, rows + j)
+            store(inverse, i, j, sums)
+        vectors[B, U(i)], vectors[V_DIAGONAL, U(i)] = -work[U(k), U(rows + i)], inverse[U(i), U(i)]

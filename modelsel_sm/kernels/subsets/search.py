@@ -14,6 +14,8 @@ import numpy as np
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets import stack
+from modelsel_sm.kernels.subsets.lanes import LANES
+from modelsel_sm.kernels.subsets.refactor import project, rebuild
 from modelsel_sm.kernels.subsets.shortlist import Found, Pruning, Shortlist
 from modelsel_sm.kernels.subsets.space import Space, Subset, duplicates, reduce
 from modelsel_sm.kernels.subsets.tree import explore
@@ -67,6 +69,8 @@ class _Search:
     ) -> None:
         self.space, self.reduced = space, (reduced := reduce(r, space))
         norms = qr.column_norms(r)
+        self.data = np.zeros((len(reduced.vectors), -(-len(r) // LANES) * LANES))
+        self.data[:, : len(r)] = reduced.vectors
 
         def measure(subset: Subset) -> tuple[int, float]:
             fit = qr.factorise(r, space.columns(subset), norms)
@@ -84,6 +88,7 @@ class _Search:
                 f"{self.bytes_each / 2**30:.1f} GB, and the limit is {MOST_BYTES >> 30} GB. "
                 "Use a smaller max_terms, or Stepwise('forward')."
             )
+        self.is_pruned = pruning is not None
         limits = pruning(reduced.fixed_rank) if pruning else None
         self.shortlist = Shortlist(space, measure, largest, nbest, rounding, limits)
         self.shortlist.add_measured(())
@@ -94,7 +99,7 @@ class _Search:
         # A subset can hide a useless term only among dependent blocks or behind hierarchy.
         self.checks_each = is_singular and (has_blocks or has_links) and nbest > 1
         self.rules = np.zeros(1, stack.RULES)
-        self.rules[0] = space.max_terms, room, rounding, has_blocks, has_links, False, -1, 0, 0
+        self.rules[0] = space.max_terms, room, rounding, has_blocks, has_links, False, -1, 0, 0, 0
         has_empty = is_singular or not widths.all()
         self.rules["may_tighten"] = nbest == 1 and not (
             has_links and has_empty and space.max_terms < len(space)
@@ -140,25 +145,41 @@ class _Search:
             self._stop()
 
     def _work(self, between_slices: Callable[[int], None]) -> None:
-        vectors, owner, reach = self.reduced[:3]
         s = stack.allocate(
-            len(owner), self.levels, self.rules, self.space.needs, self.shortlist.limit
+            len(self.reduced.owner), self.levels, self.rules, self.space.needs, self.shortlist.limit
         )
-        work = np.empty((len(vectors), vectors.shape[1] + len(vectors)))
+        work = stack.aligned(len(self.data), self.data.shape[1] + stack.stride(len(self.data)))
         budget = _FIRST_SLICE
         while self._start_task(s):
             while s.rules["depth"][0] >= 0:
-                explore(s, vectors, owner, reach, work, budget)
+                self._slice(s, work, budget)
                 with self.turn:
-                    s = self._collect(s)
                     self.is_stopped |= time.monotonic() > self.deadline
                     if self.is_stopped or (self.idle and not self.tasks):
                         self._give_up_nodes(s)
+                    s = self._collect(s)
                 budget = min(2 * budget, _SHARED_SLICE if self.helpers else _LAST_SLICE)
                 between_slices(2 * budget if s.rules["depth"][0] >= 0 else 0)
             with self.turn:
                 self.busy -= 1
                 self.turn.notify_all()
+
+    def _slice(self, s: stack.Stack, work: FloatArray, budget: int) -> None:
+        """Explore within a budget, going back to the triangle for each node that asks for it."""
+        rules, (_, terms, reach, *_), rows = s.rules[0], self.reduced, self.data.shape[1]
+        rules["budget"] = budget
+        while True:
+            explore(*s)
+            d = int(rules["depth"])
+            if d < 0 or rules["budget"] <= 0 or 2 * rules["found"] >= len(s.finds):
+                return
+            project(
+                s.nodes, d, s.status[d], s.owner[d], s.vectors[d], self.data, terms, reach, work
+            )
+            rebuild(
+                s.nodes, d, s.owner[d], s.vectors[d], s.matrices, work, rows, int(rules["room"])
+            )
+            rules["budget"] -= 5000 + len(terms) ** 2 * rows // 8
 
     def _start_task(self, s: stack.Stack) -> bool:
         with self.turn:
@@ -187,30 +208,33 @@ class _Search:
 
     def _collect(self, s: stack.Stack) -> stack.Stack:
         rules, shortlist = s.rules[0], self.shortlist
-        count, rules["found"] = int(rules["found"]), 0
+        count = int(rules["found"])
         self.visited, rules["visited"] = self.visited + int(rules["visited"]), 0
-        if not count:
+        # Where the compiled code lowers the limits itself, most finds are beaten if they wait.
+        may_wait = rules["may_tighten"] and not self.is_pruned and 2 * count < len(s.finds)
+        if not count or (may_wait and rules["depth"] >= 0):
             return s
-        found, before = s.found[: min(count, len(s.found) - 1)], shortlist.limit.copy()
-        alive = np.flatnonzero(found[:, 1] <= before[found[:, 0].astype(int)])
+        rules["found"] = 0
+        found, before = s.finds[:count], shortlist.limit.copy()
+        alive = np.flatnonzero(found["least"] <= before[found["size"]])
         members = s.members[alive] > 0
         if rules["has_links"]:
             members |= members @ self.space.needs
-        for is_in, (size, least, most) in zip(members, found[alive].tolist(), strict=True):
+        for is_in, (size, least, most, *_) in zip(members, found[alive].tolist(), strict=True):
             subset = tuple(is_in.nonzero()[0].tolist())
-            if len(subset) > self.space.max_terms or least > shortlist.limit[int(size)]:
+            if len(subset) > self.space.max_terms or least > shortlist.limit[size]:
                 continue
             if self.checks_each and shortlist.is_redundant(subset):
                 continue
             if shortlist.rounding**2 < least and most < least * (1 + 1e-4):
-                shortlist.add(subset, int(size), least, most)
+                shortlist.add(subset, size, least, most)
             else:
                 shortlist.add_measured(subset)
         shortlist.tighten()
-        if count >= len(s.found) and np.array_equal(before, shortlist.limit):
+        if count == len(s.finds) and np.array_equal(before, shortlist.limit):
             # One node has more ties than there is room for.
             return s._replace(
-                found=np.empty((2 * count, 3)),
+                finds=np.zeros(2 * count, stack.FIND),
                 members=np.empty((2 * count, len(self.space)), np.int8),
             )
         return s

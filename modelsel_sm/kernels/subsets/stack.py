@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from modelsel_sm.arrays import EPS
+from modelsel_sm.kernels.subsets.lanes import LANES
 
 # Reassociation lets sums vectorise. Infinity must keep its meaning, so this is not all of fastmath.
 _OPTIONS = {
@@ -14,8 +15,9 @@ _OPTIONS = {
     "_nrt": False,
 }
 
-inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-hot = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+# LLVM optimises a function again in each caller, so the middle layer is spliced in before that.
+spliced = njit(inline="always", **_OPTIONS)
 
 
 def entry_point(function: Any) -> Any:
@@ -32,8 +34,9 @@ U = np.uint64
 FREE, IN, OUT, EMPTY = range(4)
 """A term's status. An empty one adds nothing to the terms that are in."""
 
-C, B, AMPLITUDE = range(3)
-"""A node's vectors: Xᵀy, the coefficients, and how far rounding in each column has been amplified."""
+VECTORS = 5
+C, B, AMPLITUDE, G_DIAGONAL, V_DIAGONAL = range(VECTORS)
+"""A node's vectors. The amplitude says how far rounding in each column has been amplified."""
 
 NOISE = 96 * EPS
 """The error of a Gram matrix's diagonal at amplitude 1, widened to cover any 3 x 3 block."""
@@ -55,6 +58,7 @@ NODE = np.dtype(
         ("slack", "f8"),  # the relative error of anything that V has added to base
         ("inflation", "f8"),  # the trace of V at that time
         ("has_inverse", "?"),
+        ("is_fresh", "?"),
         ("is_stale", "?"),  # updates have lost digits, so go back to the triangle
     ],
     align=True,
@@ -71,6 +75,20 @@ RULES = np.dtype(
         ("depth", "i8"),
         ("found", "i8"),
         ("visited", "i8"),
+        ("budget", "i8"),  # operations left in this slice
+    ],
+    align=True,
+)
+
+
+FIND = np.dtype(
+    [
+        ("size", "i8"),
+        ("least", "f8"),  # an interval for the RSS
+        ("most", "f8"),
+        ("first", "i8"),  # the columns added or dropped, or -1
+        ("second", "i8"),
+        ("drops", "?"),
     ],
     align=True,
 )
@@ -85,25 +103,26 @@ class Stack(NamedTuple):
     vectors: Any
     matrices: Any
     scratch: Any
+    widths: Any
     rules: Any
     needs: Any
     limit: Any
     """The RSS to beat at each size. All threads share it: any value ever written stays valid."""
-    found: Any
-    """Size, least RSS and greatest RSS of each subset that may be among the best."""
+    finds: Any
+    """The subsets that may be among the best."""
     members: Any
 
 
 def stride(columns: int) -> int:
     """Pad rows to whole cache lines, in an odd number, which avoids cache conflicts."""
-    return 8 * ((columns + 9) // 8 | 1)
+    return LANES * (columns // LANES + 1 | 1)
 
 
 def bytes_needed(columns: int, levels: int) -> int:
     return 16 * levels * columns * stride(columns)
 
 
-def _aligned(*shape: int) -> Any:
+def aligned(*shape: int) -> Any:
     size = int(np.prod(shape))
     raw = np.zeros(size + 8)
     start = -raw.ctypes.data % 64 // 8
@@ -118,12 +137,13 @@ def allocate(columns: int, levels: int, rules: Any, needs: Any, limit: Any) -> S
         nodes,
         np.zeros((levels, terms), np.int8),
         np.zeros((levels, width), np.int64),
-        _aligned(levels, 3, width),
-        _aligned(2 * levels, max(columns, 1), width),
-        _aligned(8, stride(max(2 * columns, terms))),
+        aligned(levels, VECTORS, width),
+        aligned(2 * levels, columns + 1, width),
+        aligned(8, stride(2 * columns + terms + LANES)),
+        np.zeros(terms, np.int64),
         rules.copy(),
         needs,
         limit,
-        np.empty((512, 3)),
+        np.zeros(512, FIND),
         np.empty((512, terms), np.int8),
     )
