@@ -260,6 +260,16 @@ class Path(ABC):
         """The logarithm of how many models like each candidate the search could have chosen."""
         raise NotImplementedError
 
+    def basis(self, rows: Rows) -> FloatArray:
+        """Evaluate a basis, orthonormal on the training rows, of which each candidate has the first
+        few columns, from smooth to rough."""
+        raise NotImplementedError
+
+    @property
+    def effects(self) -> FloatArray:
+        """The least-squares coefficients of that basis."""
+        raise NotImplementedError
+
     def leverage(self, rows: Rows) -> FloatArray:
         """Return x(XᵀWX)⁻¹xᵀ for each row and candidate."""
         raise NotImplementedError

@@ -82,6 +82,10 @@ class VCBound(_Multiplicative):
                 f"eta={self.eta} is the chance that the bound fails. Use a value below 1."
             )
 
+    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+        """Half a likelihood's steepness did better in simulation than the whole."""
+        return super().log_weights(path, values) / 2
+
     @property
     def _constants(self) -> dict[str, float]:
         return {k: v for k, v in vars(self).items() if k != "name" and v is not None}

@@ -7,8 +7,12 @@ import numpy as np
 
 from modelsel_sm.arrays import FloatArray, row_blocks
 from modelsel_sm.design.rows import Rows
-from modelsel_sm.kernels import risk
+from modelsel_sm.kernels import qr, risk
+from modelsel_sm.kernels.smoothness import smooth_weights
 from modelsel_sm.path import Path, Scores
+
+_TEMPERING = 0.3
+"""Flatter weights than a likelihood's did better in simulation."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,10 @@ class DEE:
 
     Ĉ and C are the basis' mean Gram matrices on the training rows and on unlabelled ones. So it
     charges a model for swinging where there are inputs but no training rows.
+
+    For ``Polynomial`` and ``Trigonometric``, ``average("dee")`` takes the weights that come closest,
+    on the unlabelled inputs, to the posterior mean under priors for smooth functions. For other
+    structures its weights are proportional to dee^(−0.15 n).
 
     Parameters
     ----------
@@ -67,4 +75,25 @@ class DEE:
         return Scores(risk.dee(path.empirical_risk, path.complexity, path.nobs, self._trace(path)))
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
-        return -path.nobs / 2 * np.log(values)
+        if "basis" not in path.offers:
+            return -_TEMPERING * path.nobs / 2 * np.log(values)
+        rows, weights = self._rows(path), path.sample.weights
+        count = int(np.isfinite(values).sum())
+        ranks, scale = (
+            path.complexity[:count].astype(int),
+            1 if weights is None else weights.mean() ** 0.5,
+        )
+        blocks = (
+            scale * path.basis(rows.take(b))[:, : ranks[-1]]
+            for b in row_blocks(len(rows), ranks[-1])
+        )
+        # The training inputs count too, so that a few unlabelled rows cannot leave a direction unseen.
+        metric = qr.upper(np.vstack([np.eye(ranks[-1]), *map(qr.upper, blocks)])) / np.sqrt(
+            len(rows) + path.nobs
+        )
+        rss, log_weights = path.empirical_risk[count - 1] * path.nobs, np.full(len(path), -np.inf)
+        with np.errstate(divide="ignore"):
+            log_weights[:count] = np.log(
+                smooth_weights(metric, path.effects[: ranks[-1]], ranks, rss, path.nobs)
+            )
+        return log_weights

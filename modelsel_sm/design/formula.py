@@ -5,7 +5,7 @@ are read in a loop, so a formula may have thousands of terms.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from modelsel_sm.checks import suggestion
@@ -39,7 +39,7 @@ class Formula:
         return list(dict.fromkeys(factor for term in self.terms for factor in term))
 
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
-        return replace(self, terms=tuple(distinct(terms)))
+        return Formula(self.response, tuple(distinct(terms)), self.intercept, self.offsets)
 
     def text(self, term_codes: Sequence[str] | None = None) -> str:
         """Write the formula out, with other terms if their codes are given."""

@@ -64,7 +64,7 @@ class Recurrence(NamedTuple):
         for k in range(len(self.a) if len(x) else 0):
             polynomials[k + 1] *= polynomials[k]
             if k:
-                blas.daxpy(polynomials[k - 1], polynomials[k + 1], a=-ratios[k - 1])
+                blas.daxpy(polynomials[k - 1], polynomials[k + 1], len(x), -ratios[k - 1])
         if len(self.pinned_at):
             slack = 8 * EPS * np.abs(x)
             nearest = np.searchsorted(self.pinned_at, x - slack).clip(max=len(self.pinned_at) - 1)

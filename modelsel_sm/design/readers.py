@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -234,7 +235,7 @@ def _refuse(is_bad: BoolArray, label: str, rows: Rows) -> None:
 def _settle_levels(reader: Reader, result: _Labelled, levels: Sequence[Any] | None) -> None:
     if levels is None:
         counts = np.bincount(result.values.codes, minlength=len(result.values.categories))
-        levels = result.values.categories[counts > 0].tolist()
+        levels = list(compress(result.values.categories.tolist(), counts))
         if result.kind == "booleans":
             levels = [False, True]
         elif result.levels is not None:

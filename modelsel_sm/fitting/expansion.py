@@ -12,6 +12,7 @@ from modelsel_sm.design.design import Design
 from modelsel_sm.design.formula import Formula, parse_terms
 from modelsel_sm.design.layout import Layout
 from modelsel_sm.design.readers import Basis, Expansion, Reader
+from modelsel_sm.design.rows import Rows
 from modelsel_sm.design.syntax import Factor
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.linear_path import LinearPath, make_fitter
@@ -122,13 +123,26 @@ class LadderPath(LinearPath):
     def on_fitter(self, fitter: Fitter) -> LinearPath:
         return LadderPath(self.structure, self._ladder, self._original, fitter, self)
 
+    def own_offers(self) -> set[str]:
+        return super().own_offers() | ({"basis"} if "leverage" in super().own_offers() else set())
+
+    def basis(self, rows: Rows) -> FloatArray:
+        fit = self.fitter.factorise(self.column_sets[-1])
+        return self.fitter.design.matrix(rows)[:, fit.columns] @ fit.inverse
+
+    @property
+    def effects(self) -> FloatArray:
+        return self.fitter.factorise(self.column_sets[-1]).effects
+
     def design_of(self, place: int) -> Design:
         return self._original.with_formula(self._ladder.formula(self._original.formula, place))
 
     @cached_property
     def noise(self) -> Noise | None:
         step = max(int(np.count_nonzero(2 * self.complexity <= self.nobs)) - 1, 0)
-        return self.fitter.noise(self.column_sets[step], self._label(step))
+        return self.fitter.noise(
+            self.column_sets[step], self._label(step), self.totals.take([step])
+        )
 
     def _label(self, step: int) -> str:
         return f"{self._ladder.word} {step}"
@@ -139,7 +153,16 @@ class LadderPath(LinearPath):
 
     def columns(self) -> dict[str, Any]:
         ladder, formula, top = self._ladder, self._original.formula, len(self) - 1
-        formulas = [ladder.formula(formula, step).text() for step in range(top + 1)]
+        formulas = [ladder.formula(formula, 0).text()]
+        if top:
+            terms, basis = ladder.formula(formula, top).terms, ladder.factor(top)
+            parts = [
+                [None if factor == basis else factor.code for factor in term] for term in terms
+            ]
+            for code in (ladder.factor(step).code for step in range(1, top + 1)):
+                formulas.append(
+                    formula.text([":".join([p or code for p in term]) for term in parts])
+                )
         return {ladder.word: np.arange(top + 1), "formula": formulas}
 
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:

@@ -132,9 +132,9 @@ class Fitter(ABC):
             return with_constant if len(set(ranks)) == 1 else None
         return self
 
-    def noise(self, columns: IntArray, source: str) -> Noise | None:
+    def noise(self, columns: IntArray, source: str, totals: Totals | None = None) -> Noise | None:
         """Estimate the noise from one set of columns (equation 2.3 of Cherkassky and Ma)."""
-        rank = len(self.factorise(columns).columns)
+        rank = len(self.factorise(columns).columns) if totals is None else int(totals.rank[0])
         if rank >= self.sample.nobs:
             return None
 
@@ -146,7 +146,12 @@ class Fitter(ABC):
             )
 
         return Noise(
-            self._scale(columns, rank), self.sample.nobs - rank, rank, source, True, fitted
+            self._scale(columns, totals or self.measure([columns])),
+            self.sample.nobs - rank,
+            rank,
+            source,
+            True,
+            fitted,
         )
 
     def moves(
@@ -180,4 +185,4 @@ class Fitter(ABC):
         """Return coefficients, with 0 for aliased columns, and ranks."""
 
     @abstractmethod
-    def _scale(self, columns: IntArray, rank: int) -> float: ...
+    def _scale(self, columns: IntArray, totals: Totals) -> float: ...

@@ -95,7 +95,7 @@ class Generalized(Fitter):
             params[fit.columns, place] = fit.params
         return params, np.array([len(fit.columns) for fit in fits])
 
-    def _scale(self, columns: IntArray, rank: int) -> float:
+    def _scale(self, columns: IntArray, totals: Totals) -> float:
         return self._fit(columns).scale
 
     def _log_likelihood_at(self, eta: FloatArray, scale: float) -> float:

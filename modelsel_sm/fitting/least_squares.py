@@ -29,7 +29,7 @@ class LeastSquares(Fitter):
 
     def _runs(
         self, column_sets: Sequence[IntArray]
-    ) -> Iterator[tuple[list[int], qr.Factorisation, Any]]:
+    ) -> Iterator[tuple[slice, qr.Factorisation, Any]]:
         """Yield the places of nested sets, the one factorisation that fits them, and their ranks."""
         for chain in qr.chains(column_sets):
             fit = self.factorise(chain.columns)
@@ -45,8 +45,8 @@ class LeastSquares(Fitter):
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:
         rss: list[float] = []
         rank: list[int] = []
-        for members, fit, ranks in self._runs(column_sets):
-            rss += [fit.rss] if len(members) == 1 else fit.nested_rss()[ranks].tolist()
+        for _, fit, ranks in self._runs(column_sets):
+            rss += [fit.rss] if len(ranks) == 1 else fit.nested_rss()[ranks].tolist()
             rank += ranks
         return Totals(self.floored(np.array(rss)), np.array(rank, dtype=int))
 
@@ -55,8 +55,7 @@ class LeastSquares(Fitter):
             np.zeros((len(self.everything), len(column_sets))),
             np.empty(len(column_sets), int),
         )
-        for members, fit, ranks in self._runs(column_sets):
-            places = slice(members[0], members[-1] + 1)
+        for places, fit, ranks in self._runs(column_sets):
             params[fit.columns, places] = (fit.inverse * fit.effects) @ _leading(fit, ranks)
             rank[places] = ranks
         return params, rank
@@ -128,10 +127,8 @@ class LeastSquares(Fitter):
             **options._asdict(),
         )
 
-    def _scale(self, columns: IntArray, rank: int) -> float:
-        return float(self.floored(np.array(self.factorise(columns).rss))) / (
-            self.sample.nobs - rank
-        )
+    def _scale(self, columns: IntArray, totals: Totals) -> float:
+        return float(totals.deviance[0] / (self.sample.nobs - totals.rank[0]))
 
 
 def _leading(fit: qr.Factorisation, ranks: Sequence[int]) -> FloatArray:

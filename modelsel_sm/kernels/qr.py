@@ -6,6 +6,7 @@ rows of R. So the data are read once, in blocks, and everything after is indepen
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -103,15 +104,12 @@ def _ordered(r: FloatArray, columns: IntArray) -> FloatArray:
 
 def factorise(r: FloatArray, columns: IntArray, norms: FloatArray) -> Factorisation:
     """Regress the last column of ``r`` on others. ``norms`` has the length of every column."""
-    places = np.flatnonzero(norms[columns] > 0)
-    scales = norms[columns[places]]
-    t = _ordered(r, columns[places])
-    while True:
-        rank, inverse = _independent_run(t, scales)
-        if rank in (len(places), len(t)):
-            break
-        others = np.delete(np.arange(len(places)), rank)
+    scales, t, places = norms[columns], _ordered(r, columns), np.arange(len(columns))
+    rank, inverse = _independent_run(t, scales)
+    while rank < min(len(places), len(t)):
+        others = np.flatnonzero((scales > 0) & (places != places[rank]))
         places, scales, t = places[others], scales[others], _ordered(t, others)
+        rank, inverse = _independent_run(t, scales)
     is_kept = np.zeros(len(columns), dtype=bool)
     is_kept[places[:rank]] = True
     residual = t[rank:, -1]
@@ -121,12 +119,12 @@ def factorise(r: FloatArray, columns: IntArray, norms: FloatArray) -> Factorisat
 def _independent_run(t: FloatArray, scales: FloatArray) -> tuple[int, FloatArray]:
     """Count the leading columns that pass the rank rule, and invert their triangle."""
     size = min(len(t), len(scales))
-    passes = np.abs(t.diagonal()[:size]) > RANK_TOLERANCE * scales[:size]
-    size = size if passes.all() else int(passes.argmin())
-    if size == 0:
-        return 0, np.empty((0, 0))
-    inverse = lapack.dtrtri(t[:size, :size])[0]
-    passes = column_norms(inverse * scales[:size, None]) < 1 / RANK_TOLERANCE
+    inverse, singular_at = lapack.dtrtri(t[:size, :size]) if size else (t[:0, :0], 0)
+    if singular_at:
+        return _independent_run(t, scales[: singular_at - 1])
+    # A column's inverse depends only on those before it, so overflow cannot spoil a kept one.
+    scaled = np.einsum("ij,i->ij", inverse, scales[:size])
+    passes = np.einsum("ij,ij->j", scaled, scaled) < RANK_TOLERANCE**-2
     size = size if passes.all() else int(passes.argmin())
     return size, inverse[:size, :size]
 
@@ -147,21 +145,16 @@ class Chain(NamedTuple):
     """Column sets that are all leading runs of one order, so one factorisation fits them all."""
 
     columns: IntArray
-    members: list[int]
+    members: slice
     lengths: list[int]
 
 
 def chains(column_sets: Sequence[IntArray]) -> list[Chain]:
     """Group neighbours in the list of which each begins with the one before."""
-    groups: list[Chain] = []
-    previous = None
-    for member, columns in enumerate(column_sets):
-        key = columns.tobytes()
-        if previous is not None and key.startswith(previous):
-            groups[-1] = Chain(columns, groups[-1].members, groups[-1].lengths)
-        else:
-            groups.append(Chain(columns, [], []))
-        groups[-1].members.append(member)
-        groups[-1].lengths.append(len(columns))
-        previous = key
-    return groups
+    keys = [columns.tobytes() for columns in column_sets]
+    breaks = [i for i in range(1, len(keys)) if not keys[i].startswith(keys[i - 1])]
+    return [
+        Chain(column_sets[stop - 1], slice(start, stop), list(map(len, column_sets[start:stop])))
+        for start, stop in pairwise([0, *breaks, len(keys)])
+        if stop
+    ]

@@ -1,6 +1,6 @@
 """Panels, colours, scales and text, as all the plots use them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -53,14 +53,15 @@ def plain(text: str, most: int = 200) -> str:
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 
-def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
+def legend(ax: Any, entries: Mapping[str, Any], *, above: bool = False) -> None:
+    place: dict[str, Any] = {"framealpha": 0.85, "edgecolor": "none"}
+    if above:
+        across = min(len(entries), 4, 48 // (4 + min(max(map(len, entries)), 20)))
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": across, "frameon": False}
     # A label that starts with an underscore would be left out, so set the texts afterwards.
-    box = ax.legend(
-        handles, ["-"] * len(labels), frameon=False, fontsize="small", ncols=1 + len(labels) // 7
-    )
-    box.set_in_layout(False)
-    for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set_text(plain(label))
+    box = ax.legend(entries.values(), ["-"] * len(entries), fontsize="small", **place)
+    for text, label in zip(box.get_texts(), entries, strict=True):
+        text.set_text(plain(label, 30))
 
 
 def line(ax: Any, x: Any, y: Any, **style: Any) -> Any:

@@ -101,7 +101,7 @@ def bias_variance(table: pd.DataFrame, title: str, ax: Any) -> Any:
             )
         else:
             canvas.complexity_axis(panel, x.to_numpy())
-        canvas.legend(panel, list(handles.values()), list(handles))
+        canvas.legend(panel, handles)
     axes[1].set_ylabel("mean loss")
     _title(axes[0], title)
     return axes[0]
@@ -118,18 +118,11 @@ def learning_curve(table: pd.DataFrame, title: str, ax: Any) -> Any:
         handles[f"{prefix}training"] = canvas.line(
             ax, own.nobs, own.training_error, color=colour, linestyle=":"
         )
-        ax.fill_between(
-            own.nobs,
-            own.test_error - own.se,
-            own.test_error + own.se,
-            color=colour,
-            alpha=0.15,
-            linewidth=0,
-        )
+        ax.errorbar(own.nobs, own.test_error, own.se, fmt="none", ecolor=colour, alpha=0.35)
     if ax.get_ylim()[1] > 10 * (best := table.test_error.min()) > 0:
         ax.set_ylim(0, 10 * best)
     ax.set(xlabel="training rows", ylabel="mean loss")
-    canvas.legend(ax, list(handles.values()), list(handles))
+    canvas.legend(ax, handles)
     _title(ax, title)
     return ax
 
@@ -141,6 +134,6 @@ def measurement(table: pd.DataFrame, title: str, ax: Any) -> Any:
     curve = canvas.line(ax, table.nobs, table.fitted, color=fitted)
     canvas.log_scale(ax, "x")
     ax.set(xlabel="rows in each half", ylabel="gap between the halves' error rates", ylim=(0, 1.05))
-    canvas.legend(ax, [points, curve], ["measured", "fitted curve"])
+    canvas.legend(ax, {"measured": points, "fitted curve": curve})
     _title(ax, title)
     return ax

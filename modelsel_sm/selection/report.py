@@ -28,10 +28,8 @@ def table_columns(
     elif path.sample.loss.name == "deviance":
         columns["deviance"] = path.empirical_risk * path.nobs
     if (
-        "likelihood" in path.offers
-        and not families.is_least_squares(path.sample.family)
-        or not path.is_sound.all()
-    ):
+        "likelihood" in path.offers and not families.is_least_squares(path.sample.family)
+    ) or not path.is_sound.all():
         columns["converged"] = path.is_sound
     for criterion, own in zip(criteria, scores, strict=True):
         if criterion.name in columns:

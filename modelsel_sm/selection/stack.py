@@ -144,7 +144,7 @@ class Stack(Path):
         )
 
     def own_offers(self) -> set[str]:
-        return set.intersection(*(part.own_offers() for part in self.parts))
+        return set.intersection(*(part.own_offers() for part in self.parts)) - {"basis"}
 
     @property
     def is_searched(self) -> bool:

@@ -58,10 +58,11 @@ class Summary:
         places, columns = self._places(), self._columns
         shown = [place for place in places if place is not None]
         numeric = ["complexity", "empirical_risk", *self._winners, *({"risk"} & set(columns))]
-        if np.isnan(columns["complexity"]).all():
-            numeric.remove("complexity")
         cells = {"candidate": [" ".join(columns["candidate"][place].split()) for place in shown]}
         cells |= {name: _numbers(np.asarray(columns[name])[shown]) for name in numeric}
+        cells["complexity"] = [text.replace("nan", "") for text in cells["complexity"]]
+        if not any(cells["complexity"]):
+            del cells["complexity"]
         texts = {name: iter(column) for name, column in cells.items()}
         return places, {
             name: ["..." if p is None else next(texts[name]) for p in places] for name in cells

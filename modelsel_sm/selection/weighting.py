@@ -6,11 +6,11 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
 from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.checks import suggestion
 from modelsel_sm.design.rows import Rows
+from modelsel_sm.kernels.simplex import shortest_mixture, square_root
 from modelsel_sm.path import Criterion, Path, Scores
 from modelsel_sm.selection.scoring import score
 
@@ -174,14 +174,6 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
 def _stacked(error_products: FloatArray, is_allowed: Any) -> FloatArray:
     """Minimise the held-out squared error over weights that are not negative and sum to 1."""
     places = np.flatnonzero(is_allowed & np.isfinite(error_products.diagonal()))
-    products, weights = error_products[np.ix_(places, places)], np.zeros(len(is_allowed))
-    lengths = np.sqrt(products.diagonal())
-    if lengths.min() == 0:
-        weights[places[lengths.argmin()]] = 1
-        return weights
-    eigenvalues, vectors = np.linalg.eigh(products / np.outer(lengths, lengths))
-    # The problem is homogeneous, so asking softly for a sum of 1 changes only the solution's scale.
-    scales = lengths.min() / lengths
-    system = np.vstack([np.sqrt(eigenvalues.clip(0))[:, None] * vectors.T, scales])
-    weights[places] = scales * nnls(system, np.eye(len(system))[-1], maxiter=100 * len(system))[0]
-    return weights / weights.sum()
+    weights = np.zeros(len(is_allowed))
+    weights[places] = shortest_mixture(square_root(error_products[np.ix_(places, places)]))
+    return weights

@@ -47,7 +47,8 @@ def timed_in_r(package, call, answer, data):
 
 
 def in_fresh_process(code, **environment):
-    """Run code that prints one number."""
+    """Run code that prints one number. Bytecode is cached, as it is in an installed package."""
+    environment["PYTHONDONTWRITEBYTECODE"] = ""
     return float(
         subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment)
     )

@@ -184,7 +184,7 @@ def test_the_callers_names_resolve(d):
     def squash(v):
         return np.tanh(v / width)
 
-    width, degree, outside, column = 3.0, 2, d.z.to_numpy(), "w"  # noqa: RUF059
+    width, degree, outside, column = 3.0, 2, d.z.to_numpy(), "w"
     fit = ms.ols("y ~ squash(x) + poly(x, degree) + outside + Q(column)", d).fit()
     assert fit.ssr == pytest.approx(smf.ols("y ~ squash(x) + x + I(x**2) + z + w", d).fit().ssr)
     assert values(fit.predict(d.assign(outside=d.z)[:3])) == close(fit.fittedvalues[:3])
