@@ -1,6 +1,7 @@
 """Settings for every test, the docstring examples included."""
 
-import matplotlib
+import os
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,7 +9,8 @@ from hypothesis import HealthCheck, settings
 import modelsel_sm as ms
 from tests import datasets
 
-matplotlib.use("Agg")
+os.environ["MPLBACKEND"] = "Agg"
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -1,5 +1,6 @@
 """A formula together with its training rows, and everything that it learned from them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,11 +12,14 @@ import pandas as pd
 from modelsel_sm import saving
 from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.design.columns import Kind
-from modelsel_sm.design.formula import Formula
+from modelsel_sm.design.formula import Formula, term_label
 from modelsel_sm.design.layout import AnyReader, Layout
 from modelsel_sm.design.readers import Reader, learn
 from modelsel_sm.design.rows import Rows, read_rows
 from modelsel_sm.design.syntax import Factor
+
+_MOST_TERM_COLUMNS = 5000
+_PLAIN_FIELDS = ("y", "weights", "classes", "trials", "indicators")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +47,19 @@ class Design:
 
     @cached_property
     def layout(self) -> Layout:
+        self._check_size()
         return Layout(self.formula, self.readers, self.indicators)
+
+    def _check_size(self) -> None:
+        counts = {
+            f: r.width if r.levels is None else len(r.levels) for f, r in self.readers.items()
+        }
+        for term in self.formula.terms:
+            if (width := math.prod(map(counts.__getitem__, term))) > _MOST_TERM_COLUMNS:
+                raise ValueError(
+                    f"The term {term_label(term)!r} has {width:,} levels or columns, and the limit is "
+                    f"{_MOST_TERM_COLUMNS:,}. Merge levels, or leave it out."
+                )
 
     @property
     def used_readers(self) -> list[AnyReader]:
@@ -184,6 +200,3 @@ class Design:
         empty = self.take(np.arange(0), relearn=False)
         empty.rows.index = pd.RangeIndex(0)
         return replace(empty, dropped=pd.RangeIndex(0))
-
-
-_PLAIN_FIELDS = ("y", "weights", "classes", "trials", "indicators")

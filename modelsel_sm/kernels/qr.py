@@ -107,13 +107,29 @@ def factorise(r: FloatArray, columns: IntArray, norms: FloatArray) -> Factorisat
     scales, t, places = norms[columns], _ordered(r, columns), np.arange(len(columns))
     rank, inverse = _independent_run(t, scales)
     while rank < min(len(places), len(t)):
-        others = np.flatnonzero((scales > 0) & (places != places[rank]))
+        is_aliased = scales == 0
+        if len(places) == len(columns) > 20:
+            is_aliased |= _plainly_aliased(t, scales)
+        is_aliased[rank] = True
+        others = np.flatnonzero(~is_aliased)
         places, scales, t = places[others], scales[others], _ordered(t, others)
         rank, inverse = _independent_run(t, scales)
     is_kept = np.zeros(len(columns), dtype=bool)
     is_kept[places[:rank]] = True
     residual = t[rank:, -1]
     return Factorisation(columns[is_kept], is_kept, inverse, t[:rank, -1], residual @ residual)
+
+
+def _plainly_aliased(t: FloatArray, scales: FloatArray) -> BoolArray:
+    """Find most aliased columns in one pass, where deleting them one by one would take many.
+
+    A faint ridge gives each its own direction to take up, in place of one that a later column needs.
+    """
+    count = min(len(scales), 2 * len(t))
+    ridged = upper(np.vstack([t[:, :count], np.diag(4 * EPS * scales[:count] + 1e-300)]))
+    is_aliased = np.zeros(len(scales), dtype=bool)
+    is_aliased[:count] = np.abs(ridged.diagonal()) < RANK_TOLERANCE * scales[:count]
+    return is_aliased
 
 
 def _independent_run(t: FloatArray, scales: FloatArray) -> tuple[int, FloatArray]:

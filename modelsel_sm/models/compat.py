@@ -49,7 +49,7 @@ def estimates(results: Any) -> dict[str, Any]:
     settings["cov_kwds"] = {k: v for k, v in results.cov_kwds.items() if not callable(v)}
     if "fit_history" in settings:
         settings["fit_history"] = {"iteration": settings["fit_history"].get("iteration", 0)}
-        settings["mle_settings"] = {}
+        settings["mle_settings"] = {"optimizer": results.mle_settings["optimizer"]}
     return {
         "params": results.params,
         "normalized_cov_params": results.normalized_cov_params,

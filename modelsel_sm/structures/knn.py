@@ -72,8 +72,8 @@ class KNN:
         largest = nobs if is_cheap else _FIRST_RANGE
         while True:
             path = NeighbourPath(self, sample, smoother, _grid(largest)[::-1])
-            wider = min(4 * largest, nobs, _MOST_PAIRS // nobs)
-            if wider <= largest or 2 * path.promising_k <= largest:
+            wider = min(2 * largest, nobs, _MOST_PAIRS // nobs)
+            if wider <= largest or 1.5 * path.promising_k <= largest:
                 return path
             largest = wider
 

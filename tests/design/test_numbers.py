@@ -223,3 +223,16 @@ def test_too_few_rows(d):
             sel = ms.select("y ~ x + z", d[:rows], structure)
             assert sel.best().predict(d[:rows]).notna().all()
             assert sel.choices.score.notna().all()
+
+
+def test_many_aliased_columns_are_all_found():
+    codes = np.arange(600) % 60
+    frame = noise(600, 1).assign(g=[f"g{c}" for c in codes], h=[f"h{c // 3}" for c in codes])
+    fit, expected = ms.ols("y ~ g + h + x0", frame).fit(), smf.ols("y ~ g + x0", frame).fit()
+    assert (fit.complexity, len(fit.aliased), fit.ssr) == (61, 19, pytest.approx(expected.ssr))
+
+
+def test_a_term_too_wide_to_fit_is_refused():
+    frame = noise(1000, 1).assign(g=np.arange(1000) % 100, h=np.arange(1000) // 10)
+    with pytest.raises(ValueError, match=r"'C\(g\):C\(h\)' has 10,000 levels .* limit is 5,000"):
+        ms.ols("y ~ C(g) * C(h)", frame)

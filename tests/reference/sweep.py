@@ -148,7 +148,7 @@ def main(count=120, seed=0):
             }
         )
         for formula, rss, _, rank, _ in wrong:
-            if len(frame) * rank**2 > 3e6:
+            if len(frame) * rank**2 > (3e6 if "trig(" in formula else 5e7):
                 verdict = "too large to settle"
             elif (exact := exact_fit(formula, frame))[1] == rank and np.isclose(
                 rss, exact[0], 1e-6
