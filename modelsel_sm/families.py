@@ -65,7 +65,8 @@ def check_response(design: Design, family: Family | None) -> None:
     if is_binomial(family):
         if design.classes is not None and len(design.classes) != 2:
             raise ValueError(
-                f"A binomial response needs two classes, but {label!r} has {listing(design.classes)}. "
+                f"A binomial response needs two classes, but {label!r} has "
+                f"{listing(design.classes)}. "
                 "KNN and Estimators take any number."
             )
         is_bad, needed = (y < 0) | (y > 1), "0 or 1, a proportion, booleans or two labels"

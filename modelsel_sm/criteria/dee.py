@@ -55,7 +55,8 @@ class DEE:
         if self.unlabelled is None:
             if path.sample.unlabelled is None:
                 raise ValueError(
-                    f"{self.name} needs inputs without a response. Use criteria=[ms.DEE(unlabelled=frame)]."
+                    f"{self.name} needs inputs without a response. "
+                    "Use criteria=[ms.DEE(unlabelled=frame)]."
                 )
             return path.sample.unlabelled
         rows = path.read(self.unlabelled, "unlabelled").complete()

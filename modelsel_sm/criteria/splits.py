@@ -48,7 +48,8 @@ def forward_in_time(times: IntArray, folds: int) -> list[Split]:
     distinct, ranks = np.unique(times, return_inverse=True)
     if len(distinct) <= folds:
         raise ValueError(
-            f"folds={folds} needs {folds + 1} distinct times, but there are {len(distinct)}. Use fewer folds."
+            f"folds={folds} needs {folds + 1} distinct times, but there are {len(distinct)}. "
+            "Use fewer folds."
         )
     length = len(distinct) // (folds + 1)
     starts = range(len(distinct) - folds * length, len(distinct), length)

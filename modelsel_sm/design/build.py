@@ -146,7 +146,8 @@ def _gather(
             rows.columns[name], kinds[name] = value.astype(float), "numbers"
         elif isinstance(value, pd.DataFrame) and len(value) == len(rows):
             raise ValueError(
-                f"The formula reads from the frame {name!r}. Name its columns alone, and pass it as data."
+                f"The formula reads from the frame {name!r}. "
+                "Name its columns alone, and pass it as data."
             )
         elif (
             isinstance(value, _ARRAYS) and np.ndim(value) and (is_column or len(value) == len(rows))
@@ -246,7 +247,8 @@ def read_extra(values: Any, key: str, table: Table, is_usable: BoolArray | bool 
     cleaned, kind = clean(table.aligned(values, key), key)
     if kind == "text" and key.endswith("time"):
         raise ValueError(
-            f"{key} is text ({listing(cleaned, 3)}), so its order is unclear. Convert it with pd.to_datetime."
+            f"{key} is text ({listing(cleaned, 3)}), so its order is unclear. "
+            "Convert it with pd.to_datetime."
         )
     if (is_missing := missing(cleaned) & is_usable).any():
         rows = Rows({}, len(is_missing), table.frame.index).name(is_missing)

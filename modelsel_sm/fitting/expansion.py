@@ -49,8 +49,8 @@ def find_variables(names: Any, design: Design, structure: str) -> list[Reader]:
                 reader = numeric[readers[factor].factor.label]
             except (ValueError, KeyError):
                 raise ValueError(
-                    f"variable={name!r} must be one numeric factor of the formula, as written there. "
-                    + suggestion(name, numeric)
+                    f"variable={name!r} must be one numeric factor of the formula, as written "
+                    "there. " + suggestion(name, numeric)
                 ) from None
         found.append(reader)
     return list(dict.fromkeys(found))

@@ -130,7 +130,8 @@ class Generalized(Fitter):
     def log_evidence(self, totals: Totals, column_sets: Sequence[IntArray] | None) -> FloatArray:
         if column_sets is None:
             raise ValueError(
-                "A GLM's evidence does not follow from its deviance, so it cannot guide a search. Use 'bic'."
+                "A GLM's evidence does not follow from its deviance, so it cannot guide a search. "
+                "Use 'bic'."
             )
         return np.array([self._laplace(columns) for columns in column_sets])
 

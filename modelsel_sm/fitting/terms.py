@@ -43,7 +43,8 @@ def find_terms(names: Sequence[str], design: Design, argument: str) -> list[Term
         found += [by_factors.get(frozenset(term)) for term in parsed]
         if None in found:
             raise ValueError(
-                f"{argument} names {name!r}, which is not a term of the formula. {suggestion(name, by_label)}"
+                f"{argument} names {name!r}, which is not a term of the formula. "
+                f"{suggestion(name, by_label)}"
             )
     return [term for term in found if term]
 
@@ -272,6 +273,7 @@ class SearchPath(Chosen):
         notes = super().notes()
         if self.terms.included:
             notes.append(
-                f"Every candidate includes {listing((self.terms.labels[i] for i in self.terms.included), 10)}."
+                "Every candidate includes "
+                f"{listing((self.terms.labels[i] for i in self.terms.included), 10)}."
             )
         return notes

@@ -6,6 +6,7 @@ from typing import Any
 
 import statsmodels
 from statsmodels.base.data import PandasData
+from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.table import SimpleTable
 
 _SPEC = "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
@@ -49,7 +50,7 @@ def estimates(results: Any) -> dict[str, Any]:
     settings["cov_kwds"] = {k: v for k, v in results.cov_kwds.items() if not callable(v)}
     if "fit_history" in settings:
         settings["fit_history"] = {"iteration": settings["fit_history"].get("iteration", 0)}
-        settings["mle_settings"] = {"optimizer": results.mle_settings["optimizer"]}
+        settings["mle_settings"] = {"optimizer": getattr(results, "method", "")}
     return {
         "params": results.params,
         "normalized_cov_params": results.normalized_cov_params,
@@ -74,12 +75,16 @@ def has_labels(model: Any) -> bool:
     return isinstance(model.data, PandasData)
 
 
-def forget_frames(model: Any) -> None:
-    """Drop the rows' labels and the frame, which statsmodels' ``remove_data`` keeps."""
-    data = model.data
-    names = {"xnames": data.xnames, "ynames": data.ynames, "row_labels": None}
-    data._cache.update(names)
+def remove_data(results: Any) -> None:
+    """Do what statsmodels does, which in 0.14 recurses for ever in a subclass of GLMResults.
+
+    Also drop the rows' labels and the frame, which it keeps.
+    """
+    data = results.model.data
+    data._cache.update(xnames=data.xnames, ynames=data.ynames, row_labels=None)
     data.frame = None
+    results._data_attr.extend(["_endog", "_n_trials"])
+    LikelihoodModelResults.remove_data(results)
 
 
 def set_statistics(results: Any, statistics: dict[str, Any]) -> None:

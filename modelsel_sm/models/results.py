@@ -130,8 +130,7 @@ class ExtendedResults:
             getattr(self, name)
         model = self.model
         model.design = (model.design or design_of_arrays(model)).without_rows()
-        compat.forget_frames(model)
-        super().remove_data()  # type: ignore[misc]
+        compat.remove_data(self)
 
     def _read(self, data: Any) -> tuple[FloatArray, Rows]:
         """Build the design matrix of new data, with NaN where an input is missing."""

@@ -105,7 +105,8 @@ def _fitted_members(fits: Sequence[Any], namespace: Mapping[str, Any]) -> tuple[
     kinds = [getattr(fit.model, "family", None) for fit in fits]
     if len(described := dict.fromkeys(map(families.describe, kinds))) > 1:
         raise ValueError(
-            f"The models differ in their family ({listing(described)}), so their losses do not compare."
+            f"The models differ in their family ({listing(described)}), so their losses do not "
+            "compare."
         )
     return members, "gaussian" if families.is_least_squares(kinds[0]) else kinds[0]
 

@@ -34,7 +34,8 @@ def table_columns(
     for criterion, own in zip(criteria, scores, strict=True):
         if criterion.name in columns:
             raise ValueError(
-                f"A criterion cannot be called {criterion.name!r}, which is a column of the table. Give it another name=."
+                f"A criterion cannot be called {criterion.name!r}, which is a column of the table. "
+                "Give it another name=."
             )
         columns[criterion.name] = own.values
     return columns
@@ -69,7 +70,8 @@ def describe(
         heading.append(f"sigma = {sample.sigma:.4g}, as given.")
     elif path.noise is not None:
         heading.append(
-            f"sigma = {path.sigma:.4g}, from {path.noise.source} ({path.noise.df:,.0f} residual df)."
+            f"sigma = {path.sigma:.4g}, from {path.noise.source} ({path.noise.df:,.0f} residual "
+            "df)."
         )
 
     lead = criteria[0].name
@@ -78,12 +80,14 @@ def describe(
     for place, remedy in path.edges().items():
         if names := [name for name, won in winners.items() if won == place]:
             notes.append(
-                f"{path.labels[place]} ({', '.join(names)}) is at the edge of the range: {remedy} to look further."
+                f"{path.labels[place]} ({', '.join(names)}) is at the edge of the range: "
+                f"{remedy} to look further."
             )
     for criterion, own in zip(criteria, scores, strict=True):
         if not np.isfinite(own.values).any():
             notes.append(
-                f"{criterion.name} is infinite for every candidate, so it falls back on the simplest."
+                f"{criterion.name} is infinite for every candidate, so it falls back on the "
+                "simplest."
             )
     return Words(heading, notes + unsound_note(path) + path.notes())
 

@@ -126,12 +126,14 @@ class Selection:
                 return own, scores
         if isinstance(criterion, str) and criterion not in BY_NAME:
             raise ValueError(
-                f"{criterion!r} is not a criterion. {suggestion(criterion, [*self._winners, *BY_NAME])}"
+                f"{criterion!r} is not a criterion. "
+                f"{suggestion(criterion, [*self._winners, *BY_NAME])}"
             )
         resolved = resolve(criterion)
         if getattr(resolved, "per_row", None):
             raise ValueError(
-                f"{resolved.name!r} needs a column of the data. Pass it in criteria= when selecting."
+                f"{resolved.name!r} needs a column of the data. "
+                "Pass it in criteria= when selecting."
             )
         return resolved, score_all(self.path, [resolved])[0]
 
@@ -151,13 +153,15 @@ class Selection:
         resolved, (values, se, _) = self._scored(criterion)
         if self.path.is_pruned and resolved.name not in self._winners:
             raise ValueError(
-                f"The search was pruned, and may have passed over the winner by {resolved.name!r}. Name it in criteria=."
+                f"The search was pruned, and may have passed over the winner by {resolved.name!r}. "
+                "Name it in criteria=."
             )
         place = winner(self.path, resolved, values)
         if rule == "one_se":
             if se is None:
                 raise ValueError(
-                    f"rule='one_se' needs a standard error, which {resolved.name!r} has not. Use 'cv' or 'loo'."
+                    f"rule='one_se' needs a standard error, which {resolved.name!r} has not. "
+                    "Use 'cv' or 'loo'."
                 )
             structures = np.array(self._columns["structure"])
             is_close = (values <= values[place] + se[place]) & (structures == structures[place])
@@ -206,7 +210,8 @@ class Selection:
         """Return ``term, probability``: the weight of the models with each term. See :meth:`average`."""
         if self.path.term_names() is None:
             raise ValueError(
-                "inclusion is for candidates that differ in their terms: BestSubset, Stepwise or compare."
+                "inclusion is for candidates that differ in their terms: "
+                "BestSubset, Stepwise or compare."
             )
         return tables.inclusion(
             self.path, weighting.mixture(self.path, *self._scored(criterion), prior, listed_only)
@@ -224,7 +229,8 @@ class Selection:
         resolved, scores = self._scored(criterion)
         if "likelihood" not in getattr(resolved, "needs", ()):
             raise ValueError(
-                f"{resolved.name!r} does not estimate the evidence. Use 'neg_log_evidence' or 'bic'."
+                f"{resolved.name!r} does not estimate the evidence. "
+                "Use 'neg_log_evidence' or 'bic'."
             )
         probability = weighting.mixture(self.path, resolved, scores, prior, listed_only).listed
         return tables.posterior(

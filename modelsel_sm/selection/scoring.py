@@ -61,7 +61,8 @@ def score(path: Path, criterion: Criterion) -> Scores:
     values = np.asarray(scores.values, dtype=float)
     if values.shape != (len(path),):
         raise ValueError(
-            f"{criterion.name!r} must give {len(path)} scores, one for each candidate, not {values.shape}."
+            f"{criterion.name!r} must give {len(path)} scores, one for each candidate, not "
+            f"{values.shape}."
         )
     is_barred = np.isnan(values) | ~path.is_sound
     if not getattr(criterion, "is_resampling", False):

@@ -118,7 +118,7 @@ def _numbers(values: Sequence[float] | Any) -> list[str]:
     if (finite % 1 == 0).all() and finite.max(initial=0) < 1e9:
         return [f"{value:.0f}" for value in values]
     smallest = max(finite[finite > 0].min(), np.median(finite) / 100)
-    decimals = max(4 - int(np.floor(np.log10(smallest))), 2 if smallest < 1e4 else 0)
+    decimals = max(4 - int(np.floor(np.log10(smallest))), 2 if np.ptp(finite) < 1e4 else 0)
     return [
         f"{v:.{decimals}f}" if decimals < 9 and abs(v) < min(1e12, 1e5 * smallest) else f"{v:.4e}"
         for v in values

@@ -58,7 +58,8 @@ def mixture(
 ) -> Mixture:
     if not has_weights(criterion, scores):
         raise ValueError(
-            f"{criterion.name!r} gives no weights here. Use a criterion such as 'aic', 'bic' or 'cv'."
+            f"{criterion.name!r} gives no weights here. "
+            "Use a criterion such as 'aic', 'bic' or 'cv'."
         )
     if prior is not None and not getattr(criterion, "is_likelihood", False):
         raise ValueError(
@@ -74,11 +75,13 @@ def mixture(
         raise ValueError(
             f"Weights by {criterion.name!r} must cover every subset, and here they cannot: that "
             f"needs BestSubset alone, with at most 26 terms (15 for a GLM) or a small max_terms. "
-            "Pass listed_only=True to weigh just the listed rows, which may hold little of the total."
+            "Pass listed_only=True to weigh just the listed rows, which may hold little of the "
+            "total."
         )
     if isinstance(prior, Mapping) or np.ndim(prior):
         raise ValueError(
-            "A prior for each listed row needs listed_only=True. Or give one probability for every term."
+            "A prior for each listed row needs listed_only=True. "
+            "Or give one probability for every term."
         )
     return over_all_subsets(path, [criterion], [scores], prior, with_params)[0]
 
@@ -155,7 +158,8 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
         for label in set(prior.keys()) ^ set(path.labels):
             fault = "has no weight for" if label in path.labels else "names an unknown candidate,"
             raise ValueError(
-                f"prior {fault} {label!r}. {suggestion(str(label), path.labels) * (label not in path.labels)}"
+                f"prior {fault} {label!r}. "
+                f"{suggestion(str(label), path.labels) * (label not in path.labels)}"
             )
         prior = [prior[label] for label in path.labels]
     weights = np.asarray(prior, dtype=float)

@@ -83,7 +83,8 @@ class BestSubset:
         path = SubsetPath(self, terms, found, totals.take(order))
         if self.max_seconds is not None and path.is_unfinished:
             warn(
-                f"The search stopped at max_seconds={self.max_seconds}. Rows with exact=False may not be the best."
+                f"The search stopped at max_seconds={self.max_seconds}. "
+                "Rows with exact=False may not be the best."
             )
         return path
 
@@ -177,6 +178,7 @@ class SubsetPath(SearchPath):
             notes.append("Sizes that cannot win were pruned, and are not listed.")
         if self.is_unfinished:
             notes.append(
-                f"The search stopped after {options.max_seconds} s. Rows with exact=False are not proved best."
+                f"The search stopped after {options.max_seconds} s. "
+                "Rows with exact=False are not proved best."
             )
         return notes

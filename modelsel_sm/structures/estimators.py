@@ -54,7 +54,8 @@ class Estimators:
                 hasattr(estimator, "fit") and hasattr(estimator, "predict")
             ):
                 raise TypeError(
-                    f"The estimator {name!r} must be an object with fit and predict, not {estimator!r}."
+                    f"The estimator {name!r} must be an object with fit and predict, not "
+                    f"{estimator!r}."
                 )
         object.__setattr__(self, "estimators", dict(self.estimators))
         object.__setattr__(self, "vc_dim", {name: float(h) for name, h in self.vc_dim.items()})
@@ -63,7 +64,8 @@ class Estimators:
             if name not in self.estimators:
                 known = list(map(str, self.estimators))
                 raise ValueError(
-                    f"vc_dim names {name!r}, which is not an estimator. {suggestion(str(name), known)}"
+                    f"vc_dim names {name!r}, which is not an estimator. "
+                    f"{suggestion(str(name), known)}"
                 )
 
     @property
@@ -85,7 +87,8 @@ class Estimators:
                 name for name, e in self.estimators.items() if not hasattr(e, "predict_proba")
             ]:
                 raise ValueError(
-                    f"loss={sample.loss.name!r} needs probabilities, which {listing(lacking)} cannot give. Use loss='zero_one'."
+                    f"loss={sample.loss.name!r} needs probabilities, which {listing(lacking)} "
+                    "cannot give. Use loss='zero_one'."
                 )
         return EstimatorPath(self, sample.with_design(design.as_inputs("Estimators")), found)
 

@@ -47,7 +47,8 @@ class Polynomial:
     def __post_init__(self) -> None:
         if isinstance(self.variable, int) and self.max_degree is None:
             raise TypeError(
-                f"variable={self.variable} must be text. For a degree, write max_degree={self.variable}."
+                f"variable={self.variable} must be text. "
+                f"For a degree, write max_degree={self.variable}."
             )
         check_count("max_degree", self.max_degree, 0, optional=True)
         if isinstance(self.variable, list):

@@ -69,7 +69,8 @@ class Problem:
                 np.isfinite(pairs).all() and (pairs[:, 0] < pairs[:, 1]).all()
             ):
                 raise ValueError(
-                    f"bounds={self.bounds!r} must be a list of pairs with low < high, as in [(0, 1)]."
+                    f"bounds={self.bounds!r} must be a list of pairs with low < high, as in [(0, "
+                    "1)]."
                 )
 
 
@@ -87,7 +88,8 @@ def draw_inputs(problem: Problem, rng: np.random.Generator, count: int) -> Draw:
         x = x[:, None] if x.ndim == 1 else x
         if x.ndim != 2 or len(x) != count or not np.isfinite(x).all():
             raise ValueError(
-                f"inputs(rng, {count}) must return {count} rows of finite numbers, but gave shape {x.shape}."
+                f"inputs(rng, {count}) must return {count} rows of finite numbers, but gave shape "
+                f"{x.shape}."
             )
     mean = np.asarray(problem.target(x.copy()), dtype=float)
     if mean.shape not in ((count,), (count, 1)) or not np.isfinite(mean).all():
@@ -115,7 +117,8 @@ class World:
     ) -> None:
         if not isinstance(problem, Problem):
             raise TypeError(
-                f"problem must be an ms.Problem, not {type(problem).__name__}. For your own data, use assess."
+                f"problem must be an ms.Problem, not {type(problem).__name__}. "
+                "For your own data, use assess."
             )
         self.problem = problem
         self._noise = None if family is None else resolve_family(family)
@@ -123,7 +126,8 @@ class World:
             self._noise = resolve_family("binomial")
         if has_scale(self._noise) and problem.sigma is None:
             raise ValueError(
-                "The problem needs sigma, unless family is binomial or Poisson or the loss is for classes."
+                "The problem needs sigma, unless family is binomial or Poisson or the loss is for "
+                "classes."
             )
         if not has_scale(self._noise) and problem.sigma:
             raise ValueError(

@@ -101,7 +101,8 @@ def _affine_basis(x: FloatArray) -> FloatArray:
 def _check_size(count: int, nobs: int) -> None:
     if count > _MOST_LABELLINGS:
         raise ValueError(
-            f"{nobs} points may have over {_MOST_LABELLINGS:,} labellings, which is the limit. Use fewer points."
+            f"{nobs} points may have over {_MOST_LABELLINGS:,} labellings, which is the limit. "
+            "Use fewer points."
         )
 
 

@@ -7,6 +7,7 @@ oldest waiting node to any idle thread.
 import threading
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,14 +50,19 @@ def best_subsets(
     ``pruning`` is given the rank of the fixed columns, and ``report`` the nodes since its last call.
     """
     search = _Search(r, space, nobs, rounding, nbest, pruning)
-    search.deadline = time.monotonic() + (np.inf if max_seconds is None else max_seconds)
+    search.seconds = np.inf if max_seconds is None else max_seconds
     search.run(min(threads, max(MOST_BYTES // (search.bytes_each + 1), 1)), report)
     unproved = (size for task in search.tasks for size in range(task.low, task.high + 1))
     return search.shortlist.result(unproved)
 
 
 class _Search:
-    deadline: float
+    seconds: float
+
+    @cached_property
+    def deadline(self) -> float:
+        """The clock starts after the first slice, so that compiling does not count."""
+        return time.monotonic() + self.seconds
 
     def __init__(
         self,
