@@ -45,9 +45,7 @@ def gains(study):
     risks = study.table.pivot(index="run", columns="criterion", values="risk")
     oracle, marks = risks.pop("oracle"), {"median": 0.5, "95%": 0.95}
     excess = {name: risks.quantile(q) - oracle.quantile(q) for name, q in marks.items()}
-    excess |= {
-        f"{name}, paired": risks.sub(oracle, axis=0).quantile(q) for name, q in marks.items()
-    }
+    excess |= {f"{name}, paired": risks.sub(oracle, axis=0).quantile(q) for name, q in marks.items()}
     # An average can beat the oracle, and a criterion can tie with it, so ratios need a cap.
     excess = pd.DataFrame(excess).clip(lower=1e-12)
     ratios = (excess.loc[CLASSIC].min() / excess).clip(1 / MOST_GAIN, MOST_GAIN)
@@ -60,18 +58,10 @@ def small_samples(runs, out):
         reach, name, basis, nobs, signal = key
         target = TARGETS[name]
         sigma = target(np.linspace(0, 1, 1001)).std() / signal
-        problem = ms.Problem(
-            lambda x, f=target: f(x[:, 0]), bounds=[(0, 1)], nobs=nobs, sigma=sigma
-        )
+        problem = ms.Problem(lambda x, f=target: f(x[:, 0]), bounds=[(0, 1)], nobs=nobs, sigma=sigma)
         structure, criteria = BASES[basis]("x", RANGES[reach]), [*CLASSIC, "loo", "dee"]
         study = ms.simulate(
-            problem,
-            structure,
-            criteria=criteria,
-            average=AVERAGES,
-            runs=runs,
-            rng=number,
-            n_jobs=-1,
+            problem, structure, criteria=criteria, average=AVERAGES, runs=runs, rng=number, n_jobs=-1
         )
         results[key] = gains(study)
     logs = np.log(pd.concat(results, names=["range", "target", "basis", "nobs", "signal", "rule"]))
@@ -96,9 +86,7 @@ def against_oracle(study):
 def large_samples(runs, out):
     ratios = {}
     for nobs in (30, 100, 1000, 10_000, 100_000):
-        problem = ms.Problem(
-            lambda x: 1 / (1 + 25 * x[:, 0] ** 2), bounds=[(-1, 1)], nobs=nobs, sigma=0.2
-        )
+        problem = ms.Problem(lambda x: 1 / (1 + 25 * x[:, 0] ** 2), bounds=[(-1, 1)], nobs=nobs, sigma=0.2)
         study = ms.simulate(problem, ms.Polynomial(), criteria=[*CLASSIC, "loo"], runs=runs // 3)
         ratios[f"{nobs:,}"] = against_oracle(study)
     table = pd.DataFrame(ratios).T.map("{:.1f}".format).rename(columns="`{}`".format)
@@ -113,9 +101,7 @@ def wide_search(runs, out):
         sigma=1.0,
     )
     criteria = ["aic", "bic", "ebic", *CLASSIC, "cv"]
-    study = ms.simulate(
-        problem, ms.Stepwise("forward"), criteria=criteria, sigma="true", runs=runs // 3
-    )
+    study = ms.simulate(problem, ms.Stepwise("forward"), criteria=criteria, sigma="true", runs=runs // 3)
     study.title = "Forward search: 3 real predictors among 100, n = 60"
     study.plot().figure.savefig(out / "wide.png", dpi=90)
     plt.close("all")

@@ -47,8 +47,7 @@ FINDINGS = [
         ["2a", "2b"],
         "Figure 2: cosines",
         "SRM and BIC beat AIC.",
-        "The same, although at σ = 0.2 SRM's median is level with AIC's and only its tail is "
-        "better.",
+        "The same, although at σ = 0.2 SRM's median is level with AIC's and only its tail is better.",
     ),
     (
         ["3a", "3b"],
@@ -105,15 +104,10 @@ def section(result, name, folder):
 def page(runs, folder):
     parts = [INTRODUCTION.format(runs=runs)]
     for names, heading, theirs, ours in FINDINGS:
-        parts += [
-            f"## {heading}\n",
-            textwrap.fill(f"**The paper:** {theirs} **Ours:** {ours}", 100) + "\n",
-        ]
+        parts += [f"## {heading}\n", textwrap.fill(f"**The paper:** {theirs} **Ours:** {ours}", 100) + "\n"]
         parts += [section(ms.paper.figure(name, runs=runs), name, folder) for name in names]
     parts.append(DISPUTE)
-    parts += [
-        section(ms.paper.elements(name, runs=runs), name, folder) for name in ("knn", "subset")
-    ]
+    parts += [section(ms.paper.elements(name, runs=runs), name, folder) for name in ("knn", "subset")]
     return "\n".join(parts)
 
 

@@ -1,7 +1,7 @@
 """statsmodels' GLM families, from a name and to a saved state."""
 
 import copy
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from statsmodels.genmod import families
@@ -9,7 +9,7 @@ from statsmodels.genmod import families
 from modelsel_sm.checks import check_option, listing
 from modelsel_sm.design.design import Design
 
-Family = families.Family
+Family: TypeAlias = families.Family
 
 _BY_NAME = {
     "gaussian": families.Gaussian,
@@ -26,10 +26,8 @@ def resolve_family(family: Any) -> Family:
         check_option("family", family.lower(), _BY_NAME)
         family = _BY_NAME[family.lower()]
     family = family() if isinstance(family, type) else copy.copy(family)
-    if not isinstance(family, Family):
-        raise TypeError(
-            f"family={family!r} must be a statsmodels family or one of {listing(_BY_NAME)}."
-        )
+    if not isinstance(family, families.Family):
+        raise TypeError(f"family={family!r} must be a statsmodels family or one of {listing(_BY_NAME)}.")
     if is_binomial(family):
         family.n = 1  # an earlier fit leaves its trials here
     return family
@@ -93,9 +91,7 @@ def check_response(design: Design, family: Family | None) -> None:
         )
 
 
-def draw(
-    family: Family | None, mean: Any, scale: Any, trials: Any, rng: np.random.Generator
-) -> Any:
+def draw(family: Family | None, mean: Any, scale: Any, trials: Any, rng: np.random.Generator) -> Any:
     """Draw responses with this mean. ``scale`` is the dispersion of each row."""
     if is_binomial(family):
         return rng.binomial(np.asarray(trials).round().astype(int), mean.clip(0, 1)) / trials

@@ -98,9 +98,7 @@ def resolve_loss(loss: Any, family: Family | None, has_classes: bool) -> Loss:
         return Loss(f"{getattr(loss, '__name__', 'custom')}()", _per_candidate(loss), loss)
     is_categorical = has_classes or is_binomial(family)
     if name in ("log_loss", "zero_one") and not is_categorical:
-        raise ValueError(
-            f"loss={loss!r} needs a response of classes, and family='binomial' or none."
-        )
+        raise ValueError(f"loss={loss!r} needs a response of classes, and family='binomial' or none.")
     if name == "deviance" and not is_categorical:
         if family is None or is_least_squares(family):
             return Loss("squared", _squared, loss)

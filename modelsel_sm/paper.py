@@ -53,9 +53,7 @@ def piecewise_polynomial(x: FloatArray) -> FloatArray:
     """
     u = x[:, 0]
     middle = 4 / 3 * u * (4 * u**2 - 10 * u + 7) - 3 / 2
-    return np.where(
-        u <= 0.5, 4 * u**2 * (3 - 4 * u), np.where(u <= 0.75, middle, 16 / 3 * u * (u - 1) ** 2)
-    )
+    return np.where(u <= 0.5, 4 * u**2 * (3 - 4 * u), np.where(u <= 0.75, middle, 16 / 3 * u * (u - 1) ** 2))
 
 
 def sinc(x: FloatArray) -> FloatArray:
@@ -135,19 +133,11 @@ FIGURES = {
 
 def _world(setup: Setup, sigma: float | None, rng: Any) -> World:
     return World(
-        setup.problem,
-        [setup.structure],
-        _RULES.criteria,
-        sigma=sigma,
-        family=None,
-        loss=None,
-        rng=rng,
+        setup.problem, [setup.structure], _RULES.criteria, sigma=sigma, family=None, loss=None, rng=rng
     )
 
 
-def figure(
-    name: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = None
-) -> Study | Selection:
+def figure(name: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = None) -> Study | Selection:
     """Rerun one panel of the paper. AIC and BIC get the true σ², or 0.001 if there is no noise.
 
     Parameters
@@ -173,8 +163,7 @@ def figure(
     if str(name) in ("7", "9"):
         return one_sample(world, [setup.structure])
     return Study(
-        run_study(world, [setup.structure], _RULES, runs, n_jobs).table,
-        f"Figure {name}: {setup.title}",
+        run_study(world, [setup.structure], _RULES, runs, n_jobs).table, f"Figure {name}: {setup.title}"
     )
 
 
@@ -197,12 +186,8 @@ def elements(method: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None =
     """
     check_option("method", method, ("knn", "subset"))
     if method == "knn":
-        setup = _setup(
-            "k-NN", step, 20, 80, 0, 1000, KNN(range(5, 51), "hastie", standardize=False)
-        )
+        setup = _setup("k-NN", step, 20, 80, 0, 1000, KNN(range(5, 51), "hastie", standardize=False))
     else:
         setup = _setup("subsets", lambda x: step_of_sum(x, 10), 20, 80, 0, 1000, BestSubset())
-    study = run_study(
-        _world(setup, None, rng), [setup.structure], _RULES, runs, n_jobs, is_relative=True
-    )
+    study = run_study(_world(setup, None, rng), [setup.structure], _RULES, runs, n_jobs, is_relative=True)
     return Study(study.table, f"The Elements: {setup.title}; risk in % of the range")

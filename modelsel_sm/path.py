@@ -140,6 +140,11 @@ class Path(ABC):
         for block in row_blocks(len(rows), len(self), at_least=1024):
             yield block, self.predict(rows.take(block))
 
+    def mean_losses(self, rows: Rows, losses: Callable[[Positions, FloatArray], FloatArray]) -> FloatArray:
+        with np.errstate(over="ignore"):
+            totals = [losses(*block).sum(axis=0) for block in self.predictions(rows)]
+            return np.sum(totals, axis=0) / len(rows)
+
     def leave_one_out(self) -> HeldOut:
         for row in range(self.nobs):
             yield np.array([row]), self.without(row)
@@ -153,8 +158,7 @@ class Path(ABC):
     @cached_property
     def empirical_risk(self) -> FloatArray:
         """The mean training loss of each candidate."""
-        blocks = self.predictions(self.sample.design.rows)
-        return sum(self.sample.losses(*block).sum(axis=0) for block in blocks) / self.nobs
+        return self.mean_losses(self.sample.design.rows, self.sample.losses)
 
     @cached_property
     def noise(self) -> Noise | None:

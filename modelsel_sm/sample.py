@@ -78,11 +78,7 @@ class Sample:
     def loss_weights(self) -> FloatArray | None:
         """The same, but with mean 1 under 0-1 loss, which keeps that a rate."""
         is_rate = self.loss.name == "zero_one"
-        return (
-            self.weights / self.weights.mean()
-            if is_rate and self.weights is not None
-            else self.weights
-        )
+        return self.weights / self.weights.mean() if is_rate and self.weights is not None else self.weights
 
     @cached_property
     def rounding(self) -> float:
@@ -129,9 +125,7 @@ class Sample:
             vars(other)["rounding"] = self.rounding
         return other
 
-    def take(
-        self, positions: IntArray | None, y: FloatArray | None = None, relearn: bool = True
-    ) -> "Sample":
+    def take(self, positions: IntArray | None, y: FloatArray | None = None, relearn: bool = True) -> "Sample":
         design = self.design if positions is None else self.design.take(positions, relearn=relearn)
         design = design if y is None else design.with_rows(design.rows, y)
         return replace(self, design=design, whole=self.whole or self.design)

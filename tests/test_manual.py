@@ -35,9 +35,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_the_quick_start(run, tmp_path):
     printed = run("quickstart.py")
-    assert all(
-        word in printed for word in ("Polynomial:", "Trigonometric:", "BestSubset:", "vc_bound")
-    )
+    assert all(word in printed for word in ("Polynomial:", "Trigonometric:", "BestSubset:", "vc_bound"))
     assert (tmp_path / "quickstart.png").exists()
 
 
@@ -61,9 +59,7 @@ def test_the_scripts_that_write_pages(run, tmp_path):
 
 
 def test_the_notebook_runs():
-    cells = json.loads((EXAMPLES / "statistical_learning.ipynb").read_text(encoding="utf-8"))[
-        "cells"
-    ]
+    cells = json.loads((EXAMPLES / "statistical_learning.ipynb").read_text(encoding="utf-8"))["cells"]
     names = {}
     exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), names)
     assert names["curves"].best(rule="one_se").complexity == 3

@@ -9,7 +9,8 @@ import modelsel_sm as ms
 
 
 def test_heavy_dependencies_are_imported_on_first_use():
-    code = "import sys, modelsel_sm; print(sorted({'numba', 'seaborn', 'matplotlib', 'joblib', 'tqdm'} & set(sys.modules)))"
+    heavy = {"numba", "seaborn", "matplotlib", "joblib", "tqdm"}
+    code = f"import sys, modelsel_sm; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 

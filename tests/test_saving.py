@@ -54,9 +54,9 @@ def test_the_saved_state_names_no_internal_module():
                 yield from modules(argument)
 
     names = set(modules(pickle.dumps(objects.build())))
-    assert {
-        name for name in names if name.startswith(("modelsel_sm", "patsy", "statsmodels", "pandas"))
-    } == {"modelsel_sm.saving"}
+    assert {name for name in names if name.startswith(("modelsel_sm", "patsy", "statsmodels", "pandas"))} == {
+        "modelsel_sm.saving"
+    }
 
 
 SAVER = """
@@ -89,9 +89,7 @@ print(saved[2].best("cv").nobs)
 def test_loading_needs_none_of_the_callers_variables(tmp_path):
     for script in (SAVER, LOADER):
         command = [sys.executable, "-c", f"FILE = {str(tmp_path / 'saved')!r}{script}"]
-        printed = subprocess.check_output(
-            command, env=os.environ | {"PYTHONPATH": str(ROOT)}, text=True
-        )
+        printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, text=True)
     assert printed == "24.0\n"
 
 
@@ -109,13 +107,9 @@ def test_statsmodels_save_can_leave_the_data_out(tmp_path, family):
     fit.save(tmp_path / "fit", remove_data=True)
     loaded = sm.load(tmp_path / "fit")
     assert (tmp_path / "fit").stat().st_size < 10_000
-    assert [
-        loaded.vc_bound,
-        loaded.aicc,
-        loaded.bic,
-        *loaded.pvalues,
-        *loaded.predict(frame[:3]),
-    ] == close(expected)
+    assert [loaded.vc_bound, loaded.aicc, loaded.bic, *loaded.pvalues, *loaded.predict(frame[:3])] == close(
+        expected
+    )
 
 
 def test_unwrapped_results_models_and_array_fits(d):

@@ -34,7 +34,6 @@ class _FixedSigma:
     needs = ("complexity", "regression")
     units = "risk"
     is_likelihood = True
-    uses_sigma = True
     name: str
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
@@ -78,9 +77,7 @@ class VCBound(_Multiplicative):
         for option, value in self._constants.items():
             check_positive(option, value)
         if self.eta is not None and self.eta >= 1:
-            raise ValueError(
-                f"eta={self.eta} is the chance that the bound fails. Use a value below 1."
-            )
+            raise ValueError(f"eta={self.eta} is the chance that the bound fails. Use a value below 1.")
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
         """Half a likelihood's steepness did better in simulation than the whole."""
@@ -96,12 +93,7 @@ class VCBound(_Multiplicative):
             raise ValueError(f"c={self.c} has no part in the bound for 0-1 loss. Leave it out.")
         bound = risk.vc_bound_classification if is_rate else risk.vc_bound
         return Scores(
-            bound(
-                path.empirical_risk,
-                np.minimum(path.vc_dim, path.nobs),
-                path.nobs,
-                **self._constants,
-            )
+            bound(path.empirical_risk, np.minimum(path.vc_dim, path.nobs), path.nobs, **self._constants)
         )
 
 
@@ -136,9 +128,7 @@ class BICFixed(_FixedSigma):
 
     def score(self, path: Path) -> Scores:
         sigma, penalty = _sigma(path, self.name), math.log(path.nobs)
-        return Scores(
-            risk.fixed_sigma(path.empirical_risk, path.complexity, path.nobs, sigma, penalty)
-        )
+        return Scores(risk.fixed_sigma(path.empirical_risk, path.complexity, path.nobs, sigma, penalty))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,9 +147,7 @@ class Cp(_FixedSigma):
     units = "Cp"
 
     def score(self, path: Path) -> Scores:
-        return Scores(
-            risk.cp(path.empirical_risk, path.complexity, path.nobs, _sigma(path, self.name))
-        )
+        return Scores(risk.cp(path.empirical_risk, path.complexity, path.nobs, _sigma(path, self.name)))
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
         return -values / 2

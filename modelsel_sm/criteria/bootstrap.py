@@ -110,7 +110,6 @@ class CovariancePenalty(Resampling):
     name: str = "covariance_penalty"
 
     needs = ("refit", "low_bias")  # type: ignore[assignment]
-    uses_sigma = True
 
     def __post_init__(self) -> None:
         check_count("resamples", self.resamples, 2)
@@ -118,31 +117,23 @@ class CovariancePenalty(Resampling):
     def score(self, path: Path) -> Scores:
         sample, noise = path.sample, path.noise
         if noise is None:
-            raise ValueError(
-                f"{self.name} needs a model with residual degrees of freedom to draw from."
-            )
+            raise ValueError(f"{self.name} needs a model with residual degrees of freedom to draw from.")
         mean, scale = noise.fitted(), noise.scale if path.sigma is None else path.sigma**2
-        rng, weights = (
-            sample.rng(_COVARIANCE_STREAM),
-            1.0 if sample.loss_weights is None else sample.loss_weights[:, None],
-        )
+        rng = sample.rng(_COVARIANCE_STREAM)
         # The optimism is how much better a fit does on its own response than on an independent one.
         # Two draws that swap responses estimate it with little noise.
         gaps = np.zeros((self.resamples // 2, len(path)))
         for gap in tracked(gaps, self.name, "pairs of fits", len(gaps)):
-            pair = [_responses(sample, mean, scale, rng) for _ in range(2)]
+            pair = [sample.take(None, _responses(sample, mean, scale, rng)) for _ in range(2)]
             for own, other in (pair, pair[::-1]):
-                for block, fitted in path.refit(None, own).predictions(sample.design.rows):
-                    excess = sample.loss(other[block], fitted) - sample.loss(own[block], fitted)
-                    gap += (excess * (weights if np.isscalar(weights) else weights[block])).sum(
-                        axis=0
-                    ) / (2 * path.nobs)  # type: ignore[index]
+                for block, fitted in path.refit(None, own.y).predictions(sample.design.rows):
+                    gap += (other.losses(block, fitted) - own.losses(block, fitted)).sum(axis=0) / (
+                        2 * path.nobs
+                    )
         return Scores(path.empirical_risk + gaps.mean(axis=0), standard_error(gaps, len(gaps)))
 
 
-def _responses(
-    sample: Sample, mean: FloatArray, scale: float, rng: np.random.Generator
-) -> FloatArray:
+def _responses(sample: Sample, mean: FloatArray, scale: float, rng: np.random.Generator) -> FloatArray:
     if mean.ndim == 2:
         return (
             rng.multinomial(1, mean.clip(0) / mean.clip(0).sum(axis=1, keepdims=True))

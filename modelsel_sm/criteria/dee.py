@@ -55,8 +55,7 @@ class DEE:
         if self.unlabelled is None:
             if path.sample.unlabelled is None:
                 raise ValueError(
-                    f"{self.name} needs inputs without a response. "
-                    "Use criteria=[ms.DEE(unlabelled=frame)]."
+                    f"{self.name} needs inputs without a response. Use criteria=[ms.DEE(unlabelled=frame)]."
                 )
             return path.sample.unlabelled
         rows = path.read(self.unlabelled, "unlabelled").complete()
@@ -66,10 +65,8 @@ class DEE:
 
     def _trace(self, path: Path) -> FloatArray:
         rows, weights = self._rows(path), path.sample.weights
-        total = sum(
-            path.leverage(rows.take(b)).sum(axis=0)
-            for b in row_blocks(len(rows), len(path), at_least=1024)
-        )
+        blocks = row_blocks(len(rows), len(path), at_least=1024)
+        total = np.sum([path.leverage(rows.take(block)).sum(axis=0) for block in blocks], axis=0)
         return total / len(rows) * (path.nobs if weights is None else weights.sum())
 
     def score(self, path: Path) -> Scores:
@@ -80,14 +77,8 @@ class DEE:
             return -_TEMPERING * path.nobs / 2 * np.log(values)
         rows, weights = self._rows(path), path.sample.weights
         count = int(np.isfinite(values).sum())
-        ranks, scale = (
-            path.complexity[:count].astype(int),
-            1 if weights is None else weights.mean() ** 0.5,
-        )
-        blocks = (
-            scale * path.basis(rows.take(b))[:, : ranks[-1]]
-            for b in row_blocks(len(rows), ranks[-1])
-        )
+        ranks, scale = (path.complexity[:count].astype(int), 1 if weights is None else weights.mean() ** 0.5)
+        blocks = (scale * path.basis(rows.take(b))[:, : ranks[-1]] for b in row_blocks(len(rows), ranks[-1]))
         # The training inputs count too, so that a few unlabelled rows cannot leave a direction unseen.
         metric = qr.upper(np.vstack([np.eye(ranks[-1]), *map(qr.upper, blocks)])) / np.sqrt(
             len(rows) + path.nobs

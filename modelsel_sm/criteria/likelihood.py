@@ -70,9 +70,7 @@ class AICc(_Likelihood):
 
     def score(self, path: Path) -> Scores:
         return Scores(
-            risk.aicc(
-                path.log_likelihood, path.complexity, path.nobs, has_scale(path.sample.family)
-            )
+            risk.aicc(path.log_likelihood, path.complexity, path.nobs, has_scale(path.sample.family))
         )
 
 

@@ -43,8 +43,7 @@ def resolve(criterion: Any) -> Criterion:
         raise TypeError(f"{criterion.__name__} is a class. Write {criterion.__name__}().")
     if not (isinstance(getattr(criterion, "name", None), str) and hasattr(criterion, "score")):
         raise TypeError(
-            f"{criterion!r} is not a criterion. "
-            "Give a name such as 'cv', or an object with name and score."
+            f"{criterion!r} is not a criterion. Give a name such as 'cv', or an object with name and score."
         )
     return criterion
 

@@ -41,14 +41,10 @@ class Tally:
             )
             if sample.weights is not None:
                 errors = (errors.T * np.sqrt(sample.weights[positions])).T
-            flat = (
-                errors if errors.ndim == 2 else errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
-            )
+            flat = errors if errors.ndim == 2 else errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
             self.error_products += flat.T @ flat
             is_same = sample.loss.name == "squared" and errors.ndim == 2
-            losses = (
-                np.square(errors, out=errors) if is_same else sample.losses(positions, predictions)
-            )
+            losses = np.square(errors, out=errors) if is_same else sample.losses(positions, predictions)
             self.count += len(losses)
             self.total += losses.sum(axis=0)
             self._squares += np.einsum("ij,ij->j", losses, losses)
@@ -67,12 +63,8 @@ class Tally:
 def held_out(path: Path, folds: list[Split], label: str) -> Iterator[HeldOut]:
     """Yield, for each split, the held-out predictions of a refit to its training rows."""
     rows = path.sample.design.rows
-    for fold, (_, test) in tracked(
-        zip(path.refits(folds), folds, strict=True), label, "fits", len(folds)
-    ):
-        yield (
-            (test[block], predictions) for block, predictions in fold.predictions(rows.take(test))
-        )
+    for fold, (_, test) in tracked(zip(path.refits(folds), folds, strict=True), label, "fits", len(folds)):
+        yield ((test[block], predictions) for block, predictions in fold.predictions(rows.take(test)))
 
 
 def _strata(sample: Sample) -> FloatArray | None:
@@ -140,22 +132,18 @@ class CrossValidation(Resampling):
     @property
     def per_row(self) -> dict[str, Any]:
         options = {
-            f"{self.name} {option}": getattr(self, option)
-            for option in ("groups", "stratify", "time")
+            f"{self.name} {option}": getattr(self, option) for option in ("groups", "stratify", "time")
         }
         return {key: v for key, v in options.items() if v is not None and not isinstance(v, bool)}
 
     def splits(self, sample: Sample, stream: int = _FOLD_STREAM) -> list[Split]:
         groups, strata, times = (
-            sample.design.rows.columns.get(f"{self.name} {o}")
-            for o in ("groups", "stratify", "time")
+            sample.design.rows.columns.get(f"{self.name} {o}") for o in ("groups", "stratify", "time")
         )
         if self._has_splitter:
             return splits.from_splitter(self.folds, sample.y, groups)
         if times is not None or self.time is True:
-            return splits.forward_in_time(
-                np.arange(sample.nobs) if times is None else times, self.folds
-            )
+            return splits.forward_in_time(np.arange(sample.nobs) if times is None else times, self.folds)
         if strata is None and self.stratify is not False:
             strata = sample.y if self.stratify is True else _strata(sample)
         rng, count = sample.rng(stream), min(self.folds, sample.nobs)
@@ -170,15 +158,12 @@ class CrossValidation(Resampling):
     def score(self, path: Path) -> Scores:
         folds, tally = self.splits(path.sample), Tally(path.sample, len(path))
         totals = [
-            sum(tally.add(*block).sum(axis=0) for block in fold)
-            for fold in held_out(path, folds, self.name)
+            sum(tally.add(*block).sum(axis=0) for block in fold) for fold in held_out(path, folds, self.name)
         ]
         means = np.array(totals) / [[len(test)] for _, test in folds]
         # Repeats reuse the same rows, so they do not shrink the standard error.
         return Scores(
-            means.mean(axis=0),
-            standard_error(means, len(folds) // self.repeats),
-            tally.error_products,
+            means.mean(axis=0), standard_error(means, len(folds) // self.repeats), tally.error_products
         )
 
 
@@ -224,7 +209,8 @@ class Holdout(Resampling):
     Examples
     --------
     >>> later = ms.Holdout(data=auto[auto.year >= 80])
-    >>> ms.compare(["mpg ~ weight", "mpg ~ weight + year"], auto[auto.year < 80], criteria=later).choices.candidate[0]
+    >>> sel = ms.compare(["mpg ~ weight", "mpg ~ weight + year"], auto[auto.year < 80], criteria=later)
+    >>> sel.choices.candidate[0]
     'mpg ~ weight + year'
     """
 
@@ -236,9 +222,7 @@ class Holdout(Resampling):
     def __post_init__(self) -> None:
         if self.fraction is not None and self.data is not None:
             raise ValueError("Give Holdout a fraction or data, not both.")
-        if self.fraction is not None and not (
-            isinstance(self.fraction, float) and 0 < self.fraction < 1
-        ):
+        if self.fraction is not None and not (isinstance(self.fraction, float) and 0 < self.fraction < 1):
             raise ValueError(
                 "fraction must be a number between 0 and 1. Pass a frame as Holdout(data=frame)."
             )
@@ -251,9 +235,7 @@ class Holdout(Resampling):
         sample = path.sample
         if self.data is not None:
             argument = "Holdout's data"
-            design = read_labelled(
-                sample.design, path.read(self.data, argument), self.data, argument
-            )
+            design = read_labelled(sample.design, path.read(self.data, argument), self.data, argument)
             return Tally(sample.with_design(design), len(path)).over(path.predictions(design.rows))
         count = int(np.clip(round((self.fraction or 0.2) * sample.nobs), 1, sample.nobs - 1))
         order = splits.shuffled(sample.nobs, _strata(sample), sample.rng(_HOLDOUT_STREAM))

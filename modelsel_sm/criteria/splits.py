@@ -48,25 +48,17 @@ def forward_in_time(times: IntArray, folds: int) -> list[Split]:
     distinct, ranks = np.unique(times, return_inverse=True)
     if len(distinct) <= folds:
         raise ValueError(
-            f"folds={folds} needs {folds + 1} distinct times, but there are {len(distinct)}. "
-            "Use fewer folds."
+            f"folds={folds} needs {folds + 1} distinct times, but there are {len(distinct)}. Use fewer folds."
         )
     length = len(distinct) // (folds + 1)
     starts = range(len(distinct) - folds * length, len(distinct), length)
-    return [
-        (np.flatnonzero(ranks < s), np.flatnonzero((ranks >= s) & (ranks < s + length)))
-        for s in starts
-    ]
+    return [(np.flatnonzero(ranks < s), np.flatnonzero((ranks >= s) & (ranks < s + length))) for s in starts]
 
 
 def from_splitter(splitter: Any, y: FloatArray, groups: IntArray | None) -> list[Split]:
     """Ask an object with scikit-learn's ``split``."""
-    splits = [
-        (np.asarray(a), np.asarray(b)) for a, b in splitter.split(np.zeros((len(y), 1)), y, groups)
-    ]
-    if not splits or any(
-        not len(part) or part.max() >= len(y) for split in splits for part in split
-    ):
+    splits = [(np.asarray(a), np.asarray(b)) for a, b in splitter.split(np.zeros((len(y), 1)), y, groups)]
+    if not splits or any(not len(part) or part.max() >= len(y) for split in splits for part in split):
         raise ValueError(
             f"{type(splitter).__name__} must give non-empty positions among the {len(y)} usable "
             "rows. If it was made for the whole frame, drop the incomplete rows first."

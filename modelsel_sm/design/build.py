@@ -71,9 +71,7 @@ def build_designs(
             if readers[offset].levels is not None or readers[offset].width > 1:
                 raise ValueError(f"{offset.label} must be one number for each row.")
         y, classes, trials = _response(readers[formula.response], rows)
-        designs.append(
-            Design(formula, rows, readers, kinds, scope, y, weights, classes, trials, dropped)
-        )
+        designs.append(Design(formula, rows, readers, kinds, scope, y, weights, classes, trials, dropped))
     return [d if d.trials is None else d.keeping(d.trials > 0) for d in designs]
 
 
@@ -146,12 +144,9 @@ def _gather(
             rows.columns[name], kinds[name] = value.astype(float), "numbers"
         elif isinstance(value, pd.DataFrame) and len(value) == len(rows):
             raise ValueError(
-                f"The formula reads from the frame {name!r}. "
-                "Name its columns alone, and pass it as data."
+                f"The formula reads from the frame {name!r}. Name its columns alone, and pass it as data."
             )
-        elif (
-            isinstance(value, _ARRAYS) and np.ndim(value) and (is_column or len(value) == len(rows))
-        ):
+        elif isinstance(value, _ARRAYS) and np.ndim(value) and (is_column or len(value) == len(rows)):
             rows.columns[name], kinds[name] = clean(table.aligned(value, repr(name)), name)
         elif is_column or not (name in namespace or is_built_in(name)):
             raise table.unknown(name)
@@ -164,9 +159,7 @@ def _gather(
             continue
         names = names_in(factor.code)
         for name in (*names.quoted, *names.values):
-            is_unknown = (
-                name not in table.labels and name not in namespace and not is_built_in(name)
-            )
+            is_unknown = name not in table.labels and name not in namespace and not is_built_in(name)
             if is_unknown and (dotted := re.search(rf"\b{name}(\.\w+)+(?![\w(])", factor.code)):
                 raise table.unknown(dotted[0])
             find(name, name in names.quoted)
@@ -198,9 +191,7 @@ def _gaps(
 def _check_some_left(is_usable: BoolArray, gaps: Mapping[str, BoolArray]) -> None:
     if is_usable.any():
         return
-    counts = sorted(
-        ((int(gap.sum()), name) for name, gap in gaps.items() if gap.any()), reverse=True
-    )
+    counts = sorted(((int(gap.sum()), name) for name, gap in gaps.items() if gap.any()), reverse=True)
     if not counts:
         raise ValueError("There are no rows to fit: the data, or its subset, is empty.")
     worst = ", ".join(f"{name!r} ({count})" for count, name in counts[:4])
@@ -236,9 +227,7 @@ def _read_weights(weights: Any, table: Table, rows: Rows) -> FloatArray | None:
         raise ValueError(f"weights must be numbers, but holds {kind} ({listing(values, 3)}).")
     values = np.asarray(values, dtype=float)
     if (is_bad := (values < 0) | np.isinf(values)).any():
-        raise ValueError(
-            f"weights is negative or infinite in {rows.name(is_bad)}. Use 0 to leave a row out."
-        )
+        raise ValueError(f"weights is negative or infinite in {rows.name(is_bad)}. Use 0 to leave a row out.")
     return values
 
 
@@ -247,8 +236,7 @@ def read_extra(values: Any, key: str, table: Table, is_usable: BoolArray | bool 
     cleaned, kind = clean(table.aligned(values, key), key)
     if kind == "text" and key.endswith("time"):
         raise ValueError(
-            f"{key} is text ({listing(cleaned, 3)}), so its order is unclear. "
-            "Convert it with pd.to_datetime."
+            f"{key} is text ({listing(cleaned, 3)}), so its order is unclear. Convert it with pd.to_datetime."
         )
     if (is_missing := missing(cleaned) & is_usable).any():
         rows = Rows({}, len(is_missing), table.frame.index).name(is_missing)

@@ -1,6 +1,7 @@
 """One clean form for each kind of column, whatever dtype it came in."""
 
 import datetime
+import unicodedata
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, TypeAlias
 
@@ -30,9 +31,7 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         return data.to_pandas()
     if isinstance(data, np.ndarray) and data.dtype.names:
         return pd.DataFrame(data)
-    raise TypeError(
-        f"{argument} must be a DataFrame or a dict of columns, not {type(data).__name__}."
-    )
+    raise TypeError(f"{argument} must be a DataFrame or a dict of columns, not {type(data).__name__}.")
 
 
 class Table:
@@ -120,9 +119,7 @@ def clean(series: pd.Series, name: str) -> tuple[Any, Kind]:
         flags = series.to_numpy(dtype=float, na_value=np.nan)
         codes = np.where(np.isnan(flags), -1, flags).astype(np.int8)
         has_gaps = (codes < 0).any()
-        return pd.Categorical.from_codes(
-            codes, [False, True]
-        ) if has_gaps else codes > 0, "booleans"
+        return pd.Categorical.from_codes(codes, [False, True]) if has_gaps else codes > 0, "booleans"
     if kind in "fiu" or inferred in _NUMBER_TYPES:
         if (kind in "iu" or inferred == "integer") and not series.hasnans:
             return np.array(series, dtype=np.int64), "numbers"
@@ -159,17 +156,26 @@ def _labels(series: pd.Series, name: str) -> tuple[Any, Kind]:
     if all(b or isinstance(v, int | float) for v, b in zip(values, blank, strict=True)):
         numbers = [np.nan if b else v for v, b in zip(values, blank, strict=True)]
         return np.array([*numbers, np.nan], dtype=float)[codes], "numbers"
-    labels = [str(value).strip() for value in values]
+    labels = list(map(tidy_label, values))
     levels = sorted(set(labels) - {""})
     place = {level: code for code, level in enumerate(levels)}
     recode = np.array([*(place.get(label, -1) for label in labels), -1])
     return pd.Categorical.from_codes(recode[codes], pd.Index(levels, dtype=object)), "text"
 
 
+def tidy_label(value: Any) -> str:
+    """Strip padding, and give an accent the same code however it was typed."""
+    return unicodedata.normalize("NFC", str(value)).strip()
+
+
 def missing(values: Any) -> BoolArray:
     """Mark the rows with a missing value."""
     is_missing = np.isnan(values) if values.dtype == np.float64 else np.asarray(pd.isna(values))
-    return is_missing.any(axis=1) if is_missing.ndim > 1 else is_missing
+    return in_any_column(is_missing)
+
+
+def in_any_column(marks: BoolArray) -> BoolArray:
+    return np.asarray(marks.any(axis=1)) if marks.ndim > 1 else marks
 
 
 def is_temporal(values: Any) -> bool:

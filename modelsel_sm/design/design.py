@@ -51,9 +51,7 @@ class Design:
         return Layout(self.formula, self.readers, self.indicators)
 
     def _check_size(self) -> None:
-        counts = {
-            f: r.width if r.levels is None else len(r.levels) for f, r in self.readers.items()
-        }
+        counts = {f: r.width if r.levels is None else len(r.levels) for f, r in self.readers.items()}
         for term in self.formula.terms:
             if (width := math.prod(map(counts.__getitem__, term))) > _MOST_TERM_COLUMNS:
                 raise ValueError(
@@ -132,9 +130,7 @@ class Design:
     def as_inputs(self, structure: str) -> "Design":
         """Return the bare inputs of a model that has no coefficients: no intercept, every level."""
         if not self.formula.terms:
-            raise ValueError(
-                f"{structure} needs at least one predictor. Add a term to the formula."
-            )
+            raise ValueError(f"{structure} needs at least one predictor. Add a term to the formula.")
         if self.formula.offsets:
             raise ValueError(f"{structure} cannot use an offset. Subtract it from the response.")
         return self.with_indicators(intercept=False)
@@ -168,8 +164,7 @@ class Design:
     def from_state(cls, state: saving.State) -> "Design":
         scope = saving.unpack_code(state["scope"])
         readers = [
-            Reader(**{**saved, "factor": Factor(*saved["factor"])}, scope=scope)
-            for saved in state["readers"]
+            Reader(**{**saved, "factor": Factor(*saved["factor"])}, scope=scope) for saved in state["readers"]
         ]
         factors = {reader.factor.code: reader.factor for reader in readers}
         formula = Formula(
@@ -182,9 +177,7 @@ class Design:
             {name: saving.unpack_values(values) for name, values in state["columns"].items()},
             len(state["y"]),
             saving.unpack_index(state["index"]),
-            known={
-                r: state["known"][r.factor.code] for r in readers if r.factor.code in state["known"]
-            },
+            known={r: state["known"][r.factor.code] for r in readers if r.factor.code in state["known"]},
         )
         return cls(
             formula,

@@ -9,7 +9,7 @@ import pandas as pd
 import patsy
 
 from modelsel_sm.design.build import build_designs
-from modelsel_sm.design.columns import as_frame
+from modelsel_sm.design.columns import as_frame, tidy_label
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.formula import Formula
 from modelsel_sm.design.readers import Reader, learn
@@ -35,15 +35,11 @@ def design_of_arrays(model: Any) -> Design:
         tuple((factor,) for factor in readers),
         intercept,
     )
-    labels = model.data.row_labels
-    rows = Rows(
-        columns, len(exog), pd.RangeIndex(len(exog)) if labels is None else pd.Index(labels)
-    )
+    index = pd.Index(range(len(exog)) if model.data.row_labels is None else model.data.row_labels)
+    rows = Rows(columns, len(exog), index)
     kinds: dict[str, Any] = dict.fromkeys(columns, "numbers")
     y = np.array(model.endog, dtype=float)
-    return _with_settings(
-        Design(formula, rows, readers, kinds, {}, y, dropped=rows.index[:0]), model
-    )
+    return _with_settings(Design(formula, rows, readers, kinds, {}, y, dropped=index[:0]), model)
 
 
 def design_of_formula(model: Any, spec: Any, namespace: Mapping[str, Any]) -> Design | None:
@@ -55,16 +51,14 @@ def design_of_formula(model: Any, spec: Any, namespace: Mapping[str, Any]) -> De
     if isinstance(spec, patsy.DesignInfo):
         for factor, info in spec.factor_infos.items():
             if info.categories is not None:
-                levels[factor.name()] = [
-                    c.strip() if isinstance(c, str) else c for c in info.categories
-                ]
+                levels[factor.name()] = [tidy_label(c) if isinstance(c, str) else c for c in info.categories]
             known = info.state["eval_env"].namespace
             for name in patsy.eval.ast_names(factor.name()):
                 if name in known and known[name] is not getattr(patsy.builtins, name, None):
                     names[name] = known[name]
     try:
         is_used = np.ones(len(as_frame(frame)), dtype=bool)
-        is_used[getattr(model.data, "missing_row_idx", None) or []] = False
+        is_used[list(getattr(model.data, "missing_row_idx", ()))] = False
         (design,) = build_designs([text], frame, names, subset=is_used, levels=levels)
         if not is_used.all():
             design = _learned_before_dropping(design, frame)
@@ -98,9 +92,7 @@ def _with_settings(design: Design, model: Any) -> Design:
     """Add the weights, trials and offset that the model was given beside its formula."""
     weights = getattr(model, "var_weights" if hasattr(model, "family") else "weights", None)
     trials = getattr(model, "n_trials", None)
-    weights, trials = (
-        None if v is None or np.all(v == 1) else np.array(v, float) for v in (weights, trials)
-    )
+    weights, trials = (None if v is None or np.all(v == 1) else np.array(v, float) for v in (weights, trials))
     design = replace(design, weights=weights, trials=trials)
     offset = getattr(model, "_offset_exposure", 0.0)
     if np.ndim(offset):

@@ -74,9 +74,7 @@ def parse(text: str, columns: Collection[str], uses: Callable[[Factor], Iterable
     if any(len(term) > 1 for term in offsets):
         raise ValueError("offset() cannot be part of an interaction. Add it as a term of its own.")
     if (response,) in terms:
-        raise ValueError(
-            f"The response {response.label!r} is also a term. Remove it from the terms."
-        )
+        raise ValueError(f"The response {response.label!r} is also a term. Remove it from the terms.")
     terms = [term for term in terms if term not in offsets]
     return Formula(response, tuple(terms), intercept is not False, tuple(t[0] for t in offsets))
 

@@ -20,12 +20,7 @@ class Cut:
     """R's ``cut``. Given a number of intervals, the outer two also take new values beyond them."""
 
     def memorize_chunk(
-        self,
-        x: Any,
-        breaks: Any,
-        labels: Any = None,
-        include_lowest: bool = False,
-        right: bool = True,
+        self, x: Any, breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True
     ) -> None:
         self.has_fixed_span = np.ndim(breaks) > 0
         if self.has_fixed_span:
@@ -34,9 +29,7 @@ class Cut:
             low, high = np.min(x), np.max(x)
             edges = np.linspace(low, high, int(breaks) + 1)
             edges[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
-        digits = next(
-            (d for d in range(3, 17) if len({f"{e:.{d}g}" for e in edges}) == len(edges)), 0
-        )
+        digits = next((d for d in range(3, 17) if len({f"{e:.{d}g}" for e in edges}) == len(edges)), 0)
         if not digits or len(edges) < 2:
             raise ValueError("cut() needs breaks that differ.")
         template = "({:.{d}g},{:.{d}g}]" if right else "[{:.{d}g},{:.{d}g})"

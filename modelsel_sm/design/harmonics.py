@@ -52,11 +52,7 @@ class Trig:
     """
 
     def memorize_chunk(
-        self,
-        x: Any,
-        harmonics: int,
-        period: float | None = None,
-        domain: Sequence[float] | None = None,
+        self, x: Any, harmonics: int, period: float | None = None, domain: Sequence[float] | None = None
     ) -> None:
         check_count("harmonics", harmonics, 1)
         check_range(period, domain)

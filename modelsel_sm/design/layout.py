@@ -119,12 +119,8 @@ class Layout:
 
     def _unambiguous(self, spelling: str) -> str:
         """Fall back on quoted names where a column is called, say, 'Intercept' or 'x:z'."""
-        terms = {
-            ":".join(getattr(f, spelling) for f in term) or "Intercept" for term in self._terms
-        }
-        is_clear = (
-            len(terms) == len(self._terms) and len(set(self._spelled(spelling))) == self.width
-        )
+        terms = {":".join(getattr(f, spelling) for f in term) or "Intercept" for term in self._terms}
+        is_clear = len(terms) == len(self._terms) and len(set(self._spelled(spelling))) == self.width
         return spelling if is_clear else "code"
 
     @cached_property
@@ -152,11 +148,7 @@ class Layout:
     def matrix(self, rows: Rows, spare: int = 0) -> FloatArray:
         """Build the design matrix, column-major, with ``spare`` unfilled columns at its right."""
         matrix = np.empty((self.width + spare, len(rows)))
-        values = {
-            reader: reader.values(rows)
-            for reader in map(self._readers.get, self._factors)
-            if reader
-        }
+        values = {reader: reader.values(rows) for reader in map(self._readers.get, self._factors) if reader}
         start = 0
         for parts in self._products:
             stop = start + _product_width(parts)
@@ -195,9 +187,7 @@ def _product(parts: list[_Part], values: Mapping[AnyReader, Any]) -> Any:
         block = values[reader].T
         if contrast is not None:
             unseen = contrast[0] if reader.shares is None else reader.shares @ contrast
-            block = np.vstack([contrast, unseen, np.full_like(unseen, np.nan)]).T.take(
-                block, axis=1
-            )
+            block = np.vstack([contrast, unseen, np.full_like(unseen, np.nan)]).T.take(block, axis=1)
         if order:
             pairs = np.atleast_2d(block)[:, None] * np.atleast_2d(product)
             block = pairs.reshape(pairs.shape[0] * pairs.shape[1], pairs.shape[2])

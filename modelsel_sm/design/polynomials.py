@@ -176,7 +176,9 @@ class Poly:
     ) -> None:
         """Learn the basis. With no ``distinct`` values it is raw powers."""
         self.ranges = [(float(x.min()), float(x.max())) for x in variables]
-        self.recurrences, self.leading = [], []
+        # Plain tuples, because a saved model keeps these.
+        self.recurrences: list[tuple[Any, ...]] = []
+        self.leading: list[tuple[Any, ...]] = []
         for x, values in zip(variables, distinct, strict=False):
             limit = highest_degree(values[0], through_origin and len(variables) == 1)
             if degree > limit:
@@ -203,7 +205,7 @@ class Poly:
             return (leading[0] if leading else plain[0][1:]).T
         columns = np.ones((len(self.powers), len(variables[0])))
         for column, powers in zip(columns, self.powers, strict=True):
-            for order, i in enumerate(np.flatnonzero(powers)):
+            for order, i in enumerate(np.flatnonzero(powers).tolist()):
                 if leading and order == 0:
                     column *= leading[i][powers[i] - 1]
                 else:

@@ -12,7 +12,7 @@ from patsy.contrasts import code_contrast_matrix
 from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.checks import listing
 from modelsel_sm.design import text
-from modelsel_sm.design.columns import Kind, as_days, clean, is_temporal, missing
+from modelsel_sm.design.columns import Kind, as_days, clean, in_any_column, is_temporal, missing, tidy_label
 from modelsel_sm.design.expression import Run, columns_in, names_in
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.design.syntax import Factor
@@ -71,9 +71,7 @@ class Reader:
             return self
         reader = learn(self.factor, rows, self.kinds, self.scope, is_strict=False)
         if reader.levels is not None:
-            reader.shares = np.bincount(rows.known[reader], minlength=len(reader.levels)) / len(
-                rows
-            )
+            reader.shares = np.bincount(rows.known[reader], minlength=len(reader.levels)) / len(rows)
         return reader
 
     def _evaluate(self, rows: Rows) -> Any:
@@ -90,7 +88,7 @@ class Reader:
         values = result.values if isinstance(result, _Labelled) else pd.Categorical(result)
         place = {level: code for code, level in enumerate(self.levels or ())}
         found = values.categories.tolist()
-        recode = [place.get(level, place.get(str(level).strip(), len(place))) for level in found]
+        recode = [place.get(level, place.get(tidy_label(level), len(place))) for level in found]
         codes = np.array([*recode, MISSING])[values.codes]
         if self.shares is None and (is_unseen := codes == len(place)).any():
             raise ValueError(
@@ -159,9 +157,7 @@ def _raw_value(run: Run, rows: Rows, kinds: Mapping[str, Kind]) -> Any:
     factor = run.factor
     if factor.column is not None:
         return _settle_type(rows.columns[factor.column], kinds[factor.column])
-    is_recoded = (
-        factor.code.startswith(("C(", "factor(", "relevel(")) and factor.code.count("(") == 1
-    )
+    is_recoded = factor.code.startswith(("C(", "factor(", "relevel(")) and factor.code.count("(") == 1
     columns = {name: _operand(rows.columns[name], kinds[name], is_recoded) for name in kinds}
     run.count = len(rows)
     for name in kinds:
@@ -172,9 +168,9 @@ def _raw_value(run: Run, rows: Rows, kinds: Mapping[str, Kind]) -> Any:
     except Exception as error:
         texts = [f"{n!r} is text ({listing(columns[n], 3)})" for n in kinds if kinds[n] == "text"]
         advice = f" Note that {texts[0]}: convert it with pd.to_numeric." if texts else ""
-        raise ValueError(
-            f"Cannot compute {factor.label}: {str(error).rstrip('.')}.{advice}"
-        ) from error
+        if "&" in factor.code or "|" in factor.code:
+            advice += " Bracket comparisons, as in (x > 1) & (z < 2)."
+        raise ValueError(f"Cannot compute {factor.label}: {str(error).rstrip('.')}.{advice}") from error
 
     box = result if hasattr(result, "contrast") and hasattr(result, "levels") else None
     result = box.data if box else result
@@ -200,15 +196,9 @@ def _operand(values: Any, kind: Kind, is_recoded: bool) -> Any:
     if is_recoded:
         return pd.Series(values, copy=True)
     if kind == "booleans" and isinstance(values, pd.Categorical):
-        values = (
-            np.where(values.codes < 0, np.nan, values.codes)
-            if values.isna().any()
-            else values.codes > 0
-        )
+        values = np.where(values.codes < 0, np.nan, values.codes) if values.isna().any() else values.codes > 0
     is_whole = values.dtype.kind in "iu"
-    return pd.Series(
-        values, dtype=float if is_whole else object if kind == "text" else None, copy=True
-    )
+    return pd.Series(values, dtype=float if is_whole else object if kind == "text" else None, copy=True)
 
 
 def _settle_type(values: Any, kind: Kind) -> Any:
@@ -227,7 +217,7 @@ def _refuse(is_bad: BoolArray, label: str, rows: Rows) -> None:
     if is_bad.any():
         raise ValueError(
             f"{label} is infinite or undefined in "
-            f"{rows.name(is_bad.reshape(len(rows), -1).any(axis=1))}. "
+            f"{rows.name(in_any_column(is_bad))}. "
             "Correct or remove those rows, or change the term."
         )
 
@@ -246,10 +236,7 @@ def _settle_levels(reader: Reader, result: _Labelled, levels: Sequence[Any] | No
             levels = [int(level) if float(level).is_integer() else level for level in levels]
     reader.levels = tuple(levels)
     if result.contrast is not None:
-        codings = [
-            code_contrast_matrix(is_full, reader.levels, result.contrast)
-            for is_full in (False, True)
-        ]
+        codings = [code_contrast_matrix(is_full, reader.levels, result.contrast) for is_full in (False, True)]
         reader.contrasts = [(coding.matrix, coding.column_suffixes) for coding in codings]
 
 

@@ -59,9 +59,7 @@ class BSplines:
         least = degree + 1 - self.skip
         check_count("df", df, least, optional=True)
         bounds = (lower_bound, upper_bound) if boundary_knots is None else boundary_knots
-        self.knots = _knot_vector(
-            np.asarray(x, float), knots, (df or least) - least, bounds, degree
-        )
+        self.knots = _knot_vector(np.asarray(x, float), knots, (df or least) - least, bounds, degree)
 
     def memorize_finish(self) -> None:
         pass
@@ -84,9 +82,7 @@ class NaturalSplines:
         self.skip = int(not intercept)
         least = 2 - self.skip
         check_count("df", df, least, optional=True)
-        self.knots = _knot_vector(
-            np.asarray(x, float), knots, (df or least) - least, boundary_knots, 3
-        )
+        self.knots = _knot_vector(np.asarray(x, float), knots, (df or least) - least, boundary_knots, 3)
         curvature = _basis(self.knots, 3)(self.knots[[0, -1]], nu=2)[:, self.skip :]
         self.straight = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
 

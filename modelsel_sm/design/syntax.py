@@ -98,7 +98,8 @@ def read_factor(tokens: Sequence[str], columns: Collection[str]) -> Factor:
     except SyntaxError:
         raise ValueError(
             f"Cannot read {' '.join(tokens)!r} in the formula. Put a name with spaces or symbols "
-            "in backticks, as in `dose mg`, and an operator between terms."
+            "in backticks, as in `dose mg`, and an operator between terms. Inside a call, write "
+            "Python: ~ for !, and g.isin(['a', 'b']) for %in%."
         ) from None
     spaced = re.split(r"(\b_column\d+_\b)", EvalFactor(source).code)
     named = {name: p for name, p in zip(stand_ins, pieces, strict=True) if isinstance(p, Factor)}

@@ -1,6 +1,7 @@
 """Refuse text that would become a factor by accident."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +26,7 @@ _NUMBER = re.compile(
         (?!st$|nd$|rd$|th$)(?:[%‰$€£¥*)-]|°?[^\W\d_]{1,7}(?:/[^\W\d_]{1,4})?)?""",
     re.VERBOSE,
 )
+_INVISIBLE = re.compile(r"[\x00-\x1f\u200b-\u200f\ufeff]")
 _ID_SHARE = 0.75
 
 
@@ -47,8 +49,7 @@ def check_is_factor(label: str, code: str, levels: Sequence[Any], codes: IntArra
         odd = [text for text in texts if not re.fullmatch(r"[-+]?\d*\.?\d+", text)]
         raise ValueError(
             f"{label!r} is text, but mostly numbers (such as {listing(odd or texts, 3)}). Convert "
-            f"it with pd.to_numeric, or read the file with decimal=, thousands= or na_values=, "
-            + or_factor
+            f"it with pd.to_numeric, or read the file with decimal=, thousands= or na_values=, " + or_factor
         )
     check_is_not_identifier(label, code, levels, len(codes))
 
@@ -63,10 +64,11 @@ def check_is_not_identifier(label: str, code: str, levels: Sequence[Any], nobs: 
 
 
 def check_one_spelling(label: str, levels: Sequence[Any]) -> None:
-    """Refuse levels that differ only in case or spacing: they may be one level or several."""
+    """Refuse levels that differ only in case, spacing or a last full stop: they may be one level."""
     spellings = defaultdict(list)
     for level in levels:
-        spellings[" ".join(str(level).casefold().split())].append(level)
+        plain = unicodedata.normalize("NFKC", str(level)).casefold()
+        spellings[" ".join(_INVISIBLE.sub(" ", plain).split()).rstrip(".")].append(level)
     for alike in spellings.values():
         if len(alike) > 1:
             raise ValueError(

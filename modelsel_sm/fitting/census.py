@@ -10,7 +10,8 @@ from modelsel_sm.arrays import FloatArray, IntArray, row_blocks
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.fitting.fitter import Totals
 from modelsel_sm.fitting.least_squares import LeastSquares
-from modelsel_sm.fitting.terms import Chosen, Outline, Terms
+from modelsel_sm.fitting.search_path import Chosen, Outline
+from modelsel_sm.fitting.terms import Terms
 from modelsel_sm.kernels.subsets import census
 from modelsel_sm.kernels.subsets.shortlist import TIE
 from modelsel_sm.kernels.subsets.space import Subset
@@ -47,9 +48,7 @@ class Census:
 
     @property
     def _is_by_arrays(self) -> bool:
-        return isinstance(self.fitter, LeastSquares) and census.is_feasible(
-            self.terms.space(self.fitter)
-        )
+        return isinstance(self.fitter, LeastSquares) and census.is_feasible(self.terms.space(self.fitter))
 
     @property
     def is_feasible(self) -> bool:
@@ -72,8 +71,7 @@ class Census:
         if subsets is None:
             limit = (
                 MOST_LISTED
-                if isinstance(self.fitter, LeastSquares)
-                and len(self.terms.free) <= census.MOST_TERMS
+                if isinstance(self.fitter, LeastSquares) and len(self.terms.free) <= census.MOST_TERMS
                 else limit
             )
             raise ValueError(
@@ -85,9 +83,7 @@ class Census:
         totals = self._measured(subsets) if self._is_by_arrays else self._fitted(subsets).totals
         order = np.lexsort([totals.deviance, totals.rank])
         ordered = totals.take(order)
-        is_tied = (np.diff(ordered.deviance) <= 2 * TIE * ordered.deviance[1:]) & (
-            np.diff(ordered.rank) == 0
-        )
+        is_tied = (np.diff(ordered.deviance) <= 2 * TIE * ordered.deviance[1:]) & (np.diff(ordered.rank) == 0)
         order = order[np.lexsort([order, np.concatenate([[0], ~is_tied]).cumsum()])]
         return [subsets[i] for i in order.tolist()], totals.take(order)
 
@@ -101,14 +97,10 @@ class Census:
         census.sum_over_subsets(self.fitter.r, self.terms.space(self.fitter), keep)
         rss, rank, masks = map(np.concatenate, zip(*parts, strict=True))
         order, bits = np.argsort(masks), [1 << term for term in range(len(self.terms.free))]
-        places = order[
-            np.searchsorted(masks[order], [sum(map(bits.__getitem__, s)) for s in subsets])
-        ]
+        places = order[np.searchsorted(masks[order], [sum(map(bits.__getitem__, s)) for s in subsets])]
         return self._totals(rss[places], rank[places])
 
-    def posterior(
-        self, weighers: Sequence[Callable[[Path], FloatArray]], with_params: bool
-    ) -> Posterior:
+    def posterior(self, weighers: Sequence[Callable[[Path], FloatArray]], with_params: bool) -> Posterior:
         """Sum weights over every subset. A weigher gets some of them as a path."""
         space = self.terms.space(self.fitter)
         if not self._is_by_arrays:
@@ -116,23 +108,19 @@ class Census:
             members = np.array([space.marked(subset) for subset in path.subsets])
             weights = np.array([weigh(path) for weigh in weighers])
             kept = np.flatnonzero(with_params & (weights[0] > 1e-13 * weights[0].max()))
-            params = self.fitter.params([path.column_sets[i] for i in kept])
+            params = self.fitter.params([path.column_sets[i] for i in kept.tolist()])
             shares = weights[0, kept] / weights[0].sum()
             return self._posterior(weights.sum(axis=1), weights @ members, params, shares)
 
         with Progress("Weighing every subset", "subsets") as progress:
 
-            def weigh_all(
-                rss: FloatArray, rank: IntArray, counts: IntArray, masks: IntArray
-            ) -> FloatArray:
+            def weigh_all(rss: FloatArray, rank: IntArray, counts: IntArray, masks: IntArray) -> FloatArray:
                 progress.advance(len(rss))
                 outline = Outline(self.fitter, self._totals(rss, rank), counts, len(space))
                 return np.array([weigh(outline) for weigh in weighers])
 
             sums = census.sum_over_subsets(self.fitter.r, space, weigh_all, with_params)
-        return self._posterior(
-            sums.total, sums.inclusion, sums.params[:, None] / sums.total[0], np.ones(1)
-        )
+        return self._posterior(sums.total, sums.inclusion, sums.params[:, None] / sums.total[0], np.ones(1))
 
     def _posterior(
         self, total: FloatArray, free: FloatArray, params: FloatArray, shares: FloatArray
@@ -145,6 +133,6 @@ class Census:
         """Average the predictions of coefficient vectors."""
         fitter, predictions = self.fitter, np.empty(len(rows))
         for block in row_blocks(len(rows), sum(params.shape)):
-            eta = fitter.linear_predictor(rows.take(block), params, lambda: params != 0)
+            eta = fitter.linear_predictor(rows.take(block), params)
             predictions[block] = fitter.mean(eta) @ shares
         return predictions

@@ -27,9 +27,7 @@ def default_width(nobs: int) -> int:
 
 def find_variables(names: Any, design: Design, structure: str) -> list[Reader]:
     """Find the numeric factors to expand. None means the formula's only one."""
-    readers: dict[Factor, Any] = {
-        factor: design.readers[factor] for factor in design.formula.factors
-    }
+    readers: dict[Factor, Any] = {factor: design.readers[factor] for factor in design.formula.factors}
     numeric = {f.label: r for f, r in readers.items() if r.levels is None and r.width == 1}
     if names is None:
         if len(numeric) == 1:
@@ -103,9 +101,7 @@ class LadderPath(LinearPath):
         top, layout = int(ladder.steps.max(initial=0)), fitter.design.layout
         is_same = like is not None and like.fitter.design.layout is layout
         super().__init__(
-            fitter,
-            range(top + 1),
-            like.column_sets if like and is_same else self._nested(layout, top),
+            fitter, range(top + 1), like.column_sets if like and is_same else self._nested(layout, top)
         )
 
     @classmethod
@@ -140,9 +136,7 @@ class LadderPath(LinearPath):
     @cached_property
     def noise(self) -> Noise | None:
         step = max(int(np.count_nonzero(2 * self.complexity <= self.nobs)) - 1, 0)
-        return self.fitter.noise(
-            self.column_sets[step], self._label(step), self.totals.take([step])
-        )
+        return self.fitter.noise(self.column_sets[step], self._label(step), self.totals.take([step]))
 
     def _label(self, step: int) -> str:
         return f"{self._ladder.word} {step}"
@@ -156,13 +150,9 @@ class LadderPath(LinearPath):
         formulas = [ladder.formula(formula, 0).text()]
         if top:
             terms, basis = ladder.formula(formula, top).terms, ladder.factor(top)
-            parts = [
-                [None if factor == basis else factor.code for factor in term] for term in terms
-            ]
+            parts = [[None if factor == basis else factor.code for factor in term] for term in terms]
             for code in (ladder.factor(step).code for step in range(1, top + 1)):
-                formulas.append(
-                    formula.text([":".join([p or code for p in term]) for term in parts])
-                )
+                formulas.append(formula.text([":".join([p or code for p in term]) for term in parts]))
         return {ladder.word: np.arange(top + 1), "formula": formulas}
 
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:

@@ -66,9 +66,7 @@ class Fitter(ABC):
             return both, None if weights is None else weights[taken]
 
         count = design.nobs if positions is None else len(positions)
-        return qr.triangle(
-            map(block, row_blocks(count, width, at_least=8 * width)), design.formula.intercept
-        )
+        return qr.triangle(map(block, row_blocks(count, width, at_least=8 * width)), design.formula.intercept)
 
     def on(self, sample: Sample, r: FloatArray | None = None) -> Self:
         """Return the fitter of the same terms on another sample."""
@@ -106,13 +104,13 @@ class Fitter(ABC):
         return self._metrics[0]
 
     def linear_predictor(
-        self, rows: Rows, params: FloatArray, uses: Callable[[], BoolArray]
+        self, rows: Rows, params: FloatArray, uses: Callable[[], BoolArray] | None = None
     ) -> FloatArray:
         """``uses`` marks the columns of each candidate: a missing input spoils only those."""
         matrix, offset = self.design.matrix(rows), self.design.offset(rows)
         if rows.is_new and (is_missing := np.isnan(matrix)).any():
             eta = np.where(is_missing, 0, matrix) @ params
-            eta[is_missing @ uses()] = np.nan
+            eta[is_missing @ (uses() if uses else params != 0)] = np.nan
         else:
             eta = (params.T @ matrix.T).T
         return eta if offset is None else eta + offset[:, None]
@@ -125,9 +123,7 @@ class Fitter(ABC):
         """The fitter of a constant alone, if the columns can make one."""
         formula = self.design.formula
         if not formula.intercept:
-            with_constant = self.on(
-                self.sample.with_design(self.design.with_indicators(intercept=True))
-            )
+            with_constant = self.on(self.sample.with_design(self.design.with_indicators(intercept=True)))
             ranks = (len(f.factorise(f.everything).columns) for f in (self, with_constant))
             return with_constant if len(set(ranks)) == 1 else None
         return self
@@ -141,9 +137,7 @@ class Fitter(ABC):
         def fitted() -> FloatArray:
             params, rows = self.params([columns]), self.design.rows
             blocks = row_blocks(len(rows), len(params))
-            return self.mean(
-                np.vstack([self.linear_predictor(rows.take(b), params, list) for b in blocks])[:, 0]
-            )
+            return self.mean(np.vstack([self.linear_predictor(rows.take(b), params) for b in blocks])[:, 0])
 
         return Noise(
             self._scale(columns, totals or self.measure([columns])),
@@ -154,9 +148,7 @@ class Fitter(ABC):
             fitted,
         )
 
-    def moves(
-        self, columns: IntArray, added: Sequence[IntArray], dropped: Sequence[IntArray]
-    ) -> Totals:
+    def moves(self, columns: IntArray, added: Sequence[IntArray], dropped: Sequence[IntArray]) -> Totals:
         """Measure ``columns`` with each block of ``added``, and then without each of ``dropped``."""
         larger = [np.concatenate([columns, block]) for block in added]
         return self.measure(larger + [columns[~np.isin(columns, block)] for block in dropped])
@@ -173,9 +165,7 @@ class Fitter(ABC):
     def log_likelihood(self, totals: Totals) -> FloatArray: ...
 
     @abstractmethod
-    def log_evidence(
-        self, totals: Totals, column_sets: Sequence[IntArray] | None
-    ) -> FloatArray: ...
+    def log_evidence(self, totals: Totals, column_sets: Sequence[IntArray] | None) -> FloatArray: ...
 
     @abstractmethod
     def best_subsets(self, space: Space, options: SearchOptions) -> Found: ...

@@ -27,9 +27,7 @@ class FormulaPath(LinearPath):
     structure = "Formula"
     advice = SMOOTH_ADVICE
 
-    def __init__(
-        self, fitter: Fitter, label: str, source: str = "formula", estimates: Any = None
-    ) -> None:
+    def __init__(self, fitter: Fitter, label: str, source: str = "formula", estimates: Any = None) -> None:
         super().__init__(fitter, [label], [fitter.everything])
         self._label, self._source, self._estimates = label, source, estimates
 

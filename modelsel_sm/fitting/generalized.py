@@ -59,18 +59,12 @@ class Generalized(Fitter):
             basis, inverse = again.T @ basis, inverse @ again
         return basis, fit.columns, inverse
 
-    def _solve(
-        self, columns: IntArray, near: irls.Solution | None
-    ) -> tuple[_Fit, irls.Solution, FloatArray]:
+    def _solve(self, columns: IntArray, near: irls.Solution | None) -> tuple[_Fit, irls.Solution, FloatArray]:
         basis, kept, inverse = self._basis(columns)
         solution = self._problem.solve(basis, near)
         scale = self._problem.scale(solution, len(kept))
-        likelihood = (
-            self._log_likelihood_at(solution.eta, scale) if has_scale(self.family) else math.nan
-        )
-        fit = _Fit(
-            kept, inverse @ solution.params, solution.deviance, solution.is_sound, scale, likelihood
-        )
+        likelihood = self._log_likelihood_at(solution.eta, scale) if has_scale(self.family) else math.nan
+        fit = _Fit(kept, inverse @ solution.params, solution.deviance, solution.is_sound, scale, likelihood)
         self._fits[columns.tobytes()] = fit
         return fit, solution, inverse
 
@@ -130,8 +124,7 @@ class Generalized(Fitter):
     def log_evidence(self, totals: Totals, column_sets: Sequence[IntArray] | None) -> FloatArray:
         if column_sets is None:
             raise ValueError(
-                "A GLM's evidence does not follow from its deviance, so it cannot guide a search. "
-                "Use 'bic'."
+                "A GLM's evidence does not follow from its deviance, so it cannot guide a search. Use 'bic'."
             )
         return np.array([self._laplace(columns) for columns in column_sets])
 
@@ -153,9 +146,9 @@ class Generalized(Fitter):
     def best_subsets(self, space: Space, options: SearchOptions) -> Found:
         fixed_rank = len(self.factorise(space.fixed).columns)
         widths = [len(block) for block in space.blocks]
-        is_full_rank = len(
-            self.factorise(space.columns(range(len(space)))).columns
-        ) == fixed_rank + sum(widths)
+        is_full_rank = len(self.factorise(space.columns(range(len(space)))).columns) == fixed_rank + sum(
+            widths
+        )
         owner = np.full(len(self.everything), len(space))
         for term, block in enumerate(space.blocks):
             owner[block] = term
@@ -170,20 +163,14 @@ class Generalized(Fitter):
 
             def importance() -> dict[int, float]:
                 # Wald statistics. Under separation they vanish, and the runaway terms matter most.
-                spread = 1 / self.norms[result.columns]
+                spread: FloatArray = 1 / self.norms[result.columns]
                 if solution.is_sound:
-                    spread = qr.column_norms(
-                        (inverse @ np.triu(lapack.dtrtri(solution.cholesky)[0])).T
-                    )
+                    spread = qr.column_norms((inverse @ np.triu(lapack.dtrtri(solution.cholesky)[0])).T)
                 wald = (result.params / spread) ** 2
-                return dict(
-                    enumerate(np.bincount(owner[result.columns], wald, len(space)).tolist())
-                )
+                return dict(enumerate(np.bincount(owner[result.columns], wald, len(space)).tolist()))
 
             bound = result.deviance * (1 - 1e-9) - 1e-9 if solution.is_at_infimum else 0.0
-            return deviance.Fit(
-                result.deviance, max(bound, 0), result.is_sound, importance, solution
-            )
+            return deviance.Fit(result.deviance, max(bound, 0), result.is_sound, importance, solution)
 
         return deviance.best_subsets(
             space,

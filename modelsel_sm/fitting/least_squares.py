@@ -27,9 +27,7 @@ class LeastSquares(Fitter):
     def is_native(self) -> bool:
         return self.sample.loss.name == "squared"
 
-    def _runs(
-        self, column_sets: Sequence[IntArray]
-    ) -> Iterator[tuple[slice, qr.Factorisation, Any]]:
+    def _runs(self, column_sets: Sequence[IntArray]) -> Iterator[tuple[slice, qr.Factorisation, Any]]:
         """Yield the places of nested sets, the one factorisation that fits them, and their ranks."""
         for chain in qr.chains(column_sets):
             fit = self.factorise(chain.columns)
@@ -51,10 +49,7 @@ class LeastSquares(Fitter):
         return Totals(self.floored(np.array(rss)), np.array(rank, dtype=int))
 
     def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
-        params, rank = (
-            np.zeros((len(self.everything), len(column_sets))),
-            np.empty(len(column_sets), int),
-        )
+        params, rank = (np.zeros((len(self.everything), len(column_sets))), np.empty(len(column_sets), int))
         for places, fit, ranks in self._runs(column_sets):
             params[fit.columns, places] = (fit.inverse * fit.effects) @ _leading(fit, ranks)
             rank[places] = ranks
@@ -70,9 +65,7 @@ class LeastSquares(Fitter):
     def folds(self, splits: Sequence[Split]) -> Iterator[Self]:
         """Where the folds partition the rows, read each once, and merge their triangles."""
         nobs = self.sample.nobs
-        is_worthwhile = 2 < len(splits) <= _MOST_FOLD_TRIANGLES and nobs > 4 * len(splits) * len(
-            self.r
-        )
+        is_worthwhile = 2 < len(splits) <= _MOST_FOLD_TRIANGLES and nobs > 4 * len(splits) * len(self.r)
         if not (is_worthwhile and self.design.has_fixed_span and _is_partition(splits, nobs)):
             yield from super().folds(splits)
             return
@@ -84,9 +77,7 @@ class LeastSquares(Fitter):
     def _stepper(self) -> Stepper:
         return Stepper(self.r)
 
-    def moves(
-        self, columns: IntArray, added: Sequence[IntArray], dropped: Sequence[IntArray]
-    ) -> Totals:
+    def moves(self, columns: IntArray, added: Sequence[IntArray], dropped: Sequence[IntArray]) -> Totals:
         parts = [self._stepper.adding(columns, added)] if added else []
         if dropped:
             parts.append(self._stepper.dropping(columns, dropped, self.factorise))
@@ -108,9 +99,7 @@ class LeastSquares(Fitter):
         null = self.r[:, -1] if constant is None else constant.r[1:, -1]
         log_weight = None if constant is None else 2 * math.log(constant.norms[0])
         slopes, null_rss = totals.rank - (constant is not None), float(self.floored(null @ null))
-        evidence = risk.g_prior_log_evidence(
-            totals.deviance, null_rss, slopes, self.sample.nobs, log_weight
-        )
+        evidence = risk.g_prior_log_evidence(totals.deviance, null_rss, slopes, self.sample.nobs, log_weight)
         return evidence + self._log_weights / 2
 
     def best_subsets(self, space: Space, options: SearchOptions) -> Found:
@@ -119,12 +108,7 @@ class LeastSquares(Fitter):
         sample = self.sample
         threads = thread_count(sample.n_jobs)
         return best_subsets(
-            self.r,
-            space,
-            nobs=sample.nobs,
-            rounding=sample.rounding,
-            threads=threads,
-            **options._asdict(),
+            self.r, space, nobs=sample.nobs, rounding=sample.rounding, threads=threads, **options._asdict()
         )
 
     def _scale(self, columns: IntArray, totals: Totals) -> float:

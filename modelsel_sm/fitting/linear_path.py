@@ -33,9 +33,7 @@ def left_out_by_leverage(path: Path, weights: FloatArray | None) -> HeldOut:
     rows = path.sample.design.rows
     for block, fitted in path.predictions(rows):
         leverage, y = path.leverage(rows.take(block)), path.sample.y[block, None]
-        slack = np.subtract(
-            1, leverage if weights is None else leverage * weights[block, None], out=leverage
-        )
+        slack = np.subtract(1, leverage if weights is None else leverage * weights[block, None], out=leverage)
         is_alone = slack < 1e-7
         slack[is_alone] = 1
         predictions = y - (y - fitted) / slack
@@ -147,6 +145,4 @@ class LinearPath(Path):
         if is_kept.all() or is_kept.sum() >= self.nobs or fitter.design.indicators:
             return []
         aliased = [fitter.design.layout.labels[column] for column in np.flatnonzero(~is_kept)]
-        return [
-            f"Aliased with earlier columns, and not counted in complexity: {listing(aliased, 10)}."
-        ]
+        return [f"Aliased with earlier columns, and not counted in complexity: {listing(aliased, 10)}."]

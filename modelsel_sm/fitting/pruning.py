@@ -1,13 +1,14 @@
 """Turn the best score so far into the deviance that each size must beat."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.fitting.fitter import Fitter, Totals
-from modelsel_sm.fitting.terms import Outline
+from modelsel_sm.fitting.search_path import Outline
 from modelsel_sm.kernels import risk
 from modelsel_sm.kernels.subsets.shortlist import Pruning
 from modelsel_sm.kernels.subsets.space import Space
@@ -16,39 +17,30 @@ _GRID = np.linspace(0, 1, 33)
 _REFINEMENTS = 4
 
 
-def pruning_by(
-    criteria: Sequence[Any], fitter: Fitter, space: Space, nbest: int
-) -> Callable[[int], Pruning]:
+def pruning_by(criteria: Sequence[Any], fitter: Fitter, space: Space, nbest: int) -> Callable[[int], Pruning]:
     """Keep whatever could be among the ``nbest`` under any of the criteria."""
     scorers = [fitter.sample.guide(criterion) for criterion in dict.fromkeys(criteria)]
 
-    def for_rank(fixed_rank: int) -> Pruning:
-        def limits(best: FloatArray) -> FloatArray:
-            sizes = np.arange(len(best))
-            kindest, harshest = _term_counts(space, sizes)
+    def limits(fixed_rank: int, best: FloatArray) -> FloatArray:
+        sizes, floor = np.arange(len(best)), fitter.sample.rounding**2
+        kindest, harshest = _term_counts(space, sizes)
+        top, ceilings = max(best[0, 0], floor), []
 
-            def outline(deviance: FloatArray, counts: IntArray) -> Outline:
-                each = deviance.shape[1]
-                totals = Totals(deviance.ravel(), (sizes + fixed_rank).repeat(each))
-                return Outline(fitter, totals, counts.repeat(each), len(space))
+        def scores(
+            score: Callable[[Outline], FloatArray], counts: IntArray, deviance: FloatArray
+        ) -> FloatArray:
+            each = deviance.shape[1]
+            totals = Totals(deviance.ravel(), (sizes + fixed_rank).repeat(each))
+            return score(Outline(fitter, totals, counts.repeat(each), len(space))).reshape(deviance.shape)
 
-            floor, top = fitter.sample.rounding**2, max(best[0, 0], fitter.sample.rounding**2)
-            if not np.isfinite(top):
+        for score in scorers:
+            known = np.sort(scores(score, harshest, best.clip(floor, top))[np.isfinite(best)])
+            if len(known) < nbest or not np.isfinite(top + known[nbest - 1]):
                 return np.full(len(best), np.inf)
-            is_known, ceilings = np.isfinite(best.ravel()), []
-            for score in scorers:
-                known = score(outline(best.clip(floor, top), harshest))[is_known]
-                target = np.sort(known)[nbest - 1] if len(known) >= nbest else np.inf
-                if not np.isfinite(target):
-                    return np.full(len(best), np.inf)
-                ceilings.append(
-                    _solve(lambda d, s=score: s(outline(d, kindest)), target, floor, top, len(best))
-                )  # type: ignore[misc]
-            return np.max(ceilings, axis=0)
+            ceilings.append(_solve(partial(scores, score, kindest), known[nbest - 1], floor, top, len(best)))
+        return np.max(ceilings, axis=0)
 
-        return limits
-
-    return for_rank
+    return lambda fixed_rank: partial(limits, fixed_rank)
 
 
 def _term_counts(space: Space, sizes: IntArray) -> tuple[IntArray, IntArray]:
@@ -68,6 +60,6 @@ def _solve(
     rows, target = np.arange(count), target + 1e-10 * abs(target)
     for _ in range(_REFINEMENTS):
         grid = low[:, None] + (high - low)[:, None] * _GRID
-        passed = (score(np.exp(grid)).reshape(grid.shape) <= target).sum(axis=1)
+        passed = (score(np.exp(grid)) <= target).sum(axis=1)
         low, high = grid[rows, (passed - 1).clip(0)], grid[rows, passed.clip(max=len(_GRID) - 1)]
     return np.where(passed > 0, np.exp(high), 0)

@@ -1,29 +1,20 @@
-"""Paths whose candidates are subsets of a formula's terms, found by a search."""
+"""A formula's terms as the space that a search moves in."""
 
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, IntArray
-from modelsel_sm.checks import listing, suggestion
+from modelsel_sm.arrays import IntArray
+from modelsel_sm.checks import suggestion
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.formula import Term, parse_terms, term_code, term_label
 from modelsel_sm.design.layout import Layout
-from modelsel_sm.fitting.fitter import Fitter, Totals
-from modelsel_sm.fitting.linear_path import LinearPath, make_fitter
-from modelsel_sm.kernels import risk
+from modelsel_sm.fitting.fitter import Fitter
+from modelsel_sm.fitting.linear_path import make_fitter
 from modelsel_sm.kernels.subsets.space import Space, Subset
-from modelsel_sm.path import Advice
 from modelsel_sm.sample import Sample
-
-_NARROW_ADVICE = Advice("ebic", "it charges for the number of subsets searched")
-_WIDE_ADVICE = Advice(
-    "cv", "the analytic criteria overfit when a search has over n/2 columns", True
-)
 
 
 def as_names(names: Any) -> tuple[str, ...]:
@@ -43,8 +34,7 @@ def find_terms(names: Sequence[str], design: Design, argument: str) -> list[Term
         found += [by_factors.get(frozenset(term)) for term in parsed]
         if None in found:
             raise ValueError(
-                f"{argument} names {name!r}, which is not a term of the formula. "
-                f"{suggestion(name, by_label)}"
+                f"{argument} names {name!r}, which is not a term of the formula. {suggestion(name, by_label)}"
             )
     return [term for term in found if term]
 
@@ -77,9 +67,7 @@ class Terms:
                 f"brings in. Use max_terms={len(self.included)} or more."
             )
         self.max_free = (
-            len(self.free)
-            if max_terms is None
-            else min(max_terms - len(self.included), len(self.free))
+            len(self.free) if max_terms is None else min(max_terms - len(self.included), len(self.free))
         )
         if not self._keeps_coding(sets, hierarchy):
             # patsy recodes a factor whose margin is absent, always to span every level.
@@ -95,34 +83,24 @@ class Terms:
 
     def _keeps_coding(self, sets: Sequence[frozenset[Any]], hierarchy: bool) -> bool:
         """Whether each term has the same columns in every subset that contains it."""
-        always = {frozenset()} if self.design.formula.intercept else set()
+        always: set[frozenset[Any]] = {frozenset()} if self.design.formula.intercept else set()
         present = always.union(sets) if hierarchy else always
         readers = self.design.readers
-        return all(
-            term - {f} in present for term in sets for f in term if readers[f].levels is not None
-        )
+        return all(term - {f} in present for term in sets for f in term if readers[f].levels is not None)
 
     def space(self, fitter: Fitter) -> Space:
         layout = fitter.design.layout
         if self._spaces is None or self._spaces[:2] != (layout, self.max_free):
-            fixed = [np.arange(int(self.design.formula.intercept))]
+            fixed: list[IntArray] = [np.arange(int(self.design.formula.intercept))]
             fixed += [layout.columns[self.all[i]] for i in self.included]
             blocks = [layout.columns[self.all[i]] for i in self.free]
             needs = np.ascontiguousarray(self._needs[self.free][:, self.free])
-            self._spaces = (
-                layout,
-                self.max_free,
-                Space(np.concatenate(fixed), blocks, needs, self.max_free),
-            )
+            self._spaces = (layout, self.max_free, Space(np.concatenate(fixed), blocks, needs, self.max_free))
         return self._spaces[2]
 
     def places(self, subset: Subset) -> list[int]:
         """Return a subset's places in the formula, with the included terms."""
-        return (
-            sorted(self.included + [self.free[term] for term in subset])
-            if self.included
-            else list(subset)
-        )
+        return sorted(self.included + [self.free[term] for term in subset]) if self.included else list(subset)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -137,143 +115,3 @@ class Terms:
     @property
     def is_wide(self) -> bool:
         return 2 * self.columns > self.design.nobs
-
-
-class Outline(LinearPath):
-    """Subsets known only by their totals, for a criterion to score during a search."""
-
-    def __init__(
-        self, fitter: Fitter, totals: Totals, counts: Any, free: int, column_sets: Any = None
-    ) -> None:
-        super().__init__(fitter, range(len(totals.rank)), column_sets, totals)
-        self.term_counts, self._free = counts, free
-
-    def own_offers(self) -> set[str]:
-        return {"likelihood", "search"}
-
-    @property
-    def log_alternatives(self) -> FloatArray:
-        return risk.log_choose(self._free, self.term_counts)
-
-    @property
-    def naming_nats(self) -> FloatArray:
-        """First say how many terms there are, and then which."""
-        return np.log(self._free + 1) + self.log_alternatives
-
-    def on_fitter(self, fitter: Fitter) -> LinearPath:
-        raise NotImplementedError
-
-    def design_of(self, place: int) -> Design:
-        raise NotImplementedError
-
-
-class Chosen(Outline):
-    """Given subsets of the terms."""
-
-    def __init__(
-        self, terms: Terms, fitter: Fitter, subsets: Sequence[Subset], totals: Totals | None = None
-    ) -> None:
-        self.terms, self.subsets, self.space = terms, subsets, terms.space(fitter)
-        totals = fitter.measure(self.column_sets) if totals is None else totals
-        super().__init__(fitter, totals, np.array(list(map(len, subsets))), len(terms.free))
-
-    @cached_property
-    def column_sets(self) -> Sequence[IntArray]:
-        return [self.space.columns(subset) for subset in self.subsets]
-
-    @cached_property
-    def log_evidence(self) -> FloatArray:
-        return self.fitter.log_evidence(self.totals, self.column_sets)
-
-    def own_offers(self) -> set[str]:
-        return LinearPath.own_offers(self) | {"search"}
-
-
-class SearchPath(Chosen):
-    """The subsets that a search lists. On other rows it searches again, and matches them by size."""
-
-    def __init__(
-        self, terms: Terms, subsets: Sequence[Subset], totals: Totals | None = None
-    ) -> None:
-        super().__init__(terms, terms.fitter, subsets, totals)
-        self.advice = _WIDE_ADVICE if terms.is_wide else _NARROW_ADVICE
-
-    @abstractmethod
-    def search(self, fitter: Fitter) -> Sequence[Subset]:
-        """Return the subsets that this search lists on another sample, smallest first."""
-
-    def on_fitter(self, fitter: Fitter) -> LinearPath:
-        found = Chosen(self.terms, fitter, self.search(fitter))
-        sizes = np.where(
-            found.is_sound | (found.complexity == found.complexity.min()), found.complexity, np.inf
-        )
-        order = np.lexsort([-found.totals.deviance, sizes])
-        # A size that this sample lacks takes the next size below, or else the smallest there is.
-        below = np.searchsorted(sizes[order], np.maximum(self.complexity, sizes.min()), "right") - 1
-        places = order[below]
-        path = Chosen(
-            self.terms, fitter, [found.subsets[i] for i in places], found.totals.take(places)
-        )
-        path.keys = self.keys
-        return path
-
-    @cached_property
-    def _places(self) -> list[list[int]]:
-        return [self.terms.places(tuple(sorted(subset))) for subset in self.subsets]
-
-    def design_of(self, place: int) -> Design:
-        design = self.terms.design
-        return design.with_formula(
-            replace(design.formula, terms=tuple(self.terms.all[i] for i in self._places[place]))
-        )
-
-    @cached_property
-    def _names(self) -> list[tuple[str, ...]]:
-        return [tuple(map(self.terms.labels.__getitem__, places)) for places in self._places]
-
-    @cached_property
-    def labels(self) -> list[str]:
-        empty = "(intercept)" if self.terms.design.formula.intercept else "(empty)"
-        return [" + ".join(names) or empty for names in self._names]
-
-    def all_terms(self) -> list[str]:
-        return self.terms.labels
-
-    def term_names(self) -> list[tuple[str, ...]]:
-        return self._names
-
-    def columns(self) -> dict[str, Any]:
-        codes, formula = list(map(term_code, self.terms.all)), self.terms.design.formula
-        return {
-            "terms": self._names,
-            "n_terms": self.term_counts + len(self.terms.included),
-            **self._own_columns(),
-            "formula": [formula.text([codes[i] for i in places]) for places in self._places],
-        }
-
-    @abstractmethod
-    def _own_columns(self) -> dict[str, Any]: ...
-
-    def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
-        if not self.fitter.design.indicators:
-            yield from super().params()
-            return
-        for place in range(len(self)):
-            fitter = make_fitter(self.sample, self.design_of(place))
-            yield place, fitter.design.layout.labels, fitter.params([fitter.everything])[:, 0]
-
-    def edges(self) -> dict[int, str]:
-        if self.terms.max_free == len(self.terms.free):
-            return {}
-        return dict.fromkeys(
-            np.flatnonzero(self.term_counts == self.terms.max_free).tolist(), "raise max_terms"
-        )
-
-    def notes(self) -> list[str]:
-        notes = super().notes()
-        if self.terms.included:
-            notes.append(
-                "Every candidate includes "
-                f"{listing((self.terms.labels[i] for i in self.terms.included), 10)}."
-            )
-        return notes

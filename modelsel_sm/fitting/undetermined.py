@@ -24,9 +24,7 @@ class Metric:
             matrix = layout.matrix(rows.take(part))
             return np.column_stack([np.ones(len(matrix)), matrix]), None
 
-        r = qr.triangle(
-            map(block, row_blocks(len(rows), layout.width, at_least=8 * layout.width)), True
-        )
+        r = qr.triangle(map(block, row_blocks(len(rows), layout.width, at_least=8 * layout.width)), True)
         self._centred = r[1:, 1:]
         self._norms = qr.column_norms(self._centred)
         self._norms[self._norms <= qr.RANK_TOLERANCE * np.abs(r[0, 1:])] = np.inf

@@ -30,11 +30,7 @@ def logistic(y: FloatArray, weights: FloatArray | None) -> Likelihood:
         deviance = 2 * (saturated + w.dot(np.log1p(odds)) + half.dot(size) - centred.dot(eta))
         larger = 1 / (1 + odds)
         smaller = w * odds * larger
-        return (
-            deviance,
-            np.where(eta > 0, failures + smaller, successes - smaller),
-            smaller * larger,
-        )
+        return (deviance, np.where(eta > 0, failures + smaller, successes - smaller), smaller * larger)
 
     return moments
 
@@ -75,9 +71,7 @@ def newton(
 
     def solve(information: FloatArray, target: FloatArray) -> tuple[FloatArray, FloatArray, bool]:
         matrix = (basis * information) @ basis.T
-        factor, solution, failure = lapack.dposv(
-            matrix if precision is None else matrix + precision, target
-        )
+        factor, solution, failure = lapack.dposv(matrix if precision is None else matrix + precision, target)
         if failure:  # rows whose fit is certain carry no information
             solution = np.linalg.lstsq(matrix, target, rcond=1e-14)[0]
         return solution, factor, bool(failure)
@@ -85,7 +79,8 @@ def newton(
     def evaluate(params: FloatArray) -> tuple[FloatArray, Moments, float]:
         eta = params.dot(basis) + offset
         moments = likelihood(eta)
-        return eta, moments, moments[0] + (0 if precision is None else params @ precision @ params)
+        penalty = 0.0 if precision is None else float(params @ precision @ params)
+        return eta, moments, moments[0] + penalty
 
     eta, (_, score, information) = start
     params = solve(information, basis.dot(information * (eta - offset) + score))[0]
@@ -95,7 +90,8 @@ def newton(
         if (safer := evaluate(retreat))[2] < deviance or not np.isfinite(deviance):
             params, (eta, moments, deviance) = retreat, safer
 
-    factor, stalled, floor = np.eye(len(basis)), 0, 1e-14 * min(start[1][0], len(offset)) + 1e-25
+    factor: FloatArray = np.eye(len(basis))
+    stalled, floor = 0, 1e-14 * min(start[1][0], len(offset)) + 1e-25
     for _ in range(_MOST_STEPS if np.isfinite(deviance) else 0):
         gradient = basis.dot(moments[1]) - (0 if precision is None else precision @ params)
         step, factor, is_singular = solve(moments[2], gradient)
@@ -103,9 +99,7 @@ def newton(
         if gain < 1e-11 * deviance + floor:
             shift = step.dot(basis)
             if not is_singular and (np.abs(shift) < 1e-4 * (1 + np.abs(eta))).all():
-                return Solution(
-                    params + step, deviance - gain, eta + shift, moments, factor, True, True
-                )
+                return Solution(params + step, deviance - gain, eta + shift, moments, factor, True, True)
             stalled += 1
             if stalled == _STALLED_STEPS:
                 break

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from modelsel_sm.arrays import EPS, FloatArray, IntArray, row_blocks
+from modelsel_sm.arrays import EPS, BoolArray, FloatArray, IntArray, row_blocks
 
 _TREE_DIMENSIONS = 10
 
@@ -22,9 +22,7 @@ _TREE_DIMENSIONS = 10
 class Neighbourhoods:
     """``rounding`` is the distance below which the inputs themselves are uncertain."""
 
-    def __init__(
-        self, points: FloatArray, loads: FloatArray, rounding: float, threads: int
-    ) -> None:
+    def __init__(self, points: FloatArray, loads: FloatArray, rounding: float, threads: int) -> None:
         order = np.argsort(points[:, 0])
         if points.shape[1] > 1 and not np.diff(points[order, 0]).all():
             order = np.lexsort(points.T[::-1])
@@ -37,28 +35,18 @@ class Neighbourhoods:
         self._has_repeats = len(self.points) < len(points)
         self._rounding, self._threads = rounding + 1e-300, threads
 
-    def sums(
-        self, queries: FloatArray, k: IntArray
-    ) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
+    def sums(self, queries: FloatArray, k: IntArray) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
         """Yield positions of queries, their loads (load × query × k), and the share that each k
         gives to a point at the query itself."""
         is_line = self.points.shape[1] == 1 and len(self.points) > 200
-        width = (
-            len(self.loads) * len(k)
-            if is_line
-            else max(len(self.loads) * len(k) // 4, int(k.max()) // 2)
-        )
+        width = len(self.loads) * len(k) if is_line else max(len(self.loads) * len(k) // 4, int(k.max()) // 2)
         # Queries that are close in order are close in the cache.
         order = np.argsort(queries[:, 0]) if len(queries) > 2000 else np.arange(len(queries))
         for block in row_blocks(len(queries), width, at_least=64):
             rows = order[block]
             yield (
                 rows,
-                *(
-                    self._on_line(queries[rows, 0], k)
-                    if is_line
-                    else self._in_space(queries[rows], k)
-                ),
+                *(self._on_line(queries[rows, 0], k) if is_line else self._in_space(queries[rows], k)),
             )
 
     def _tolerance(self, distances: FloatArray) -> FloatArray:
@@ -74,8 +62,7 @@ class Neighbourhoods:
             workers = self._threads if len(queries) * count > 20_000 else 1
             return self._tree.query(queries, count, workers=workers)
         parts = [
-            self._by_brute_force(queries[b], count)
-            for b in row_blocks(len(queries), total // 4, at_least=16)
+            self._by_brute_force(queries[b], count) for b in row_blocks(len(queries), total // 4, at_least=16)
         ]
         return np.vstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])
 
@@ -92,17 +79,12 @@ class Neighbourhoods:
         order = distances.argsort(axis=1)[:, :count]
         return np.take_along_axis(distances, order, axis=1), np.take_along_axis(near, order, axis=1)
 
-    def _in_space(
-        self, queries: FloatArray, k: IntArray, count: int = 0
-    ) -> tuple[FloatArray, FloatArray]:
+    def _in_space(self, queries: FloatArray, k: IntArray, count: int = 0) -> tuple[FloatArray, FloatArray]:
         count = min(count or int(k.max()) + 1, len(self.points))
         distances, near = self._nearest(queries, count)
         is_tied = np.diff(distances, axis=1) <= self._tolerance(distances[:, 1:])
         has_ties = is_tied.any(axis=1) | self._has_repeats
-        sums, shares = (
-            np.empty((len(self.loads), len(queries), len(k))),
-            np.ones((len(queries), len(k))),
-        )
+        sums, shares = (np.empty((len(self.loads), len(queries), len(k))), np.ones((len(queries), len(k))))
         if not has_ties.all():
             sums[0] = k
             for total, load in zip(sums[1:], self.loads[1:], strict=True):
@@ -116,25 +98,21 @@ class Neighbourhoods:
         return sums, shares
 
     def _with_ties(
-        self, near: IntArray, is_tied: FloatArray, k: IntArray
-    ) -> tuple[FloatArray, ...]:
+        self, near: IntArray, is_tied: BoolArray, k: IntArray
+    ) -> tuple[FloatArray, FloatArray, BoolArray]:
         """Also returns the rows whose last tie may go on past the points that were fetched."""
         count, places = near.shape[1], np.arange(1, near.shape[1])
         running = np.zeros((len(self.loads), len(near), count + 1))
         np.cumsum(self.loads[:, near], axis=2, out=running[:, :, 1:])
         starts, stops = np.zeros_like(near), np.full_like(near, count)
         starts[:, 1:] = np.maximum.accumulate(np.where(is_tied, 0, places), axis=1)
-        stops[:, :-1] = np.minimum.accumulate(np.where(is_tied, count, places)[:, ::-1], axis=1)[
-            :, ::-1
-        ]
+        stops[:, :-1] = np.minimum.accumulate(np.where(is_tied, count, places)[:, ::-1], axis=1)[:, ::-1]
         # One search for all rows: lift each row's counts above those of the row before.
         row = np.arange(len(near))[:, None]
         lift = row * (self.loads[0].sum() + 1)
         kth = np.searchsorted((running[0, :, 1:] + lift).ravel(), k + lift) - row * count
         start, stop = starts[row, kth], stops[row, kth]
-        return *_shared(running[:, row, start], running[:, row, stop], k), (stop == count).any(
-            axis=1
-        )
+        return *_shared(running[:, row, start], running[:, row, stop], k), (stop == count).any(axis=1)
 
     @cached_property
     def _line(self) -> tuple[FloatArray, FloatArray]:
@@ -149,9 +127,7 @@ class Neighbourhoods:
             # Only windows within `size` of the queries can be nearest, and their centres rise.
             low, high = np.searchsorted(ordered, [queries.min(), queries.max()])
             low, high = max(low - size, 0), min(high + 1, len(ordered) - size)
-            first = low + np.searchsorted(
-                ordered[low:high] + ordered[low + size : high + size], 2 * queries
-            )
+            first = low + np.searchsorted(ordered[low:high] + ordered[low + size : high + size], 2 * queries)
             row[:] = np.maximum(queries - ordered[first], ordered[first + size - 1] - queries)
 
         def within(reach: FloatArray) -> FloatArray:
@@ -163,9 +139,7 @@ class Neighbourhoods:
         return _shared(within(radius - tolerance), within(radius + tolerance), k)
 
 
-def _shared(
-    nearer: FloatArray, with_tied: FloatArray, k: IntArray
-) -> tuple[FloatArray, FloatArray]:
+def _shared(nearer: FloatArray, with_tied: FloatArray, k: IntArray) -> tuple[FloatArray, FloatArray]:
     tied = with_tied - nearer
     share = (k - nearer[0]) / tied[0]
     return nearer + share * tied, np.where(nearer[0] > 0, 1, share)

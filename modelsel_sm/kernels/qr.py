@@ -117,7 +117,7 @@ def factorise(r: FloatArray, columns: IntArray, norms: FloatArray) -> Factorisat
     is_kept = np.zeros(len(columns), dtype=bool)
     is_kept[places[:rank]] = True
     residual = t[rank:, -1]
-    return Factorisation(columns[is_kept], is_kept, inverse, t[:rank, -1], residual @ residual)
+    return Factorisation(columns[is_kept], is_kept, inverse, t[:rank, -1], float(residual @ residual))
 
 
 def _plainly_aliased(t: FloatArray, scales: FloatArray) -> BoolArray:

@@ -20,9 +20,7 @@ def _unless_saturated(score: ArrayLike, complexity: ArrayLike, nobs: float) -> F
 def _over(numerator: ArrayLike, denominator: ArrayLike) -> FloatArray:
     """Divide, with infinity where the denominator is not positive."""
     is_positive = np.greater(denominator, 0)
-    return np.where(
-        is_positive, np.divide(numerator, np.where(is_positive, denominator, 1)), np.inf
-    )
+    return np.where(is_positive, np.divide(numerator, np.where(is_positive, denominator, 1)), np.inf)
 
 
 def vc_epsilon(vc_dim: ArrayLike, nobs: int, a1: float, a2: float, eta: float) -> FloatArray:
@@ -67,9 +65,7 @@ def vc_bound_classification(
     [0.447, inf]
     """
     half = vc_epsilon(vc_dim, nobs, a1, a2, eta) / 2
-    return _unless_saturated(
-        risk + half + np.sqrt(half * (half + np.multiply(2, risk))), vc_dim, nobs
-    )
+    return _unless_saturated(np.add(risk, half) + np.sqrt(half * (half + np.multiply(2, risk))), vc_dim, nobs)
 
 
 def fixed_sigma(
@@ -121,9 +117,7 @@ def gaussian_log_likelihood(rss: ArrayLike, nobs: int, log_weights: float = 0.0)
     return (log_weights - nobs * (np.log(rss) + 1 + math.log(2 * math.pi / nobs))) / 2
 
 
-def information(
-    log_likelihood: ArrayLike, complexity: ArrayLike, nobs: int, penalty: float
-) -> FloatArray:
+def information(log_likelihood: ArrayLike, complexity: ArrayLike, nobs: int, penalty: float) -> FloatArray:
     """Return −2 ln L + penalty·d. AIC's penalty is 2 and BIC's is ln n.
 
     >>> information(-5.0, [3, 10], nobs=10, penalty=2).tolist()
@@ -133,9 +127,7 @@ def information(
     return _unless_saturated(score, complexity, nobs)
 
 
-def aicc(
-    log_likelihood: ArrayLike, complexity: ArrayLike, nobs: int, has_scale: bool
-) -> FloatArray:
+def aicc(log_likelihood: ArrayLike, complexity: ArrayLike, nobs: int, has_scale: bool) -> FloatArray:
     """Return AIC + 2K(K + 1)/(n − K − 1), where K counts an estimated scale too.
 
     >>> aicc(-5.0, [3, 8], nobs=10, has_scale=True).tolist()
@@ -170,9 +162,7 @@ def g_prior_log_evidence(
     half_df = (nobs - (log_total_weight is not None)) / 2
     shrunk_rss = (null_rss + np.multiply(nobs, rss)) / (1 + nobs)
     constant = math.lgamma(half_df) - math.log(2) - (log_total_weight or 0) / 2
-    return (
-        constant - half_df * np.log(np.pi * shrunk_rss) - np.multiply(slopes, math.log1p(nobs) / 2)
-    )
+    return constant - half_df * np.log(np.pi * shrunk_rss) - np.multiply(slopes, math.log1p(nobs) / 2)
 
 
 def dee(risk: ArrayLike, complexity: ArrayLike, nobs: int, trace: ArrayLike) -> FloatArray:

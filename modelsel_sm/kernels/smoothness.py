@@ -61,9 +61,7 @@ def smooth_weights(
     noise_share = 1 / (1 + 10 ** decades[:, None, None] * s**2)
     rotated = free @ u
     misfit = rss + (noise_share * rotated**2).sum(axis=2)
-    posterior = softmax(
-        log_shares + np.log(noise_share).sum(axis=2) / 2 - (nobs - flat) / 2 * np.log(misfit)
-    )
+    posterior = softmax(log_shares + np.log(noise_share).sum(axis=2) / 2 - (nobs - flat) / 2 * np.log(misfit))
     noise = np.einsum("pij,pj->i", u, np.einsum("ap,apj->pj", posterior, noise_share) * rotated)
 
     mean = np.concatenate([effects[:flat], free - noise])

@@ -29,8 +29,7 @@ class Stepper:
         """Return which residuals pass the rank rule, and their squared lengths."""
         rows, work = len(self._r), self._work[:, columns]
         lengths, recipes = (
-            np.einsum("ij,ij->j", part, part)
-            for part in (work[:rows], work[rows : rows + self._rank])
+            np.einsum("ij,ij->j", part, part) for part in (work[:rows], work[rows : rows + self._rank])
         )
         return lengths > qr.RANK_TOLERANCE**2 * (recipes + self._norms[columns] ** 2), lengths
 
@@ -57,7 +56,7 @@ class Stepper:
         rss, rank = y @ y - gains, self._rank + is_real
         # Subtraction loses the digits of a fit that is nearly exact.
         is_awkward = (np.array(list(map(len, blocks))) != 1) | (rss < 1e-4 * (y @ y))
-        for place in np.flatnonzero(is_awkward):
+        for place in np.flatnonzero(is_awkward).tolist():
             block = blocks[place]
             recipes = self._work[len(self._r) :, block]
             reach = np.hypot(self._norms[block], qr.column_norms(recipes))
@@ -67,9 +66,7 @@ class Stepper:
 
     @staticmethod
     def dropping(
-        columns: IntArray,
-        blocks: Sequence[IntArray],
-        factorise: Callable[[IntArray], qr.Factorisation],
+        columns: IntArray, blocks: Sequence[IntArray], factorise: Callable[[IntArray], qr.Factorisation]
     ) -> tuple[FloatArray, IntArray]:
         fit = factorise(columns)
         if not fit.is_kept.all():

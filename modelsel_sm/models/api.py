@@ -13,13 +13,7 @@ from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.expression import caller_namespace
 from modelsel_sm.design.foreign import design_of_arrays, design_of_formula
-from modelsel_sm.families import (
-    Family,
-    check_response,
-    is_least_squares,
-    resolve_family,
-    unpack_family,
-)
+from modelsel_sm.families import Family, check_response, is_least_squares, resolve_family, unpack_family
 from modelsel_sm.models import compat
 from modelsel_sm.models.generalized import generalized
 from modelsel_sm.models.linear import least_squares
@@ -27,9 +21,7 @@ from modelsel_sm.models.reduction import Reduction
 from modelsel_sm.models.results import ExtendedResults, source_of
 
 
-def ols(
-    formula: str, data: Any, *, sigma: Any = None, weights: Any = None, subset: Any = None
-) -> Any:
+def ols(formula: str, data: Any, *, sigma: Any = None, weights: Any = None, subset: Any = None) -> Any:
     """Make a least-squares model, like ``smf.ols``, whose fit has the criteria of model selection.
 
     Parameters
@@ -121,9 +113,7 @@ def extend(results: Any, *, sigma: Any = None) -> Any:
     original = results.model
     family = resolve_family(original.family) if isinstance(original, GLM) else None
     if family is not None and sigma is not None:
-        raise ValueError(
-            "sigma is for least squares. A GLM has no fixed-sigma criteria: leave it out."
-        )
+        raise ValueError("sigma is for least squares. A GLM has no fixed-sigma criteria: leave it out.")
     sigma = getattr(original, "sigma", None) if sigma is None else noise_level(sigma)
     model = make_model(design, family, sigma, source)
 
@@ -151,9 +141,7 @@ def estimates_if_sound(results: Any, design: Design) -> dict[str, Any] | None:
 def design_of_fit(results: Any, namespace: Mapping[str, Any]) -> tuple[Design, str]:
     """Return a fit's design, and whether it is known as a "formula", "frames" or "arrays"."""
     bare = compat.unwrapped(results)
-    if not isinstance(bare, RegressionResults | GLMResults) or not isinstance(
-        bare.model, WLS | GLM
-    ):
+    if not isinstance(bare, RegressionResults | GLMResults) or not isinstance(bare.model, WLS | GLM):
         raise TypeError(
             f"Expected the result of .fit() on an OLS, WLS or GLM model, not {type(bare).__name__}."
         )
@@ -176,11 +164,7 @@ def design_of_fit(results: Any, namespace: Mapping[str, Any]) -> tuple[Design, s
 
 
 def make_model(design: Design, family: Family | None, sigma: float | None, source: str) -> Any:
-    return (
-        least_squares(design, sigma, source)
-        if family is None
-        else generalized(design, family, source)
-    )
+    return least_squares(design, sigma, source) if family is None else generalized(design, family, source)
 
 
 def noise_level(sigma: Any) -> float | None:
@@ -204,8 +188,6 @@ def _load(state: saving.State) -> Any:
         model.reduction = Reduction(*remains["reduction"])
     results = model.adopt(state["estimates"])
     if remains:
-        compat.set_statistics(
-            compat.unwrapped(results), remains["attributes"] | remains["summaries"]
-        )
+        compat.set_statistics(compat.unwrapped(results), remains["attributes"] | remains["summaries"])
         results.remove_data()
     return results if state["is_wrapped"] else compat.unwrapped(results)

@@ -9,11 +9,7 @@ from modelsel_sm.arrays import FloatArray
 
 
 def _per_class(probabilities: FloatArray) -> FloatArray:
-    return (
-        probabilities
-        if probabilities.ndim == 2
-        else np.column_stack([1 - probabilities, probabilities])
-    )
+    return probabilities if probabilities.ndim == 2 else np.column_stack([1 - probabilities, probabilities])
 
 
 def class_labels(probabilities: FloatArray, classes: tuple[Any, ...]) -> Any:

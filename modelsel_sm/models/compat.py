@@ -11,14 +11,7 @@ from statsmodels.iolib.table import SimpleTable
 
 _SPEC = "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
 
-_INFERENCE = (
-    "cov_type",
-    "cov_kwds",
-    "cov_params_default",
-    "use_t",
-    "df_resid_inference",
-    "n_groups",
-)
+_INFERENCE = ("cov_type", "cov_kwds", "cov_params_default", "use_t", "df_resid_inference", "n_groups")
 OUTCOME = ("converged", "method", "mle_settings", "fit_history")
 
 

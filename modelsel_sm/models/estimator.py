@@ -24,15 +24,11 @@ def is_classifier(estimator: Any) -> bool:
 def fresh_copy(estimator: Any, seed: int) -> Any:
     """Copy an estimator unfitted, and seed whatever randomness the user left to chance."""
     twin = (
-        estimator.__sklearn_clone__()
-        if hasattr(estimator, "__sklearn_clone__")
-        else copy.deepcopy(estimator)
+        estimator.__sklearn_clone__() if hasattr(estimator, "__sklearn_clone__") else copy.deepcopy(estimator)
     )
     if hasattr(twin, "get_params"):
         options = twin.get_params()
-        twin.set_params(
-            **{k: seed for k, v in options.items() if k.endswith("random_state") and v is None}
-        )
+        twin.set_params(**{k: seed for k, v in options.items() if k.endswith("random_state") and v is None})
     return twin
 
 
@@ -50,9 +46,7 @@ def fit_estimator(estimator: Any, design: Design, matrix: FloatArray, seed: int)
     return twin
 
 
-def predict_estimator(
-    estimator: Any, design: Design, matrix: FloatArray, votes: bool
-) -> FloatArray:
+def predict_estimator(estimator: Any, design: Design, matrix: FloatArray, votes: bool) -> FloatArray:
     """Predict numbers or class probabilities. With ``votes``, the estimator's own label gets 1."""
 
     def predict(complete: FloatArray) -> FloatArray:
@@ -115,6 +109,4 @@ class EstimatorModel(Predictor):
 
 @saving.loader("estimator")
 def _load(state: saving.State) -> EstimatorModel:
-    return EstimatorModel(
-        Design.from_state(state["design"]), saving.unpack_code(state["estimator"])
-    )
+    return EstimatorModel(Design.from_state(state["design"]), saving.unpack_code(state["estimator"]))

@@ -10,6 +10,7 @@ import pandas as pd
 from statsmodels.genmod import generalized_linear_model as stock
 from statsmodels.tools.sm_exceptions import DomainWarning, PerfectSeparationWarning
 
+from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import warn
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.foreign import GIVEN_OFFSET
@@ -130,11 +131,15 @@ class _Wrapper(Wrapper, stock.GLMResultsWrapper):
     pass
 
 
+def _counts(y: FloatArray, trials: FloatArray | None) -> FloatArray:
+    """Give statsmodels successes and failures, from which it takes the trials."""
+    return y if trials is None else np.column_stack([y * trials, (1 - y) * trials])
+
+
 class GLM(DesignedModel, stock.GLM):
     @staticmethod
     def _response(design: Design) -> tuple[Any, dict[str, Any]]:
-        y, trials = design.y, design.trials
-        endog = y if trials is None else np.column_stack([y * trials, (1 - y) * trials])
+        endog = _counts(design.y, design.trials)
         return endog, {"offset": design.offset(), "var_weights": design.weights}
 
     @cached_property
@@ -145,27 +150,28 @@ class GLM(DesignedModel, stock.GLM):
         self.wnobs = len(self.exog) if self.freq_weights is None else self.freq_weights.sum()
         self.df_model, self.df_resid = self.reduction.rank - 1, self.wnobs - self.reduction.rank
 
-    def fit(self, start_params: Any = None, *args: Any, **options: Any) -> Any:
+    def fit(self, start_params: Any = None, **options: Any) -> Any:
         """Fit, with statsmodels' options, on an orthonormal basis of the columns."""
-        if args or not self.reduction.rank:
-            return self.adopt(compat.estimates(super().fit(start_params, *args, **options)))
+        if not self.reduction.rank:
+            width = self.exog.shape[1]
+            return self.adopt(
+                {
+                    "params": np.zeros(width),
+                    "normalized_cov_params": np.zeros((width, width)),
+                    "scale": self.estimate_scale(self.predict(np.zeros(width))),
+                    "settings": {},
+                }
+            )
         inverse, inference = self.reduction.inverse, {}
         for name in {"cov_type", "cov_kwds", "use_t"} & set(options):
             inference[name] = options.pop(name)
         basis = self.exog @ inverse
         offset = np.broadcast_to(self._offset_exposure, len(basis))
-        solution = Problem(self.family, self.endog, self.iweights * self.n_trials, offset).solve(
-            basis.T
-        )
+        solution = Problem(self.family, self.endog, self.iweights * self.n_trials, offset).solve(basis.T)
         start = solution.params if start_params is None else basis.T @ (self.exog @ start_params)
 
-        twin = copy.copy(self.family)
-        trials = self.n_trials if is_binomial(twin) else 1
-        endog = (
-            np.column_stack([self.endog, 1 - self.endog]) * trials[:, None]
-            if np.ndim(trials) and (trials != 1).any()
-            else self.endog
-        )
+        twin, has_trials = copy.copy(self.family), np.any(self.n_trials != 1)
+        endog = _counts(self.endog, self.n_trials if has_trials else None)
         with warnings.catch_warnings():
             for category in (DomainWarning, PerfectSeparationWarning, RuntimeWarning):
                 warnings.simplefilter("ignore", category)
@@ -176,10 +182,7 @@ class GLM(DesignedModel, stock.GLM):
         estimates["params"] = inverse @ inner.params
         estimates["normalized_cov_params"] = inverse @ inner.normalized_cov_params @ inverse.T
         outcome = {k: v for k, v in estimates["settings"].items() if k in compat.OUTCOME}
-        estimates["settings"] = {
-            **outcome,
-            "converged": solution.is_sound and outcome.get("converged", True),
-        }
+        estimates["settings"] = {**outcome, "converged": solution.is_sound and outcome.get("converged", True)}
         if not solution.is_sound:
             warn(_UNSOUND)
         return self.adopt(estimates, **inference)

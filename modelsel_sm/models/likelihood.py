@@ -22,9 +22,7 @@ class Problem:
         self.weights = np.ones(len(y)) if weights is None else weights
         self.offset = np.zeros(len(y)) if offset is None else offset
         self.likelihood = irls.logistic(y, self.weights) if is_logistic(family) else self._moments
-        mean = (self.weights @ y + 0.5 * (not has_scale(family))) / (
-            self.weights.sum() + is_binomial(family)
-        )
+        mean = (self.weights @ y + 0.5 * (not has_scale(family))) / (self.weights.sum() + is_binomial(family))
         self.refuge = self.family.link(np.array([mean])) + self.offset - self.offset.mean()
 
     def _moments(self, eta: FloatArray) -> irls.Moments:
@@ -47,16 +45,14 @@ class Problem:
     def solve(self, basis: FloatArray, near: irls.Solution | None = None) -> irls.Solution:
         """Fit orthonormal rows, starting from the fit of a similar model if there is one."""
         if near is not None and near.is_sound:
-            solution = irls.newton(
-                basis, self.offset, self.likelihood, (near.eta, near.moments), self.refuge
-            )
+            solution = irls.newton(basis, self.offset, self.likelihood, (near.eta, near.moments), self.refuge)
             if solution.is_at_infimum:
                 return solution
         return irls.newton(basis, self.offset, self.likelihood, self._cold_start, self.refuge)
 
     def scale(self, solution: irls.Solution, rank: int) -> float:
         """Return the dispersion as statsmodels estimates it: 1, or Pearson's χ² over its df."""
-        if not has_scale(self.family):
+        if not has_scale(self.family) or not np.isfinite(solution.deviance):
             return 1.0
         mu = self.family.link.inverse(solution.eta)
         chi2 = self.weights @ ((self.y - mu) ** 2 / self.family.variance(mu))

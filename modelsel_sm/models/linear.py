@@ -117,19 +117,14 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
         offset = self._offset() if exog is None else 0.0
         if exog is not None and transform and self.model.has_formula:
             exog, rows = self._read(exog)
-            offset, row_labels = (
-                self._offset(rows),
-                rows.index if row_labels is None else row_labels,
-            )
+            offset, row_labels = (self._offset(rows), rows.index if row_labels is None else row_labels)
         prediction = super().get_prediction(exog, False, weights, row_labels, **options)
         prediction.predicted = prediction.predicted + offset
         return prediction
 
     def summary(self, *args: Any, **options: Any) -> Any:
         """statsmodels' summary, with the VC bound and the fixed-sigma AIC and BIC."""
-        shown = {
-            name: getattr(self, name) for name in ("vc_bound", "aic_fixed", "bic_fixed", "sigma")
-        }
+        shown = {name: getattr(self, name) for name in ("vc_bound", "aic_fixed", "bic_fixed", "sigma")}
         return self._with_criteria(super().summary(*args, **options), shown, [])
 
 

@@ -20,25 +20,15 @@ class Smoother:
     def __init__(self, design: Design, standardize: bool, n_jobs: int | None = None) -> None:
         self.design = design
         matrix = design.matrix()
-        self._centre, spread, size = (
-            matrix.mean(axis=0),
-            matrix.std(axis=0),
-            np.abs(matrix).max(axis=0),
-        )
+        self._centre, spread, size = (matrix.mean(axis=0), matrix.std(axis=0), np.abs(matrix).max(axis=0))
         varies = spread > 64 * EPS * size
         self._scale = varies / np.where(varies & standardize, spread, 1)
         self.points = (matrix - self._centre) * self._scale
-        weights = (
-            np.ones(design.nobs) if v is None else v for v in (design.weights, design.trials)
-        )
+        weights = (np.ones(design.nobs) if v is None else v for v in (design.weights, design.trials))
         self._weights = np.multiply(*weights)
         # Running sums keep more digits around the mean.
         self._shift = design.y.mean() if design.classes is None and design.trials is None else 0.0
-        responses = (
-            one_hot(design.y, *class_axis(design)).T
-            if class_axis(design)
-            else design.y - self._shift
-        )
+        responses = one_hot(design.y, *class_axis(design)).T if class_axis(design) else design.y - self._shift
         self._loads = np.vstack([self._weights, self._weights * responses])
         rounding = 16 * EPS * float(np.linalg.norm(size * self._scale))
         self._near = Neighbourhoods(self.points, self._loads, rounding, thread_count(n_jobs))
@@ -61,11 +51,7 @@ class Smoother:
     def fitted(self, k: IntArray) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
         """Yield positions of training rows, their fitted values, and their own weight in those."""
         for positions, sums, shares in self._near.sums(self.points, k):
-            yield (
-                positions,
-                self._means(sums[1:]),
-                shares * self._weights[positions, None] / sums[1],
-            )
+            yield (positions, self._means(sums[1:]), shares * self._weights[positions, None] / sums[1])
 
     def left_out(self, k: IntArray) -> Iterator[tuple[IntArray, FloatArray]]:
         """Yield predictions for training rows from the others. A twin of the row stays in."""
@@ -100,9 +86,7 @@ class KNNModel(Predictor):
         return f"KNNModel({self._design.inputs_text()!r}, k={self.k})"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return saving.reduced(
-            "knn", design=self._design.state(), k=self.k, standardize=self._standardize
-        )
+        return saving.reduced("knn", design=self._design.state(), k=self.k, standardize=self._standardize)
 
 
 @saving.loader("knn")

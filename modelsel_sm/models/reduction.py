@@ -19,9 +19,7 @@ class Reduction:
         self.inverse[self.fit.columns] = self.fit.inverse
 
     @classmethod
-    def of(
-        cls, exog: FloatArray, endog: FloatArray, weights: FloatArray | None = None
-    ) -> "Reduction":
+    def of(cls, exog: FloatArray, endog: FloatArray, weights: FloatArray | None = None) -> "Reduction":
         width = exog.shape[1]
 
         def block(rows: slice) -> tuple[FloatArray, FloatArray | None]:

@@ -29,6 +29,7 @@ class DesignedModel:
     has_formula = False
     sigma: float | None = None
     data: Any
+    formula: str
 
     @classmethod
     def from_design(cls, design: Design, source: str, **options: Any) -> Self:
@@ -50,9 +51,7 @@ class DesignedModel:
         model = cls(endog, exog, **extras, **options)  # type: ignore[call-arg]
         model.design, model.has_formula = design, source == "formula"
         if model.has_formula:
-            columns = {
-                n: v for n, v in design.rows.columns.items() if n in design.kinds and v.ndim == 1
-            }
+            columns = {n: v for n, v in design.rows.columns.items() if n in design.kinds and v.ndim == 1}
             model.data.frame = pd.DataFrame(columns, design.rows.index)
             model.formula = model.data.formula = design.formula.text()
             compat.set_spec(model, design.layout.design_info)
@@ -165,9 +164,7 @@ def _reduced(results: Any, is_wrapped: bool) -> Any:
     model, remains = results.model, None
     if model.exog is None:
         remains = {
-            "attributes": {
-                name: getattr(results, name) for name in ("nobs", "df_model", "df_resid")
-            },
+            "attributes": {name: getattr(results, name) for name in ("nobs", "df_model", "df_resid")},
             "summaries": {name: getattr(results, name) for name in results._summaries},
             "reduction": (model.reduction.r, model.reduction.total_weight),
         }

@@ -31,9 +31,7 @@ class RidgeModel(Predictor):
 
     def _predict(self, rows: Rows) -> FloatArray:
         offset = self._design.offset(rows)
-        return self._design.matrix(rows) @ self.params.to_numpy() + (
-            0 if offset is None else offset
-        )
+        return self._design.matrix(rows) @ self.params.to_numpy() + (0 if offset is None else offset)
 
     def __repr__(self) -> str:
         return f"RidgeModel({self._design.formula.text()!r}, alpha={self.alpha:g})"

@@ -3,12 +3,4 @@
 from modelsel_sm.plots.selections import Curve, selection
 from modelsel_sm.plots.studies import bias_variance, learning_curve, measurement, quantiles, study
 
-__all__ = [
-    "Curve",
-    "bias_variance",
-    "learning_curve",
-    "measurement",
-    "quantiles",
-    "selection",
-    "study",
-]
+__all__ = ["Curve", "bias_variance", "learning_curve", "measurement", "quantiles", "selection", "study"]

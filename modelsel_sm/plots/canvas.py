@@ -26,9 +26,7 @@ def panels(ax: Any, count: int, *, width: float = 5.4, height: float = 4.0) -> l
             )
     else:
         if ax.get_subplotspec() is None:
-            raise ValueError(
-                f"This plot has {count} panels. Give a subplot to divide, or a list of Axes."
-            )
+            raise ValueError(f"This plot has {count} panels. Give a subplot to divide, or a list of Axes.")
         grid = ax.get_subplotspec().subgridspec(
             1, count, wspace=0.05 if ax.figure.get_layout_engine() else 0.4
         )

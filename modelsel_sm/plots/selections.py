@@ -23,18 +23,11 @@ class Curve(NamedTuple):
 
 def selection(table: Mapping[str, Any], curves: Sequence[Curve], ax: Any) -> Any:
     if "risk" in table:
-        curves = [
-            *curves,
-            Curve("true risk", "risk", table["risk"], None, int(table["risk"].argmin())),
-        ]
+        curves = [*curves, Curve("true risk", "risk", table["risk"], None, int(table["risk"].argmin()))]
     curves = [
-        c._replace(colour=colour)
-        for c, colour in zip(curves, canvas.colours(len(curves)), strict=True)
+        c._replace(colour=colour) for c, colour in zip(curves, canvas.colours(len(curves)), strict=True)
     ]
-    units, structure = (
-        list(dict.fromkeys(curve.units for curve in curves)),
-        np.array(table["structure"]),
-    )
+    units, structure = (list(dict.fromkeys(curve.units for curve in curves)), np.array(table["structure"]))
     groups = {name: np.flatnonzero(structure == name) for name in dict.fromkeys(table["structure"])}
     is_named = np.isnan(table["complexity"]).any() or list(groups) == ["Formula"]
     places = _named_rows(groups, curves) if is_named else []
@@ -58,14 +51,7 @@ def _star(ax: Any, x: float, y: float, colour: Any, order: int) -> None:
     if np.isfinite(x + y):
         size = max(19 - 3 * order, 10)
         ax.plot(
-            x,
-            y,
-            "*",
-            color=colour,
-            markersize=size,
-            markeredgecolor="0.15",
-            markeredgewidth=0.6,
-            zorder=5,
+            x, y, "*", color=colour, markersize=size, markeredgecolor="0.15", markeredgewidth=0.6, zorder=5
         )
 
 
@@ -114,16 +100,12 @@ def _by_complexity(
     for order, curve in enumerate(curves):
         _star(ax, complexity[curve.winner], curve.values[curve.winner], curve.colour, order)
     if any(not (curve.values < top).all() for curve in curves):
-        entries["off the scale"] = canvas.line(
-            ax, [], [], color=canvas.GREY, marker="^", linestyle=""
-        )
+        entries["off the scale"] = canvas.line(ax, [], [], color=canvas.GREY, marker="^", linestyle="")
     canvas.complexity_axis(ax, complexity)
     return entries
 
 
-def _draw_curve(
-    ax: Any, x: FloatArray, curve: Curve, places: IntArray, dashes: Any, top: float
-) -> None:
+def _draw_curve(ax: Any, x: FloatArray, curve: Curve, places: IntArray, dashes: Any, top: float) -> None:
     y, colour = curve.values, curve.colour
     best = _frontier(x, y, places)
     canvas.line(
@@ -136,25 +118,11 @@ def _draw_curve(
         markersize=4,
     )
     if len(rest := np.setdiff1d(places, best)):
-        ax.plot(
-            x[rest],
-            y[rest],
-            ".",
-            color=colour,
-            alpha=0.3,
-            markersize=4,
-            rasterized=len(rest) > 5000,
-        )
+        ax.plot(x[rest], y[rest], ".", color=colour, alpha=0.3, markersize=4, rasterized=len(rest) > 5000)
     if curve.se is not None:
         barred = best[np.isfinite(curve.se[best]) & (y[best] < top)]
         ax.errorbar(
-            x[barred],
-            y[barred],
-            curve.se[barred],
-            fmt="none",
-            ecolor=colour,
-            alpha=0.35,
-            linewidth=1,
+            x[barred], y[barred], curve.se[barred], fmt="none", ecolor=colour, alpha=0.35, linewidth=1
         )
     if len(beyond := best[~(y[best] < top)]):
         ax.plot(
@@ -171,16 +139,11 @@ def _named_rows(groups: Mapping[str, IntArray], curves: Sequence[Curve]) -> list
     """Choose the rows of a dot plot: all, or else the winners and the best few of each structure."""
     lead, winners = curves[0].values, [curve.winner for curve in curves]
     each = len(lead) if len(lead) <= _MOST_NAMED else max(_MOST_NAMED // len(groups), 1)
-    shown = {
-        *winners,
-        *(p for places in groups.values() for p in places[np.argsort(lead[places])[:each]]),
-    }
+    shown = {*winners, *(p for places in groups.values() for p in places[np.argsort(lead[places])[:each]])}
     return [place for places in groups.values() for place in places.tolist() if place in shown]
 
 
-def _by_name(
-    ax: Any, curves: Sequence[Curve], places: list[int], names: list[str]
-) -> dict[str, Any]:
+def _by_name(ax: Any, curves: Sequence[Curve], places: list[int], names: list[str]) -> dict[str, Any]:
     entries = {}
     for order, curve in enumerate(curves):
         heights = np.arange(len(places)) + 0.5 * ((order + 0.5) / len(curves) - 0.5)

@@ -26,8 +26,7 @@ def study(table: pd.DataFrame, title: str, ax: Any) -> Any:
     names = ["risk", *(["complexity"] if table.complexity.notna().any() else [])]
     axes = canvas.panels(ax, len(names), width=max(4.4, 1.0 * len(groups)), height=3.6)
     colours = [
-        "0.8" if name == "oracle" else c
-        for name, c in zip(groups, canvas.colours(len(groups)), strict=True)
+        "0.8" if name == "oracle" else c for name, c in zip(groups, canvas.colours(len(groups)), strict=True)
     ]
     for panel, name in zip(axes, names, strict=True):
         marks = np.array(
@@ -39,11 +38,7 @@ def study(table: pd.DataFrame, title: str, ax: Any) -> Any:
         finite = marks[np.isfinite(marks)]
         # seaborn would drop infinite values and so move the median. These boxes run off the top.
         top = canvas.focus(panel, "y", finite.min(), finite.max()) if len(finite) else 1.0
-        if (
-            name == "complexity"
-            and panel.get_yscale() == "log"
-            and finite.max() < 30 * finite.min()
-        ):
+        if name == "complexity" and panel.get_yscale() == "log" and finite.max() < 30 * finite.min():
             panel.set(yscale="linear", ylim=(0, top))
         keys = ("whislo", "q1", "med", "q3", "whishi")
         boxes = [dict(zip(keys, np.minimum(row, 2 * top), strict=True)) for row in marks]

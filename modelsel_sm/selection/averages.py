@@ -33,9 +33,7 @@ class Average(Predictor):
         path = selection.path
         super().__init__(path.sample.design, path.sample.predicts_labels)
         self._selection, self._mixture = selection, mixture
-        self.weights = pd.Series(
-            mixture.listed, pd.Index(path.labels, name="candidate"), name="weight"
-        )
+        self.weights = pd.Series(mixture.listed, pd.Index(path.labels, name="candidate"), name="weight")
         if (rest := 1 - mixture.listed.sum()) > 1e-9:
             self.weights[UNLISTED] = rest
 

@@ -58,9 +58,7 @@ def compare(
     'both'
     """
     if not isinstance(models, Mapping | list | tuple) or not models:
-        raise TypeError(
-            "models must be a list or dict of formulas or of fitted models, and not empty."
-        )
+        raise TypeError("models must be a list or dict of formulas or of fitted models, and not empty.")
     given = list(models.values() if isinstance(models, Mapping) else models)
     resolved, namespace = resolve_all(criteria), caller_namespace()
     extras = per_row_options(resolved)
@@ -69,8 +67,7 @@ def compare(
             raise ValueError("Formulas need data. Write compare(formulas, data).")
         designs = build_designs(given, data, namespace, weights=weights, extras=extras)
         members = [
-            Member(" ".join(text.split()), design)
-            for text, design in zip(given, designs, strict=True)
+            Member(" ".join(text.split()), design) for text, design in zip(given, designs, strict=True)
         ]
         columns = {key: designs[0].rows.columns[key] for key in extras}
     elif any(isinstance(model, str) for model in given):
@@ -87,9 +84,7 @@ def compare(
         _check_alike(members[0], member)
     first = members[0].design
     rows = Rows({POSITION: np.arange(first.nobs), **columns}, first.nobs, first.rows.index)
-    response = replace(
-        first, formula=replace(first.formula, terms=(), offsets=()), rows=rows, kinds={}
-    )
+    response = replace(first, formula=replace(first.formula, terms=(), offsets=()), rows=rows, kinds={})
     sample = make_sample(
         response, (), resolved, sigma=sigma, family=family, loss=loss, rng=rng, n_jobs=n_jobs
     )
@@ -105,8 +100,7 @@ def _fitted_members(fits: Sequence[Any], namespace: Mapping[str, Any]) -> tuple[
     kinds = [getattr(fit.model, "family", None) for fit in fits]
     if len(described := dict.fromkeys(map(families.describe, kinds))) > 1:
         raise ValueError(
-            f"The models differ in their family ({listing(described)}), so their losses do not "
-            "compare."
+            f"The models differ in their family ({listing(described)}), so their losses do not compare."
         )
     return members, "gaussian" if families.is_least_squares(kinds[0]) else kinds[0]
 
@@ -114,8 +108,7 @@ def _fitted_members(fits: Sequence[Any], namespace: Mapping[str, Any]) -> tuple[
 def _labelled(members: list[Member], labels: list[str] | None) -> list[Member]:
     labels = labels or [member.label for member in members]
     numbered = [
-        f"{x} ({labels[: i + 1].count(x)})" if labels.count(x) > 1 else x
-        for i, x in enumerate(labels)
+        f"{x} ({labels[: i + 1].count(x)})" if labels.count(x) > 1 else x for i, x in enumerate(labels)
     ]
     return [member._replace(label=label) for member, label in zip(members, numbered, strict=True)]
 
@@ -151,10 +144,8 @@ def _check_alike(first: Member, other: Member) -> None:
             if names[0] != names[1]
             else f"{names[0]} has other values, or other rows"
         )
-        raise ValueError(
-            f"{pair} have different responses ({how}), so their scores do not compare."
-        )
+        raise ValueError(f"{pair} have different responses ({how}), so their scores do not compare.")
     for name in ("weights", "trials"):
-        values = [np.ones(a.nobs) if (v := getattr(d, name)) is None else v for d in (a, b)]
-        if not np.allclose(*values, rtol=1e-12, atol=0):
+        ours, theirs = (1.0 if (v := getattr(d, name)) is None else v for d in (a, b))
+        if not np.allclose(ours, theirs, rtol=1e-12, atol=0):
             raise ValueError(f"{pair} have different {name}, so their scores do not compare.")

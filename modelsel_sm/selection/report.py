@@ -10,9 +10,7 @@ from modelsel_sm.checks import listing
 from modelsel_sm.path import Criterion, Path, Scores
 
 
-def table_columns(
-    path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]
-) -> dict[str, Any]:
+def table_columns(path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]) -> dict[str, Any]:
     columns = {
         "candidate": path.labels,
         "structure": path.structures(),
@@ -55,7 +53,8 @@ def describe(
 ) -> Words:
     sample, design = path.sample, path.sample.design
     response = design.formula.response.label
-    title = f"{path.structure}: {len(path)} candidate{'s' * (len(path) > 1)} for {response}, on {path.nobs:,} rows"
+    count = f"{len(path):,} candidate{'s' * (len(path) > 1)}"
+    title = f"{path.structure}: {count} for {response}, on {path.nobs:,} rows"
     if design.dropped is not None and len(design.dropped):
         title += f" ({len(design.dropped):,} dropped: {listing(design.dropped)})"
     heading = [title + "."]
@@ -70,8 +69,7 @@ def describe(
         heading.append(f"sigma = {sample.sigma:.4g}, as given.")
     elif path.noise is not None:
         heading.append(
-            f"sigma = {path.sigma:.4g}, from {path.noise.source} ({path.noise.df:,.0f} residual "
-            "df)."
+            f"sigma = {path.sigma:.4g}, from {path.noise.source} ({path.noise.df:,.0f} residual df)."
         )
 
     lead = criteria[0].name
@@ -86,14 +84,13 @@ def describe(
     for criterion, own in zip(criteria, scores, strict=True):
         if not np.isfinite(own.values).any():
             notes.append(
-                f"{criterion.name} is infinite for every candidate, so it falls back on the "
-                "simplest."
+                f"{criterion.name} is infinite for every candidate, so it falls back on the simplest."
             )
     return Words(heading, notes + unsound_note(path) + path.notes())
 
 
 def unsound_note(path: Path) -> list[str]:
     unsound = [path.labels[place] for place in np.flatnonzero(~path.is_sound)]
-    return [
-        f"These separate the data or did not converge, and cannot win: {listing(unsound, 3)}."
-    ] * bool(unsound)
+    return [f"These separate the data or did not converge, and cannot win: {listing(unsound, 3)}."] * bool(
+        unsound
+    )

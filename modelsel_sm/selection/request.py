@@ -33,19 +33,13 @@ def as_structures(structure: Any) -> tuple[Structure, ...]:
 
 
 def per_row_options(criteria: Sequence[Any]) -> dict[str, Any]:
-    return {
-        key: value
-        for criterion in criteria
-        for key, value in getattr(criterion, "per_row", {}).items()
-    }
+    return {key: value for criterion in criteria for key, value in getattr(criterion, "per_row", {}).items()}
 
 
 def build_design(
     formula: str, data: Any, namespace: Mapping[str, Any], weights: Any, criteria: Sequence[Any]
 ) -> Design:
-    return build_designs(
-        [formula], data, namespace, weights=weights, extras=per_row_options(criteria)
-    )[0]
+    return build_designs([formula], data, namespace, weights=weights, extras=per_row_options(criteria))[0]
 
 
 def as_seed(rng: Any) -> int:
@@ -58,9 +52,7 @@ def as_seed(rng: Any) -> int:
 
 def check_jobs(n_jobs: Any) -> None:
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
-        raise ValueError(
-            f"n_jobs={n_jobs!r} must be None, a number of workers, or -1 for all cores."
-        )
+        raise ValueError(f"n_jobs={n_jobs!r} must be None, a number of workers, or -1 for all cores.")
 
 
 def guide(criterion: Any) -> Callable[[Path], FloatArray]:
@@ -112,9 +104,7 @@ def make_sample(
         is_voted = design.classes is not None and not all(by_likelihood)
         loss = "zero_one" if is_voted else "squared" if is_least_squares(family) else "deviance"
     resolved = resolve_loss(loss, family, design.classes is not None)
-    sample = Sample(
-        design, family, resolved, guide, noise_level(sigma), as_seed(rng), n_jobs, criteria
-    )
+    sample = Sample(design, family, resolved, guide, noise_level(sigma), as_seed(rng), n_jobs, criteria)
     sample = replace(sample, runs_estimators=any(hasattr(s, "estimators") for s in structures))
     if sigma is not None and not sample.is_regression:
         raise ValueError("sigma is for a numeric response under squared loss. Leave it out.")

@@ -47,15 +47,18 @@ class Selection:
     2  aic_fixed  degree 5         6.0  19.00
     """
 
+    _criteria: tuple[Criterion, ...]
+    _reason: str | None
+
     def __init__(self, source: Source) -> None:
         self._adopt(source)
         with source.sample.computing():
-            path, asked = self.path, source.sample.criteria
+            path = self.path = source.fit()
+            asked = source.sample.criteria
             self._criteria, self._reason = (asked, None) if asked else default_criteria(path)
             self._scores = score_all(path, self._criteria)
         self._winners = {
-            c.name: winner(path, c, s.values)
-            for c, s in zip(self._criteria, self._scores, strict=True)
+            c.name: winner(path, c, s.values) for c, s in zip(self._criteria, self._scores, strict=True)
         }
         self._columns = report.table_columns(path, self._criteria, self._scores)
         self.sigma = path.sigma
@@ -116,7 +119,7 @@ class Selection:
         labels = [class_labels(column, self.classes) for column in predictions.swapaxes(0, 1)]
         return pd.DataFrame(dict(zip(path.labels, labels, strict=True)), rows.index)
 
-    def _scored(self, criterion: Any) -> tuple[Criterion, Scores]:
+    def _scored(self, criterion: Any) -> tuple[Any, Scores]:
         for own, scores in zip(self._criteria, self._scores, strict=True):
             if (
                 criterion is None
@@ -126,14 +129,12 @@ class Selection:
                 return own, scores
         if isinstance(criterion, str) and criterion not in BY_NAME:
             raise ValueError(
-                f"{criterion!r} is not a criterion. "
-                f"{suggestion(criterion, [*self._winners, *BY_NAME])}"
+                f"{criterion!r} is not a criterion. {suggestion(criterion, [*self._winners, *BY_NAME])}"
             )
         resolved = resolve(criterion)
         if getattr(resolved, "per_row", None):
             raise ValueError(
-                f"{resolved.name!r} needs a column of the data. "
-                "Pass it in criteria= when selecting."
+                f"{resolved.name!r} needs a column of the data. Pass it in criteria= when selecting."
             )
         return resolved, score_all(self.path, [resolved])[0]
 
@@ -173,18 +174,14 @@ class Selection:
         """Return any row, fitted, by its label in the ``candidate`` column."""
         labels = self._columns["candidate"]
         if candidate not in labels:
-            raise ValueError(
-                f"{candidate!r} is not a candidate. {suggestion(str(candidate), labels[:1000])}"
-            )
+            raise ValueError(f"{candidate!r} is not a candidate. {suggestion(str(candidate), labels[:1000])}")
         return self._model_at(labels.index(candidate))
 
     def _model_at(self, place: int) -> Any:
         model = self.path.model(self.path.keys[place])
         return single(self, place) if model is None else model
 
-    def average(
-        self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
-    ) -> Average:
+    def average(self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False) -> Average:
         """Return a weighted average of the candidates.
 
         Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset`` those cover
@@ -200,9 +197,7 @@ class Selection:
         listed_only : bool, default False
             Weigh only the table's rows. ``Stepwise``, and searches too large to sum, need this.
         """
-        return Average(
-            self, weighting.mixture(self.path, *self._scored(criterion), prior, listed_only, True)
-        )
+        return Average(self, weighting.mixture(self.path, *self._scored(criterion), prior, listed_only, True))
 
     def inclusion(
         self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
@@ -210,8 +205,7 @@ class Selection:
         """Return ``term, probability``: the weight of the models with each term. See :meth:`average`."""
         if self.path.term_names() is None:
             raise ValueError(
-                "inclusion is for candidates that differ in their terms: "
-                "BestSubset, Stepwise or compare."
+                "inclusion is for candidates that differ in their terms: BestSubset, Stepwise or compare."
             )
         return tables.inclusion(
             self.path, weighting.mixture(self.path, *self._scored(criterion), prior, listed_only)
@@ -229,13 +223,10 @@ class Selection:
         resolved, scores = self._scored(criterion)
         if "likelihood" not in getattr(resolved, "needs", ()):
             raise ValueError(
-                f"{resolved.name!r} does not estimate the evidence. "
-                "Use 'neg_log_evidence' or 'bic'."
+                f"{resolved.name!r} does not estimate the evidence. Use 'neg_log_evidence' or 'bic'."
             )
         probability = weighting.mixture(self.path, resolved, scores, prior, listed_only).listed
-        return tables.posterior(
-            self.path, resolved.log_weights(self.path, scores.values), probability
-        )  # type: ignore[attr-defined]
+        return tables.posterior(self.path, resolved.log_weights(self.path, scores.values), probability)
 
     @cached_property
     def _words(self) -> report.Words:

@@ -35,17 +35,12 @@ def default_criteria(path: Path) -> tuple[tuple[Criterion, ...], str]:
     elif path.sample.sigma is None and (path.noise is None or path.noise.df < _LEAST_DF):
         companions = ["vc_bound"]
         if lead == "bic_fixed":
-            lead, reason = (
-                "vc_bound",
-                f"under {_LEAST_DF} degrees of freedom are left to estimate sigma",
-            )
+            lead, reason = ("vc_bound", f"under {_LEAST_DF} degrees of freedom are left to estimate sigma")
     wanted = {c.name: c for c in map(resolve, [lead, *([] if is_alone else companions)])}
     criteria = tuple(c for c in wanted.values() if not unmet(c, path))
     if not criteria:
         return (resolve(GENERAL_ADVICE.lead),), GENERAL_ADVICE.reason
-    return criteria, reason if criteria[0].name == resolve(
-        lead
-    ).name else "it is the first that works here"
+    return criteria, reason if criteria[0].name == resolve(lead).name else "it is the first that works here"
 
 
 def score_all(path: Path, criteria: Sequence[Criterion]) -> list[Scores]:
@@ -61,8 +56,7 @@ def score(path: Path, criterion: Criterion) -> Scores:
     values = np.asarray(scores.values, dtype=float)
     if values.shape != (len(path),):
         raise ValueError(
-            f"{criterion.name!r} must give {len(path)} scores, one for each candidate, not "
-            f"{values.shape}."
+            f"{criterion.name!r} must give {len(path)} scores, one for each candidate, not {values.shape}."
         )
     is_barred = np.isnan(values) | ~path.is_sound
     if not getattr(criterion, "is_resampling", False):

@@ -55,9 +55,7 @@ class Source(NamedTuple):
             "sigma": sample.sigma,
             "seed": sample.seed,
             "members": [(m.label, m.design.state(), m.source, m.estimates) for m in self.members],
-            "options": saving.pack_code(
-                (sample.loss.given, sample.criteria, self.structures, found)
-            ),
+            "options": saving.pack_code((sample.loss.given, sample.criteria, self.structures, found)),
         }
 
     @classmethod
@@ -66,7 +64,5 @@ class Source(NamedTuple):
         loss, criteria, structures, found = saving.unpack_code(state["options"])
         loss = resolve_loss(loss, family, design.classes is not None)
         sample = Sample(design, family, loss, guide, state["sigma"], state["seed"], None, criteria)
-        members = [
-            Member(label, Design.from_state(own), *rest) for label, own, *rest in state["members"]
-        ]
+        members = [Member(label, Design.from_state(own), *rest) for label, own, *rest in state["members"]]
         return cls(sample, structures, members, found)

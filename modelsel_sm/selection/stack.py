@@ -1,6 +1,6 @@
 """Several paths as one, for a list of structures or of formulas."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -27,9 +27,7 @@ class Stack(Path):
             self.keys = like.keys
             return
         self._sources = [part.sample.design.rows for part in parts]
-        self._order = np.argsort(
-            np.concatenate([part.complexity for part in parts]).round(9), kind="stable"
-        )
+        self._order = np.argsort(np.concatenate([part.complexity for part in parts]).round(9), kind="stable")
         self.keys = self._listed(lambda number, part: [(number, key) for key in part.keys])
         self.structure = " and ".join(dict.fromkeys(part.structure for part in parts))
         self.is_pruned = any(part.is_pruned for part in parts)
@@ -60,9 +58,7 @@ class Stack(Path):
 
     def read(self, data: Any, argument: str = "new_data") -> Rows:
         readers = [reader for part in self.parts for reader in part.sample.design.used_readers]
-        return read_rows(
-            data, {name: kind for r in readers for name, kind in r.kinds.items()}, argument
-        )
+        return read_rows(data, {name: kind for r in readers for name, kind in r.kinds.items()}, argument)
 
     def on(self, sample: Sample) -> Path:
         raise NotImplementedError("Each part of a stack has its own sample. Use refit.")
@@ -72,9 +68,7 @@ class Stack(Path):
         return Stack(self.sample.take(rows, y, relearn=False), parts, self)
 
     def refits(self, splits: Sequence[Split]) -> Iterator[Path]:
-        for (train, _), *parts in zip(
-            splits, *(part.refits(splits) for part in self.parts), strict=True
-        ):
+        for (train, _), *parts in zip(splits, *(part.refits(splits) for part in self.parts), strict=True):
             yield Stack(self.sample.take(train, relearn=False), parts, self)
 
     def redrawn(self, rows: Rows, y: FloatArray) -> Path:
@@ -90,11 +84,10 @@ class Stack(Path):
                 predictions[np.ix_(everything[positions], places)] = block
         yield slice(None), np.asarray(predictions)
 
-    def model(self, key: Hashable) -> Any:
-        number, own = key  # type: ignore[misc]
-        part = self.parts[number]  # type: ignore[has-type]
+    def model(self, key: Any) -> Any:
+        part = self.parts[key[0]]
         part.sigma = self.sigma
-        return part.model(own)  # type: ignore[has-type]
+        return part.model(key[1])
 
     @cached_property
     def complexity(self) -> FloatArray:  # type: ignore[override]
@@ -139,9 +132,7 @@ class Stack(Path):
 
     @property
     def null_variance(self) -> FloatArray:
-        return np.array(
-            self._listed(lambda _, part: np.broadcast_to(part.null_variance, len(part)))
-        )
+        return np.concatenate([np.full(len(part), part.null_variance) for part in self.parts])[self._order]
 
     def own_offers(self) -> set[str]:
         return set.intersection(*(part.own_offers() for part in self.parts)) - {"basis"}
@@ -154,9 +145,7 @@ class Stack(Path):
     def noise(self) -> Noise | None:
         """Take the most complex least-squares estimate, and failing that any."""
         estimates = [part.noise for part in self.parts if part.noise]
-        return max(
-            estimates, key=lambda n: (n.is_least_squares, n.complexity, -n.scale), default=None
-        )
+        return max(estimates, key=lambda n: (n.is_least_squares, n.complexity, -n.scale), default=None)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -164,43 +153,29 @@ class Stack(Path):
         names = [part.structures()[0] for part in self.parts]
         if set(names) == {"Formula"}:
             return names
-        return [
-            f"{n} {names[: i + 1].count(n)}" if names.count(n) > 1 else n
-            for i, n in enumerate(names)
-        ]
+        return [f"{n} {names[: i + 1].count(n)}" if names.count(n) > 1 else n for i, n in enumerate(names)]
 
     @cached_property
     def labels(self) -> list[str]:
         labels = self._listed(lambda _, part: part.labels)
         if len(set(labels)) == len(labels):
             return labels
-        return self._listed(
-            lambda number, part: [f"{self._names[number]}: {x}" for x in part.labels]
-        )
+        return self._listed(lambda number, part: [f"{self._names[number]}: {x}" for x in part.labels])
 
     def structures(self) -> list[str]:
         return self._listed(lambda number, part: [self._names[number]] * len(part))
 
     def columns(self) -> dict[str, Any]:
-        own = [part.columns() for part in self.parts]
-        names = [
-            *dict.fromkeys(name for columns in own for name in columns if name != "formula"),
-            "formula",
-        ]
-        return {
-            name: pd.Series(
-                self._listed(lambda n, part, name=name: own[n].get(name, [None] * len(part)))
-            ).to_numpy()  # type: ignore[misc]
-            for name in names
-        }
+        # pandas lines up the columns, and fills those that a part lacks.
+        table = pd.concat([pd.DataFrame(part.columns()) for part in self.parts]).iloc[self._order]
+        return {name: table[name].to_numpy() for name in [*table.columns.drop("formula"), "formula"]}
 
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
+        pairs = zip(self.parts, self._places, strict=True)
         listed = [
-            (places[i], *rest)
-            for part, places in zip(self.parts, self._places, strict=True)
-            for i, *rest in part.params()
+            (int(places[i]), names, values) for part, places in pairs for i, names, values in part.params()
         ]
-        return iter(sorted(listed, key=lambda entry: entry[0]))  # type: ignore[arg-type]
+        return iter(sorted(listed, key=lambda entry: entry[0]))
 
     def term_names(self) -> list[tuple[str, ...]] | None:
         if any(part.term_names() is None for part in self.parts):
@@ -212,9 +187,7 @@ class Stack(Path):
 
     def edges(self) -> dict[int, str]:
         pairs = zip(self.parts, self._places, strict=True)
-        return {
-            int(places[i]): remedy for part, places in pairs for i, remedy in part.edges().items()
-        }
+        return {int(places[i]): remedy for part, places in pairs for i, remedy in part.edges().items()}
 
     def notes(self) -> list[str]:
         return list(dict.fromkeys(note for part in self.parts for note in part.notes()))

@@ -1,12 +1,13 @@
 """A selection as text and as HTML."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from modelsel_sm.arrays import FloatArray
 from modelsel_sm.selection.report import Words
 
 _WIDEST_LABEL = 60
@@ -42,12 +43,7 @@ class Summary:
         reach = max(self._most_rows // (2 * len(set(self._winners.values())) + 2), 1)
         centres = [0, count - 1, *self._winners.values()]
         kept = sorted(
-            {
-                p
-                for centre in centres
-                for p in range(centre - reach, centre + reach + 1)
-                if 0 <= p < count
-            }
+            {p for centre in centres for p in range(centre - reach, centre + reach + 1) if 0 <= p < count}
         )
         places: list[int | None] = []
         for before, place in zip([-1, *kept], kept, strict=False):
@@ -64,9 +60,7 @@ class Summary:
         if not any(cells["complexity"]):
             del cells["complexity"]
         texts = {name: iter(column) for name, column in cells.items()}
-        return places, {
-            name: ["..." if p is None else next(texts[name]) for p in places] for name in cells
-        }
+        return places, {name: ["..." if p is None else next(texts[name]) for p in places] for name in cells}
 
     def __repr__(self) -> str:
         places, cells = self._cells()
@@ -80,9 +74,7 @@ class Summary:
                 f"{line}  {cell:>{width}}{mark or padding}"
                 for line, cell, mark in zip(lines, [name, *column], marks, strict=True)
             ]
-        return "\n".join(
-            [*self._words.heading, "", *map(str.rstrip, lines), "", *self._words.notes]
-        )
+        return "\n".join([*self._words.heading, "", *map(str.rstrip, lines), "", *self._words.notes])
 
     def _repr_html_(self) -> str:
         places, cells = self._cells()
@@ -93,16 +85,15 @@ class Summary:
             return f'<{tag} style="{style}">{"★ " * is_winner}{html.escape(text)}</{tag}>'
 
         head = "".join(cell(name, name, "th") for name in cells)
-        body = "".join(
-            f"<tr>{''.join(cell(n, c[i], 'td', self._winners.get(n, -1) == place) for n, c in cells.items())}</tr>"
-            for i, place in enumerate(places)
-        )
-        heading, notes = (
-            "<p>" + "<br>".join(map(html.escape, lines)) + "</p>" for lines in self._words
-        )
-        table = (
-            f'<table class="dataframe"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
-        )
+        body = ""
+        for i, place in enumerate(places):
+            row = (
+                cell(name, texts[i], "td", self._winners.get(name, -1) == place)
+                for name, texts in cells.items()
+            )
+            body += f"<tr>{''.join(row)}</tr>"
+        heading, notes = ("<p>" + "<br>".join(map(html.escape, lines)) + "</p>" for lines in self._words)
+        table = f'<table class="dataframe"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
         # The classes keep MathJax from reading dollar signs in users' names.
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{notes}</div>'
 
@@ -112,7 +103,7 @@ def _shortened(label: str) -> str:
     return label if len(label) <= _WIDEST_LABEL else f"{label[:half]} ... {label[-half:]}"
 
 
-def _numbers(values: Sequence[float] | Any) -> list[str]:
+def _numbers(values: FloatArray) -> list[str]:
     """Give a column one number of decimals, enough for five digits of its smallest value."""
     finite = np.abs(values[np.isfinite(values)])
     if (finite % 1 == 0).all() and finite.max(initial=0) < 1e9:

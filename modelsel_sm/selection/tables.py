@@ -33,9 +33,7 @@ def tidy(
             "complexity": np.tile(columns["complexity"], len(winners)),
             "criterion": [name for name in winners for _ in range(count)],
             "score": values.ravel(),
-            "se": np.concatenate(
-                [np.full(count, np.nan) if own.se is None else own.se for own in scores]
-            ),
+            "se": np.concatenate([np.full(count, np.nan) if own.se is None else own.se for own in scores]),
             "delta": (values - np.where(np.isfinite(lowest), lowest, np.nan)).ravel(),
             "weight": np.concatenate(weights),
             "selected": np.concatenate([np.arange(count) == place for place in winners.values()]),

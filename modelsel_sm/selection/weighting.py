@@ -29,8 +29,7 @@ class Mixture(NamedTuple):
         # A candidate with no weight may be infinite, or lack an input that the others do not need.
         used = np.flatnonzero(self.listed > 0)
         blocks = [
-            np.einsum("ij...,j->i...", p[:, used], self.listed[used])
-            for _, p in path.predictions(rows)
+            np.einsum("ij...,j->i...", p[:, used], self.listed[used]) for _, p in path.predictions(rows)
         ]
         return np.concatenate(blocks) if blocks else path.predict(rows)[:, 0]
 
@@ -58,13 +57,10 @@ def mixture(
 ) -> Mixture:
     if not has_weights(criterion, scores):
         raise ValueError(
-            f"{criterion.name!r} gives no weights here. "
-            "Use a criterion such as 'aic', 'bic' or 'cv'."
+            f"{criterion.name!r} gives no weights here. Use a criterion such as 'aic', 'bic' or 'cv'."
         )
     if prior is not None and not getattr(criterion, "is_likelihood", False):
-        raise ValueError(
-            f"A prior has no meaning for {criterion.name!r}. Use 'neg_log_evidence' or 'bic'."
-        )
+        raise ValueError(f"A prior has no meaning for {criterion.name!r}. Use 'neg_log_evidence' or 'bic'.")
     if scores.error_products is not None:
         return Mixture(_stacked(scores.error_products, np.isfinite(scores.values)))
     if listed_only or not needs_census(path, criterion):
@@ -80,15 +76,12 @@ def mixture(
         )
     if isinstance(prior, Mapping) or np.ndim(prior):
         raise ValueError(
-            "A prior for each listed row needs listed_only=True. "
-            "Or give one probability for every term."
+            "A prior for each listed row needs listed_only=True. Or give one probability for every term."
         )
     return over_all_subsets(path, [criterion], [scores], prior, with_params)[0]
 
 
-def table_weights(
-    path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]
-) -> list[FloatArray]:
+def table_weights(path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]) -> list[FloatArray]:
     """Return each criterion's weights for the listed rows, with NaN where it has none."""
     weights = [np.full(len(path), np.nan) for _ in criteria]
     places = [i for i, criterion in enumerate(criteria) if has_weights(criterion, scores[i])]
@@ -96,9 +89,7 @@ def table_weights(
     for i in set(places).difference(summed):
         weights[i] = mixture(path, criteria[i], scores[i]).listed
     if summed and has_census(path):
-        mixtures = over_all_subsets(
-            path, [criteria[i] for i in summed], [scores[i] for i in summed]
-        )
+        mixtures = over_all_subsets(path, [criteria[i] for i in summed], [scores[i] for i in summed])
         for i, one in zip(summed, mixtures, strict=True):
             weights[i] = one.listed
     return weights
@@ -113,8 +104,7 @@ def over_all_subsets(
 ) -> list[Mixture]:
     """Weigh every subset by several criteria in one pass."""
     listed = [
-        c.log_weights(path, s.values) + log_prior(path, prior)
-        for c, s in zip(criteria, scores, strict=True)
+        c.log_weights(path, s.values) + log_prior(path, prior) for c, s in zip(criteria, scores, strict=True)
     ]
 
     def weigh(criterion: Any, top: float, subsets: Path) -> FloatArray:
@@ -150,16 +140,13 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
             )
         counts: IntArray = path.term_counts
         return (
-            -path.log_alternatives
-            if prior == "size"
-            else counts * np.log(float(prior) / (1 - float(prior)))
+            -path.log_alternatives if prior == "size" else counts * np.log(float(prior) / (1 - float(prior)))
         )
     if hasattr(prior, "keys"):
         for label in set(prior.keys()) ^ set(path.labels):
             fault = "has no weight for" if label in path.labels else "names an unknown candidate,"
             raise ValueError(
-                f"prior {fault} {label!r}. "
-                f"{suggestion(str(label), path.labels) * (label not in path.labels)}"
+                f"prior {fault} {label!r}. {suggestion(str(label), path.labels) * (label not in path.labels)}"
             )
         prior = [prior[label] for label in path.labels]
     weights = np.asarray(prior, dtype=float)
@@ -168,9 +155,7 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
         or not (np.isfinite(weights) & (weights >= 0)).all()
         or not weights.any()
     ):
-        raise ValueError(
-            f"prior must have a weight of 0 or more for each of the {len(path)} candidates."
-        )
+        raise ValueError(f"prior must have a weight of 0 or more for each of the {len(path)} candidates.")
     with np.errstate(divide="ignore"):
         return np.log(weights)
 

@@ -11,7 +11,8 @@ from modelsel_sm.checks import check_count, check_positive, warn
 from modelsel_sm.fitting.census import Census
 from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
 from modelsel_sm.fitting.pruning import pruning_by
-from modelsel_sm.fitting.terms import SearchPath, Terms, as_names
+from modelsel_sm.fitting.search_path import SearchPath
+from modelsel_sm.fitting.terms import Terms, as_names
 from modelsel_sm.kernels.subsets.shortlist import Found
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.path import Advice, Path
@@ -67,9 +68,7 @@ class BestSubset:
         if self.nbest != "all":
             check_count("nbest", self.nbest, 1)
         elif self.prune_by is not None or self.max_seconds is not None:
-            raise ValueError(
-                "nbest='all' lists every subset, so leave prune_by and max_seconds out."
-            )
+            raise ValueError("nbest='all' lists every subset, so leave prune_by and max_seconds out.")
 
     def fit(self, sample: Sample) -> Path:
         terms = self._terms(sample)
@@ -78,8 +77,8 @@ class BestSubset:
             return SubsetPath(self, terms, Found(subsets, [True] * len(subsets)), totals)
         found = self._search(terms, terms.fitter)
         totals = terms.fitter.measure([terms.space(terms.fitter).columns(s) for s in found.subsets])
-        order = np.argsort(totals.rank, kind="stable")
-        found = Found(*([part[i] for i in order] for part in found))  # type: ignore[arg-type]
+        order = np.argsort(totals.rank, kind="stable").tolist()
+        found = Found([found.subsets[i] for i in order], [found.is_exact[i] for i in order])
         path = SubsetPath(self, terms, found, totals.take(order))
         if self.max_seconds is not None and path.is_unfinished:
             warn(
@@ -90,9 +89,7 @@ class BestSubset:
 
     def restore(self, sample: Sample, found: Any) -> Path:
         return (
-            self.fit(sample)
-            if self.nbest == "all"
-            else SubsetPath(self, self._terms(sample), Found(*found))
+            self.fit(sample) if self.nbest == "all" else SubsetPath(self, self._terms(sample), Found(*found))
         )
 
     def _terms(self, sample: Sample) -> Terms:
@@ -109,9 +106,7 @@ class BestSubset:
         pruning = None
         if self.prune_by is not None:
             pruning = pruning_by([self.prune_by, *fitter.sample.criteria], fitter, space, nbest)
-        with Progress(
-            "Searching (max_terms, prune_by or max_seconds shorten this)", "nodes"
-        ) as progress:
+        with Progress("Searching (max_terms, prune_by or max_seconds shorten this)", "nodes") as progress:
             return fitter.best_subsets(
                 space, SearchOptions(nbest, pruning, self.max_seconds, progress.advance)
             )
@@ -120,9 +115,7 @@ class BestSubset:
 def _affordable_terms(terms: Terms) -> int:
     """Return the most terms for which trying every subset takes a fraction of a second."""
     space, budget = terms.space(terms.fitter), terms.fitter.most_searched
-    is_structured = np.array([len(block) > 1 for block in space.blocks], bool) | space.needs.any(
-        axis=0
-    )
+    is_structured = np.array([len(block) > 1 for block in space.blocks], bool) | space.needs.any(axis=0)
     structured = int(is_structured.sum())
     # The last two plain terms of a subset are tried in bulk. A factor costs a matrix update each.
     update = min(terms.columns**2 / 8, budget / 2e3)
@@ -137,9 +130,7 @@ def _affordable_terms(terms: Terms) -> int:
 class SubsetPath(SearchPath):
     structure = "BestSubset"
 
-    def __init__(
-        self, options: BestSubset, terms: Terms, found: Found, totals: Totals | None = None
-    ) -> None:
+    def __init__(self, options: BestSubset, terms: Terms, found: Found, totals: Totals | None = None) -> None:
         super().__init__(terms, found.subsets, totals)
         self._options, self._is_exact = options, np.array(found.is_exact)
         self.found = True if options.nbest == "all" else tuple(found)
@@ -148,9 +139,7 @@ class SubsetPath(SearchPath):
         if self.is_pruned:
             self.advice = Advice(options.prune_by, "the search was pruned by it", True)
         elif options.nbest != 1 and terms.is_wide:
-            self.advice = Advice(
-                "ebic", "cv needs nbest=1, although it is safer with over n/2 columns"
-            )
+            self.advice = Advice("ebic", "cv needs nbest=1, although it is safer with over n/2 columns")
 
     def search(self, fitter: Fitter) -> Sequence[Subset]:
         return self._options._search(self.terms, fitter).subsets

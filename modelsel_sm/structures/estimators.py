@@ -9,12 +9,7 @@ import numpy as np
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import check_positive, listing, suggestion
 from modelsel_sm.design.rows import Rows
-from modelsel_sm.models.estimator import (
-    EstimatorModel,
-    fit_estimator,
-    is_classifier,
-    predict_estimator,
-)
+from modelsel_sm.models.estimator import EstimatorModel, fit_estimator, is_classifier, predict_estimator
 from modelsel_sm.path import Path
 from modelsel_sm.sample import Sample
 
@@ -46,16 +41,13 @@ class Estimators:
 
     def __post_init__(self) -> None:
         if not isinstance(self.estimators, Mapping) or not self.estimators:
-            raise TypeError(
-                "Estimators takes a dict of names and estimators, as in {'tree': tree}."
-            )
+            raise TypeError("Estimators takes a dict of names and estimators, as in {'tree': tree}.")
         for name, estimator in self.estimators.items():
             if isinstance(estimator, type) or not (
                 hasattr(estimator, "fit") and hasattr(estimator, "predict")
             ):
                 raise TypeError(
-                    f"The estimator {name!r} must be an object with fit and predict, not "
-                    f"{estimator!r}."
+                    f"The estimator {name!r} must be an object with fit and predict, not {estimator!r}."
                 )
         object.__setattr__(self, "estimators", dict(self.estimators))
         object.__setattr__(self, "vc_dim", {name: float(h) for name, h in self.vc_dim.items()})
@@ -64,8 +56,7 @@ class Estimators:
             if name not in self.estimators:
                 known = list(map(str, self.estimators))
                 raise ValueError(
-                    f"vc_dim names {name!r}, which is not an estimator. "
-                    f"{suggestion(str(name), known)}"
+                    f"vc_dim names {name!r}, which is not an estimator. {suggestion(str(name), known)}"
                 )
 
     @property
@@ -79,17 +70,13 @@ class Estimators:
     def restore(self, sample: Sample, found: Any) -> Path:
         design = sample.design
         if design.trials is not None:
+            raise ValueError("Estimators need one class in each row, not counts of successes and failures.")
+        lacking = [name for name, e in self.estimators.items() if not hasattr(e, "predict_proba")]
+        if lacking and design.classes is not None and sample.loss.name in ("log_loss", "deviance"):
             raise ValueError(
-                "Estimators need one class in each row, not counts of successes and failures."
+                f"loss={sample.loss.name!r} needs probabilities, which {listing(lacking)} cannot give. "
+                "Use loss='zero_one'."
             )
-        if design.classes is not None and sample.loss.name in ("log_loss", "deviance"):
-            if lacking := [
-                name for name, e in self.estimators.items() if not hasattr(e, "predict_proba")
-            ]:
-                raise ValueError(
-                    f"loss={sample.loss.name!r} needs probabilities, which {listing(lacking)} "
-                    "cannot give. Use loss='zero_one'."
-                )
         return EstimatorPath(self, sample.with_design(design.as_inputs("Estimators")), found)
 
 
@@ -104,10 +91,7 @@ class EstimatorPath(Path):
         self._options = options
         if fitted is None:
             matrix, seed = sample.design.matrix(), int(sample.rng().integers(2**31))
-            fitted = [
-                fit_estimator(options.estimators[name], sample.design, matrix, seed)
-                for name in names
-            ]
+            fitted = [fit_estimator(options.estimators[name], sample.design, matrix, seed) for name in names]
         self.found = fitted
 
     def predict(self, rows: Rows) -> FloatArray:

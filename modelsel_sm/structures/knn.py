@@ -111,11 +111,7 @@ class NeighbourPath(Path):
         loss, rss, trace = np.zeros((3, len(k)))
         for positions, fitted, own in self._smoother.fitted(k):
             squares = _SQUARED(sample.y[positions], fitted)
-            rss += (
-                squares.sum(axis=0)
-                if sample.weights is None
-                else sample.weights[positions] @ squares
-            )
+            rss += squares.sum(axis=0) if sample.weights is None else sample.weights[positions] @ squares
             trace += own.sum(axis=0)
             if sample.loss.name != "squared":
                 loss += sample.losses(positions, fitted).sum(axis=0)
@@ -134,9 +130,7 @@ class NeighbourPath(Path):
 
     @cached_property
     def vc_dim(self) -> FloatArray:  # type: ignore[override]
-        return self.complexity / (
-            min(self.nobs, 50) ** 0.2 if self._options.complexity == "auto" else 1
-        )
+        return self.complexity / (min(self.nobs, 50) ** 0.2 if self._options.complexity == "auto" else 1)
 
     @property
     def promising_k(self) -> int:
@@ -170,9 +164,7 @@ class NeighbourPath(Path):
         return self._smoother.left_out(self._k)
 
     def model(self, key: Hashable) -> KNNModel:
-        return KNNModel(
-            self.sample.design, self._k[self.keys.index(key)].item(), self._options.standardize
-        )
+        return KNNModel(self.sample.design, self._k[self.keys.index(key)].item(), self._options.standardize)
 
     @cached_property
     def labels(self) -> list[str]:

@@ -47,8 +47,7 @@ class Polynomial:
     def __post_init__(self) -> None:
         if isinstance(self.variable, int) and self.max_degree is None:
             raise TypeError(
-                f"variable={self.variable} must be text. "
-                f"For a degree, write max_degree={self.variable}."
+                f"variable={self.variable} must be text. For a degree, write max_degree={self.variable}."
             )
         check_count("max_degree", self.max_degree, 0, optional=True)
         if isinstance(self.variable, list):
@@ -60,16 +59,12 @@ class Polynomial:
         through_origin = _lacks_margin(sample.design, factors)
         variables = [reader.values(sample.design.rows) for reader in readers]
         distinct = [distinct_values(x) for x in variables]
-        limits = [
-            highest_degree(values, through_origin and len(factors) == 1) for values, _ in distinct
-        ]
+        limits = [highest_degree(values, through_origin and len(factors) == 1) for values, _ in distinct]
         degree = self._degree(sample, factors, limits)
 
         def learn(variables: Sequence[FloatArray], distinct: Sequence = ()) -> Poly:
             basis = Poly()
-            basis.learn(
-                variables, distinct or list(map(distinct_values, variables)), degree, through_origin
-            )
+            basis.learn(variables, distinct or list(map(distinct_values, variables)), degree, through_origin)
             return basis
 
         inside = joined(", ", factors)
@@ -93,8 +88,7 @@ class Polynomial:
         limit, label = min(zip(limits, (factor.label for factor in factors), strict=True))
         if self.max_degree is None:
             return min(
-                limit,
-                max(d for d in range(1, 51) if d == 1 or width(d) <= default_width(sample.nobs)),
+                limit, max(d for d in range(1, 51) if d == 1 or width(d) <= default_width(sample.nobs))
             )
         if self.max_degree > limit and not sample.is_fold:
             raise ValueError(
@@ -118,9 +112,7 @@ def _lacks_margin(design: Design, factors: Sequence[Factor]) -> bool:
             f"For a total degree, {listing(f.label for f in factors)} must enter the formula alike "
             "and never in one term. Write y ~ x + z: the products come with the degree."
         )
-    others = [term for term in terms if term.isdisjoint(factors)] + [
-        frozenset()
-    ] * design.formula.intercept
+    others = [term for term in terms if term.isdisjoint(factors)] + [frozenset()] * design.formula.intercept
     return not all(
         any(
             margin <= term and all(design.readers[f].levels is not None for f in term - margin)

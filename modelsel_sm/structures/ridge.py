@@ -66,9 +66,7 @@ class Ridge:
 class RidgePath(Path):
     structure = "Ridge"
 
-    def __init__(
-        self, fitter: Fitter, alpha: FloatArray | None, scales: FloatArray | None = None
-    ) -> None:
+    def __init__(self, fitter: Fitter, alpha: FloatArray | None, scales: FloatArray | None = None) -> None:
         self._fitter, r, sample = fitter, fitter.r, fitter.sample
         self._skip = skip = int(fitter.design.formula.intercept)
         centred, y = r[skip:, skip:-1], r[skip:, -1]
@@ -88,9 +86,9 @@ class RidgePath(Path):
         effects = (u.T @ y)[:, None]
         slopes = self._axes @ (s * self._inverse * effects)
         self._params = np.vstack([self._means[-1] - self._means[:-1] @ slopes, slopes])[1 - skip :]
-        rss = np.sum((y - u @ effects[:, 0]) ** 2) + (
-            (self._alpha * self._inverse * effects) ** 2
-        ).sum(axis=0)
+        rss = np.sum((y - u @ effects[:, 0]) ** 2) + ((self._alpha * self._inverse * effects) ** 2).sum(
+            axis=0
+        )
         self._rss = np.maximum(rss, sample.rounding**2)
         super().__init__(sample, self._alpha.tolist(), skip + (s**2 * self._inverse).sum(axis=0))
         self.found = self.keys
@@ -110,17 +108,13 @@ class RidgePath(Path):
         return bool(self._skip)
 
     def predict(self, rows: Rows) -> FloatArray:
-        return self._fitter.linear_predictor(
-            rows, self._params, lambda: np.ones_like(self._params, dtype=bool)
-        )
+        return self._fitter.linear_predictor(rows, self._params)
 
     def leverage(self, rows: Rows) -> FloatArray:
         matrix = self._fitter.design.matrix(rows).T[self._skip :]
         matrix -= self._means[:-1, None]
         scores = self._axes.T @ matrix
-        return (
-            self._inverse.T @ np.square(scores, out=scores)
-        ).T + self._skip / self._fitter.norms[0] ** 2
+        return (self._inverse.T @ np.square(scores, out=scores)).T + self._skip / self._fitter.norms[0] ** 2
 
     def leave_one_out(self) -> HeldOut:
         return left_out_by_leverage(self, self.sample.weights)
@@ -142,19 +136,14 @@ class RidgePath(Path):
 
     @cached_property
     def labels(self) -> list[str]:
-        spellings = (
-            [f"alpha={alpha:.{digits}g}" for alpha in self.keys] for digits in range(6, 18)
-        )
+        spellings = ([f"alpha={alpha:.{digits}g}" for alpha in self.keys] for digits in range(6, 18))
         return next(labels for labels in spellings if len(set(labels)) == len(labels))
 
     def columns(self) -> dict[str, Any]:
         return {"alpha": self._alpha, **super().columns()}
 
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
-        return (
-            (i, self._fitter.design.layout.labels, values)
-            for i, values in enumerate(self._params.T)
-        )
+        return ((i, self._fitter.design.layout.labels, values) for i, values in enumerate(self._params.T))
 
     def edges(self) -> dict[int, str]:
         free = self.complexity - self._skip
@@ -165,12 +154,6 @@ class RidgePath(Path):
 def _grid(s: FloatArray) -> FloatArray:
     if not len(s):
         return np.ones(1)
-    high, low = (
-        np.log10(100 * np.sum(s**2)),
-        np.log10(max(s.min() ** 2 / 100, 1e-14 * s.max() ** 2)),
-    )
-    powers = (
-        np.arange(np.ceil(high * _STEPS_PER_DECADE), low * _STEPS_PER_DECADE - 1, -1)
-        / _STEPS_PER_DECADE
-    )
+    high, low = (np.log10(100 * np.sum(s**2)), np.log10(max(s.min() ** 2 / 100, 1e-14 * s.max() ** 2)))
+    powers = np.arange(np.ceil(high * _STEPS_PER_DECADE), low * _STEPS_PER_DECADE - 1, -1) / _STEPS_PER_DECADE
     return np.array([float(f"{10**power:.2g}") for power in powers])

@@ -8,7 +8,8 @@ import numpy as np
 
 from modelsel_sm.checks import check_count, check_option
 from modelsel_sm.fitting.fitter import Fitter, Totals
-from modelsel_sm.fitting.terms import Outline, SearchPath, Terms, as_names, find_terms
+from modelsel_sm.fitting.search_path import Outline, SearchPath
+from modelsel_sm.fitting.terms import Terms, as_names, find_terms
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.path import Path
 from modelsel_sm.sample import Sample
@@ -78,9 +79,7 @@ class _Walk:
         self._score = fitter.sample.guide(options.criterion)
         self._start = tuple(range(len(self._space))) if options.direction != "forward" else ()
         if options.start is not None:
-            names = [
-                name if name in terms.labels else name.rpartition("~")[2] for name in options.start
-            ]
+            names = [name if name in terms.labels else name.rpartition("~")[2] for name in options.start]
             is_in = terms.closure(find_terms(names, terms.design, "start"))
             self._start = tuple(np.flatnonzero(is_in[terms.free]).tolist())
         elif options.direction == "both" and self.is_saturated:
@@ -89,8 +88,7 @@ class _Walk:
     @property
     def is_saturated(self) -> bool:
         return (
-            len(self._fitter.factorise(self._space.columns(self._start)).columns)
-            >= self._fitter.sample.nobs
+            len(self._fitter.factorise(self._space.columns(self._start)).columns) >= self._fitter.sample.nobs
         )
 
     def _scores(self, totals: Totals, counts: Any) -> Any:
@@ -105,9 +103,7 @@ class _Walk:
         visited, stop = {current: (rank, totals.deviance[0])}, None
         while move := self._best_move(current, rank):
             subset, new_score, new_rank, deviance = move
-            is_forced = len(current) > space.max_terms or (
-                new_rank == rank and len(subset) < len(current)
-            )
+            is_forced = len(current) > space.max_terms or (new_rank == rank and len(subset) < len(current))
             is_escape = not np.isfinite(score) and len(subset) < len(current)
             if not (is_forced or is_escape or new_score < score - 1e-12 * abs(score)):
                 stop = current if stop is None else stop
@@ -125,9 +121,7 @@ class _Walk:
         )
         stop = current if stop is None else stop
         if direction == "backward":
-            lifetimes = np.bincount(
-                [term for subset in visited for term in subset], minlength=len(space)
-            )
+            lifetimes = np.bincount([term for subset in visited for term in subset], minlength=len(space))
             in_order = {s: tuple(sorted(s, key=lambda term: -lifetimes[term])) for s in visited}
             return [in_order[subset] for subset in allowed], in_order[stop]
         return allowed, stop
@@ -135,11 +129,7 @@ class _Walk:
     def _best_move(self, current: Subset, rank: int) -> tuple[Subset, float, int, float] | None:
         space, direction = self._space, self._options.direction
         added = space.addable(current) if direction != "backward" else []
-        dropped = (
-            space.droppable(current)
-            if direction != "forward" or len(current) > space.max_terms
-            else []
-        )
+        dropped = space.droppable(current) if direction != "forward" or len(current) > space.max_terms else []
         if not added and not dropped:
             return None
         totals = self._fitter.moves(
@@ -167,9 +157,7 @@ class _Walk:
 class StepPath(SearchPath):
     structure = "Stepwise"
 
-    def __init__(
-        self, options: Stepwise, terms: Terms, subsets: Sequence[Subset], stop: Subset
-    ) -> None:
+    def __init__(self, options: Stepwise, terms: Terms, subsets: Sequence[Subset], stop: Subset) -> None:
         super().__init__(terms, subsets)
         self._options, self._stop, self.found = options, stop, (subsets, stop)
 

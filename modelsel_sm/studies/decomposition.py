@@ -85,9 +85,7 @@ def bias_variance(
         "in_sample_error": mean["in_sample"],
     }
     table |= {"optimism": mean["in_sample"] - mean["training"], "test_error": mean["test"]}
-    return BiasVariance(
-        pd.DataFrame(table), f"{pilot.structure}: {runs:,} samples of {problem.nobs:,} rows"
-    )
+    return BiasVariance(pd.DataFrame(table), f"{pilot.structure}: {runs:,} samples of {problem.nobs:,} rows")
 
 
 def _measure(world: World, pilot: Path, test: Draw, number: int) -> dict[str, Any]:
@@ -99,9 +97,7 @@ def _measure(world: World, pilot: Path, test: Draw, number: int) -> dict[str, An
             return loss(mean, predictions).mean(axis=0) + (world.problem.sigma or 0) ** 2
         if sample.is_categorical:
             ones = np.ones(len(mean))
-            return (
-                mean @ loss(ones, predictions) + (1 - mean) @ loss(0 * ones, predictions)
-            ) / len(mean)
+            return (mean @ loss(ones, predictions) + (1 - mean) @ loss(0 * ones, predictions)) / len(mean)
         return loss(world.responses(mean, rng), predictions).mean(axis=0)
 
     predictions = path.predict(test.rows)
@@ -116,15 +112,11 @@ def _measure(world: World, pilot: Path, test: Draw, number: int) -> dict[str, An
         "squared_error": errors**2,
     }
     if loss.name == "zero_one":
-        measures["disagreement"] = np.abs(
-            decisions(predictions) - decisions(test.mean[:, None])
-        ).mean(axis=0)
+        measures["disagreement"] = np.abs(decisions(predictions) - decisions(test.mean[:, None])).mean(axis=0)
     return measures
 
 
-def _parts(
-    mean: dict[str, Any], truth: FloatArray, runs: int, is_boundary: bool
-) -> dict[str, FloatArray]:
+def _parts(mean: dict[str, Any], truth: FloatArray, runs: int, is_boundary: bool) -> dict[str, FloatArray]:
     variance = (mean["squared_error"] - mean["error"] ** 2).clip(0) * runs / (runs - 1)
     if not is_boundary:
         # The squared mean error overstates bias² by variance/runs, which matters for wild fits.

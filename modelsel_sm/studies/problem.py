@@ -69,8 +69,7 @@ class Problem:
                 np.isfinite(pairs).all() and (pairs[:, 0] < pairs[:, 1]).all()
             ):
                 raise ValueError(
-                    f"bounds={self.bounds!r} must be a list of pairs with low < high, as in [(0, "
-                    "1)]."
+                    f"bounds={self.bounds!r} must be a list of pairs with low < high, as in [(0, 1)]."
                 )
 
 
@@ -88,8 +87,7 @@ def draw_inputs(problem: Problem, rng: np.random.Generator, count: int) -> Draw:
         x = x[:, None] if x.ndim == 1 else x
         if x.ndim != 2 or len(x) != count or not np.isfinite(x).all():
             raise ValueError(
-                f"inputs(rng, {count}) must return {count} rows of finite numbers, but gave shape "
-                f"{x.shape}."
+                f"inputs(rng, {count}) must return {count} rows of finite numbers, but gave shape {x.shape}."
             )
     mean = np.asarray(problem.target(x.copy()), dtype=float)
     if mean.shape not in ((count,), (count, 1)) or not np.isfinite(mean).all():
@@ -117,8 +115,7 @@ class World:
     ) -> None:
         if not isinstance(problem, Problem):
             raise TypeError(
-                f"problem must be an ms.Problem, not {type(problem).__name__}. "
-                "For your own data, use assess."
+                f"problem must be an ms.Problem, not {type(problem).__name__}. For your own data, use assess."
             )
         self.problem = problem
         self._noise = None if family is None else resolve_family(family)
@@ -126,18 +123,13 @@ class World:
             self._noise = resolve_family("binomial")
         if has_scale(self._noise) and problem.sigma is None:
             raise ValueError(
-                "The problem needs sigma, unless family is binomial or Poisson or the loss is for "
-                "classes."
+                "The problem needs sigma, unless family is binomial or Poisson or the loss is for classes."
             )
         if not has_scale(self._noise) and problem.sigma:
-            raise ValueError(
-                f"sigma={problem.sigma} has no effect on classes or counts. Leave it out."
-            )
+            raise ValueError(f"sigma={problem.sigma} has no effect on classes or counts. Leave it out.")
         generator = np.random.default_rng(0)
         rows, mean = draw_inputs(problem, generator, problem.nobs)
-        (design,) = build_designs(
-            ["y ~ ."], {"y": self.responses(mean, generator), **rows.columns}, {}
-        )
+        (design,) = build_designs(["y ~ ."], {"y": self.responses(mean, generator), **rows.columns}, {})
         self.template = make_sample(
             design, structures, criteria, sigma=sigma, family=family, loss=loss, rng=rng, n_jobs=1
         )
@@ -159,13 +151,9 @@ class World:
         design = self.template.design.with_rows(rows, self.responses(mean, rng))
         unlabelled = None
         if self._wants_unlabelled:
-            unlabelled = draw_inputs(
-                self.problem, self.template.rng(number + 1, 1), self.problem.ntest
-            ).rows
+            unlabelled = draw_inputs(self.problem, self.template.rng(number + 1, 1), self.problem.ntest).rows
         return (
-            replace(
-                self.template, design=design, seed=int(rng.integers(2**62)), unlabelled=unlabelled
-            ),
+            replace(self.template, design=design, seed=int(rng.integers(2**62)), unlabelled=unlabelled),
             mean,
             rng,
         )

@@ -82,9 +82,7 @@ def _as_points(points: ArrayLike) -> FloatArray:
     x = np.asarray(points, dtype=float)
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim != 2 or not x.size or not np.isfinite(x).all():
-        raise ValueError(
-            f"points must be rows of finite numbers, but has shape {x.shape} or missing values."
-        )
+        raise ValueError(f"points must be rows of finite numbers, but has shape {x.shape} or missing values.")
     return x
 
 
@@ -93,9 +91,7 @@ def _affine_basis(x: FloatArray) -> FloatArray:
     centred = x - x.mean(axis=0)
     spread = np.abs(centred).max(axis=0)
     varies = spread > 1e-13 * np.abs(x).max(axis=0)
-    return orth(
-        np.column_stack([np.ones(len(x)), centred[:, varies] / spread[varies]]), _LEAST_MARGIN
-    )
+    return orth(np.column_stack([np.ones(len(x)), centred[:, varies] / spread[varies]]), _LEAST_MARGIN)
 
 
 def _check_size(count: int, nobs: int) -> None:
@@ -132,19 +128,14 @@ def _linear(x: FloatArray) -> list[tuple[bool, ...]]:
             if witness is not None:
                 extended.append(((*labels, label), witness))
         separable = extended
-    return [
-        made for labels, _ in separable for made in (labels, tuple(not label for label in labels))
-    ]
+    return [made for labels, _ in separable for made in (labels, tuple(not label for label in labels))]
 
 
 def _separator(signed: FloatArray) -> FloatArray | None:
     """Maximise the least margin over normals in the unit cube, and return one if that is positive."""
     count, size = signed.shape
     result = linprog(
-        -np.eye(size + 1)[-1],
-        np.column_stack([-signed, np.ones(count)]),
-        np.zeros(count),
-        bounds=(-1, 1),
+        -np.eye(size + 1)[-1], np.column_stack([-signed, np.ones(count)]), np.zeros(count), bounds=(-1, 1)
     )
     normal = result.x[:-1]
     return normal if (signed @ normal).min() > _LEAST_MARGIN else None

@@ -47,9 +47,7 @@ def run(race, seeds):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
-    parser.add_argument(
-        "words", nargs="*", help="run only the jobs whose names contain one of these"
-    )
+    parser.add_argument("words", nargs="*", help="run only the jobs whose names contain one of these")
     parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
     options = parser.parse_args()
 
@@ -63,9 +61,7 @@ def main():
     print("\n| Job | Measured | Limit |\n|---|--:|--:|")
     for job, limit, unit, measure in (limit for limit in LIMITS if is_wanted(limit[0])):
         measured = np.median([measure(seed) for seed in options.seeds])
-        print(
-            f"| {job} | {measured:.2g} {unit} | {f'{limit} {unit}' if limit else ''} |", flush=True
-        )
+        print(f"| {job} | {measured:.2g} {unit} | {f'{limit} {unit}' if limit else ''} |", flush=True)
 
 
 main()

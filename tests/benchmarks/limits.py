@@ -13,16 +13,12 @@ _SEARCH = 'ms.select("y ~ .", frame, ms.BestSubset())'
 
 
 def _search(frame, structure=None, **options):
-    return timed(lambda: ms.select("y ~ .", frame, structure or ms.BestSubset(), **options).table)[
-        0
-    ]
+    return timed(lambda: ms.select("y ~ .", frame, structure or ms.BestSubset(), **options).table)[0]
 
 
 def _sparse(seed):
     frame = data.regression("ar", 200, seed)
-    y = frame.iloc[:, 5:200:20].sum(axis=1) + np.random.default_rng([seed, 2]).standard_normal(
-        len(frame)
-    )
+    y = frame.iloc[:, 5:200:20].sum(axis=1) + np.random.default_rng([seed, 2]).standard_normal(len(frame))
     return _search(frame.assign(y=y), ms.BestSubset(prune_by="ebic"))
 
 
@@ -58,8 +54,7 @@ LIMITS = [
         1,
         "GB",
         lambda seed: added_gigabytes(
-            f"frame = data.curve(10**7, {seed})",
-            'ms.select("y ~ x", frame, ms.Polynomial(max_degree=20))',
+            f"frame = data.curve(10**7, {seed})", 'ms.select("y ~ x", frame, ms.Polynomial(max_degree=20))'
         ),
     ),
     (

@@ -60,9 +60,7 @@ def refitted(formula, frame, splits, weights=None):
     losses = []
     for train, test in splits:
         fit = ms.ols(formula, frame.iloc[train], weights=w.iloc[train]).fit()
-        losses.append(
-            np.mean(w.iloc[test] * (frame.y.iloc[test] - fit.predict(frame.iloc[test])) ** 2)
-        )
+        losses.append(np.mean(w.iloc[test] * (frame.y.iloc[test] - fit.predict(frame.iloc[test])) ** 2))
     return np.mean(losses)
 
 
@@ -71,32 +69,22 @@ def refitted(formula, frame, splits, weights=None):
     st.integers(0, 2**32),
     st.sampled_from([25, 150]),
     st.booleans(),
-    st.sampled_from(
-        [ms.Polynomial("x0", 3), ms.Trigonometric("x0", 2), ms.Trigonometric("x0", 2, period=5)]
-    ),
-    st.sampled_from(
-        ["", " + g + offset(x1)", " + ns(x1, df=3)", " + bs(x1, df=4)", " + I(x1 > x1.mean())"]
-    ),
+    st.sampled_from([ms.Polynomial("x0", 3), ms.Trigonometric("x0", 2), ms.Trigonometric("x0", 2, period=5)]),
+    st.sampled_from(["", " + g + offset(x1)", " + ns(x1, df=3)", " + bs(x1, df=4)", " + I(x1 > x1.mean())"]),
 )
 @pytest.mark.filterwarnings("ignore:Extrapolating")
 def test_shortcuts_equal_plain_refitting(seed, rows, is_weighted, structure, rest):
     frame = noise(rows, 2, seed).assign(g=np.resize(list("ab"), rows))
     weights, folds = frame.x1**2 + 0.1 if is_weighted else None, skms.KFold(4)
     sel = ms.select(
-        f"y ~ x0{rest}",
-        frame,
-        structure,
-        weights=weights,
-        criteria=[ms.CrossValidation(folds), "loo"],
+        f"y ~ x0{rest}", frame, structure, weights=weights, criteria=[ms.CrossValidation(folds), "loo"]
     )
     for row in sel.table.itertuples():
         assert row.cv == pytest.approx(refitted(row.formula, frame, folds.split(frame), weights))
         model = sel.model(row.candidate).model
         x, y, errors = model.wexog, model.wendog, []
         for others in ~np.eye(rows, dtype=bool):
-            errors.append(
-                y[~others] - x[~others] @ np.linalg.lstsq(x[others], y[others], rcond=None)[0]
-            )
+            errors.append(y[~others] - x[~others] @ np.linalg.lstsq(x[others], y[others], rcond=None)[0])
         assert row.loo == pytest.approx(np.mean(np.square(errors)))
 
 
@@ -134,8 +122,7 @@ def test_each_fold_repeats_the_search(d, structure, folds):
 
 def test_cv_of_a_search_on_noise_is_not_optimistic():
     scores = [
-        ms.select("y ~ .", noise(30, 15, seed), ms.BestSubset(), criteria="cv").table.cv
-        for seed in range(40)
+        ms.select("y ~ .", noise(30, 15, seed), ms.BestSubset(), criteria="cv").table.cv for seed in range(40)
     ]
     assert np.mean(scores, axis=0)[1:].min() > 1
     assert np.mean(scores, axis=0)[0] == pytest.approx(1 + 1 / 27, abs=0.12)
@@ -151,12 +138,12 @@ def test_a_held_out_level_is_predicted_as_the_average_level(d, reference):
     expected = (np.sum(press**2) + (d.y[5] - guess) ** 2) / 24
     criteria = ["loo", ms.CrossValidation(24)]
     for formula in ("y ~ x + g", "y ~ 0 + g + x", "y ~ x + C(g, Sum)"):
-        assert values(
-            ms.compare([formula], d, criteria=criteria).table[["loo", "cv"]].iloc[0]
-        ) == close([expected] * 2)
-    assert ms.select("y ~ x + g", d, ms.BestSubset(), criteria="loo").table.loo.iloc[
-        -1
-    ] == pytest.approx(expected)
+        assert values(ms.compare([formula], d, criteria=criteria).table[["loo", "cv"]].iloc[0]) == close(
+            [expected] * 2
+        )
+    assert ms.select("y ~ x + g", d, ms.BestSubset(), criteria="loo").table.loo.iloc[-1] == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -164,13 +151,10 @@ def test_a_held_out_level_is_predicted_as_the_average_level(d, reference):
 )
 def test_rare_levels_and_empty_cells_do_not_depend_on_the_reference(d, structure):
     d = d.assign(h=np.where(d.w > 0.6, "u", "v"), g=d.g.where(d.index != 5, "rare"))
-    flipped = d.assign(
-        x=100 * d.x + 3, **{n: pd.Categorical(d[n], sorted(set(d[n]))[::-1]) for n in "gh"}
-    )
+    flipped = d.assign(x=100 * d.x + 3, **{n: pd.Categorical(d[n], sorted(set(d[n]))[::-1]) for n in "gh"})
     criteria = ["cv", "loo", ms.Bootstrap(10)]
     a, b = (
-        ms.select("y ~ x + g * h + cut(z, 3)", frame, structure, criteria=criteria)
-        for frame in (d, flipped)
+        ms.select("y ~ x + g * h + cut(z, 3)", frame, structure, criteria=criteria) for frame in (d, flipped)
     )
     assert np.isfinite(a.table[["cv", "loo", "bootstrap"]]).all(axis=None)
     assert_same_scores(a, b, 1e-6)
@@ -189,24 +173,12 @@ class Given:
 def test_the_one_standard_error_rule(d):
     criterion = Given((1.50, 1.08, 1.03, 1.00, 1.01))
     assert (
-        ms.select("y ~ x", d, ms.Polynomial(max_degree=4), criteria=criterion)
-        .best(rule="one_se")
-        .complexity
+        ms.select("y ~ x", d, ms.Polynomial(max_degree=4), criteria=criterion).best(rule="one_se").complexity
         == 2
     )
-    assert (
-        ms.select("y ~ x", d, ms.KNN([2, 3, 4, 5, 6]), criteria=criterion).best(rule="one_se").k
-        == 5
-    )
-    assert (
-        ms.select("y ~ x", d, ms.Ridge([1, 2, 3, 4, 5]), criteria=criterion)
-        .best(rule="one_se")
-        .alpha
-        == 4
-    )
-    mixed = ms.select(
-        "y ~ x", d, [ms.Polynomial(max_degree=1), ms.KNN([2, 3, 4])], criteria=criterion
-    )
+    assert ms.select("y ~ x", d, ms.KNN([2, 3, 4, 5, 6]), criteria=criterion).best(rule="one_se").k == 5
+    assert ms.select("y ~ x", d, ms.Ridge([1, 2, 3, 4, 5]), criteria=criterion).best(rule="one_se").alpha == 4
+    mixed = ms.select("y ~ x", d, [ms.Polynomial(max_degree=1), ms.KNN([2, 3, 4])], criteria=criterion)
     assert mixed.best(rule="one_se").k == 4
     with pytest.raises(ValueError, match="needs a standard error"):
         ms.select("y ~ x", d, ms.Polynomial()).best(rule="one_se")
@@ -226,13 +198,9 @@ def test_the_kinds_of_folds(auto):
     assert np.bincount(np.concatenate([test for _, test in repeated])).tolist() == [3] * 392
     assert len({tuple(test) for _, test in repeated}) == 15
     assert all(
-        set(auto.name[a]).isdisjoint(auto.name[b])
-        for a, b in folds(ms.CrossValidation(groups=auto.name))
+        set(auto.name[a]).isdisjoint(auto.name[b]) for a, b in folds(ms.CrossValidation(groups=auto.name))
     )
-    assert all(
-        auto.year[a].max() < auto.year[b].min()
-        for a, b in folds(ms.CrossValidation(4, time="year"))
-    )
+    assert all(auto.year[a].max() < auto.year[b].min() for a, b in folds(ms.CrossValidation(4, time="year")))
     for split in (
         folds(ms.CrossValidation(stratify="origin")),
         folds(ms.CrossValidation(), "I(origin == 2) ~ weight"),
@@ -242,10 +210,7 @@ def test_the_kinds_of_folds(auto):
 
 def test_groups_follow_the_rows_that_are_kept(hitters):
     criterion = ms.CrossValidation(groups=hitters.Years % 4)
-    a, b = (
-        ms.compare(["Salary ~ Hits"], frame, criteria=criterion)
-        for frame in (hitters, hitters.dropna())
-    )
+    a, b = (ms.compare(["Salary ~ Hits"], frame, criteria=criterion) for frame in (hitters, hitters.dropna()))
     fitted = ms.compare([smf.ols("Salary ~ Hits", hitters).fit()], criteria=criterion)
     assert_same_scores(a, b)
     assert_same_scores(a, fitted)
@@ -254,18 +219,13 @@ def test_groups_follow_the_rows_that_are_kept(hitters):
 def test_a_validation_frame(auto):
     train, test = auto[::2], auto[1::2].assign(weight=lambda f: f.weight.where(f.index != 1))
     sel = ms.compare(["log(mpg) ~ weight"], train, criteria=ms.Holdout(data=test))
-    errors = (
-        np.log(test.mpg) - smf.ols("np.log(mpg) ~ weight", train).fit().predict(test)
-    ).dropna() ** 2
+    errors = (np.log(test.mpg) - smf.ols("np.log(mpg) ~ weight", train).fit().predict(test)).dropna() ** 2
     assert values(sel.tidy()[["score", "se"]].iloc[0]) == close([errors.mean(), errors.sem()])
 
 
 def test_a_random_holdout_takes_a_fifth():
     y = 2.0 ** np.arange(10)
-    total = (
-        2
-        * ms.compare(["y ~ 0"], {"y": y}, criteria="holdout", loss="absolute").table.holdout.item()
-    )
+    total = 2 * ms.compare(["y ~ 0"], {"y": y}, criteria="holdout", loss="absolute").table.holdout.item()
     assert int(total).bit_count() == 2
 
 
@@ -286,26 +246,16 @@ def test_the_bootstrap_sees_through_interpolation():
 def test_the_covariance_penalty_is_2d_sigma2_over_n_and_more_for_a_search():
     frame, criteria = noise(60, 12), [ms.CovariancePenalty(400), "aic_fixed"]
     fixed = ms.select("y ~ x0", frame, ms.Polynomial(max_degree=5), criteria=criteria, sigma=2.0)
-    assert (
-        np.abs(fixed.table.covariance_penalty - fixed.table.aic_fixed) < 3 * fixed.tidy().se[:6]
-    ).all()
+    assert (np.abs(fixed.table.covariance_penalty - fixed.table.aic_fixed) < 3 * fixed.tidy().se[:6]).all()
     table = ms.select("y ~ .", frame, ms.BestSubset(), criteria=criteria).table
-    ratio = (table.covariance_penalty - table.empirical_risk) / (
-        table.aic_fixed - table.empirical_risk
-    )
+    ratio = (table.covariance_penalty - table.empirical_risk) / (table.aic_fixed - table.empirical_risk)
     assert ratio[2] > 1.5
     assert ratio[12] == pytest.approx(1, abs=0.1)
 
 
 def test_seeds(d):
     def scores(rng):
-        return ms.select(
-            "y ~ x", d, ms.Polynomial(), criteria=["bootstrap", "cv"], rng=rng
-        ).table.cv.tolist()
+        return ms.select("y ~ x", d, ms.Polynomial(), criteria=["bootstrap", "cv"], rng=rng).table.cv.tolist()
 
-    assert (
-        scores(0)
-        == ms.select("y ~ x", d, ms.Polynomial(), criteria="cv").table.cv.tolist()
-        != scores(1)
-    )
+    assert scores(0) == ms.select("y ~ x", d, ms.Polynomial(), criteria="cv").table.cv.tolist() != scores(1)
     assert scores(np.random.default_rng(5)) == scores(np.random.default_rng(5))

@@ -44,9 +44,7 @@ def test_every_dtype_gives_the_same_table(d, form, has_gaps):
         clean = clean[4:]
     formula = "y ~ x + g + log(count + 1) + flag + I(flag * w) + count"
     sel = ms.select(formula, FORMS[form](messy), ms.BestSubset())
-    assert sel.table.rss.iloc[-1] == pytest.approx(
-        smf.ols(formula.replace("log", "np.log"), clean).fit().ssr
-    )
+    assert sel.table.rss.iloc[-1] == pytest.approx(smf.ols(formula.replace("log", "np.log"), clean).fit().ssr)
     assert_same_scores(sel, ms.select(formula, clean, ms.BestSubset()))
     predicted = sel.model(sel.table.candidate.iloc[-1]).predict(FORMS[form](messy))
     assert predicted.isna().sum() == 4 * has_gaps
@@ -108,9 +106,7 @@ def test_any_column_name_works(d, name):
     assert name == "Intercept" or name in set(sel.params.term)
 
 
-@given(
-    st.lists(st.text(st.characters(codec="utf-8"), max_size=6), min_size=3, max_size=3, unique=True)
-)
+@given(st.lists(st.text(st.characters(codec="utf-8"), max_size=6), min_size=3, max_size=3, unique=True))
 def test_arbitrary_names_refit(names):
     d = datasets.small()[["y", "x", "g"]].set_axis(names, axis=1)
     sel = ms.select(f"Q({names[0]!r}) ~ .", d, ms.BestSubset())
@@ -134,24 +130,14 @@ def test_names_stay_text_in_html_and_plots(d):
 def test_integer_labels(d):
     d.columns = range(5)
     sel = ms.select("Q(0) ~ .", d, ms.BestSubset())
-    assert (
-        sel.model("1 + 4").ssr
-        == ms.ols("`0` ~ `1` + Q('4')", d).fit().ssr
-        == pytest.approx(3.337222)
-    )
+    assert sel.model("1 + 4").ssr == ms.ols("`0` ~ `1` + Q('4')", d).fit().ssr == pytest.approx(3.337222)
     assert_formulas_refit(sel, d)
 
 
 def test_dotted_names_need_no_quotes():
     iris = datasets.load("datasets", "iris")
-    fit = ms.ols(
-        "Sepal.Length ~ log(Petal.Length) + I(Petal.Width - Petal.Width.mean())", iris
-    ).fit()
-    assert list(fit.params.index) == [
-        "Intercept",
-        "log(Petal.Length)",
-        "I(Petal.Width - Petal.Width.mean())",
-    ]
+    fit = ms.ols("Sepal.Length ~ log(Petal.Length) + I(Petal.Width - Petal.Width.mean())", iris).fit()
+    assert list(fit.params.index) == ["Intercept", "log(Petal.Length)", "I(Petal.Width - Petal.Width.mean())"]
     with pytest.raises(ValueError, match=r"'Petal\.Lenght'.*Did you mean 'Petal\.Length'"):
         ms.ols("Sepal.Length ~ Petal.Lenght", iris)
 
@@ -170,9 +156,7 @@ def test_dotted_names_need_no_quotes():
 )
 @pytest.mark.parametrize("formula", ["y ~ .", "x ~ y"])
 def test_numbers_as_text_are_refused(d, spell, formula):
-    with pytest.raises(
-        ValueError, match=r"'x' is text, but mostly numbers \(such as '.*to_numeric.*C\(x\)"
-    ):
+    with pytest.raises(ValueError, match=r"'x' is text, but mostly numbers \(such as '.*to_numeric.*C\(x\)"):
         ms.select(formula, d.assign(x=[spell(x) for x in d.x]), ms.BestSubset())
 
 
@@ -183,8 +167,7 @@ def test_text_in_arithmetic_is_refused(d, term):
 
 
 @pytest.mark.parametrize(
-    "levels",
-    [["1st", "2nd", "3rd"], ["18-24", "25-34", "35+"], ["A1", "A2", "B1"], ["4", "f", "r"]],
+    "levels", [["1st", "2nd", "3rd"], ["18-24", "25-34", "35+"], ["A1", "A2", "B1"], ["4", "f", "r"]]
 )
 def test_labels_with_digits_are_factors(d, levels):
     assert ms.ols("y ~ x + g", d.assign(g=levels * 8)).fit().ssr == pytest.approx(3.337222)
@@ -193,9 +176,7 @@ def test_labels_with_digits_are_factors(d, levels):
 @pytest.mark.parametrize("dtype", [object, "category"])
 def test_an_identifier_is_refused_unless_declared(d, dtype):
     d["id"] = pd.Series([f"p{i}" for i in [0, *range(23)]], dtype=dtype)
-    with pytest.raises(
-        ValueError, match=r"'id' has 23 different values in 24 rows \('p0'.*C\(id\)"
-    ):
+    with pytest.raises(ValueError, match=r"'id' has 23 different values in 24 rows \('p0'.*C\(id\)"):
         ms.select("y ~ .", d, ms.BestSubset())
     assert ms.ols("y ~ C(id)", d).fit().complexity == 23
 
@@ -215,19 +196,14 @@ def test_dates_are_days(d):
         fit = ms.ols("y ~ t", frame).fit()
         assert fit.params["t"] == pytest.approx(expected.params["x"] / 4)
         assert values(fit.predict(frame[5:8])) == close(expected.fittedvalues[5:8])
-        assert_same_scores(
-            ms.select("y ~ t", frame, ms.Polynomial()), ms.select("y ~ x", d, ms.Polynomial())
-        )
+        assert_same_scores(ms.select("y ~ t", frame, ms.Polynomial()), ms.select("y ~ x", d, ms.Polynomial()))
     frame = d.assign(t=dates)
-    assert (
-        ms.ols("y ~ C(t.dt.day_of_week) + I(t^2) + I(t > '2020-01-10')", frame).fit().complexity
-        == 9
-    )
+    assert ms.ols("y ~ C(t.dt.day_of_week) + I(t^2) + I(t > '2020-01-10')", frame).fit().complexity == 9
     with pytest.raises(ValueError, match="'t' holds text in new_data"):
         ms.ols("y ~ t", frame).fit().predict({"t": ["2020-01-05"]})
-    assert ms.ols("y ~ t", frame).fit().predict(
-        {"t": datetime.date(2020, 1, 2)}
-    ).item() == pytest.approx(expected.fittedvalues[0])
+    assert ms.ols("y ~ t", frame).fit().predict({"t": datetime.date(2020, 1, 2)}).item() == pytest.approx(
+        expected.fittedvalues[0]
+    )
 
 
 def test_complexity_is_the_rank(d):
@@ -241,12 +217,8 @@ def test_complexity_is_the_rank(d):
 
 
 def test_a_level_on_dropped_rows_only_changes_nothing(d):
-    extra = pd.concat(
-        [d, pd.DataFrame({"y": [np.nan], "x": 1.0, "g": "0 first"})], ignore_index=True
-    )
-    assert values(ms.ols("y ~ x + g", extra).fit().params) == close(
-        smf.ols("y ~ x + g", d).fit().params
-    )
+    extra = pd.concat([d, pd.DataFrame({"y": [np.nan], "x": 1.0, "g": "0 first"})], ignore_index=True)
+    assert values(ms.ols("y ~ x + g", extra).fit().params) == close(smf.ols("y ~ x + g", d).fit().params)
 
 
 @pytest.mark.parametrize("alias", [lambda d: 2 * d.x, lambda d: 7.0])
@@ -283,15 +255,13 @@ def test_an_unseen_level_is_named(d):
 
 
 def _mixed_case(d):
-    return d.assign(g=[g.upper() if i % 5 == 0 else g for i, g in enumerate(d.g)]).to_csv(
-        index=False
-    )
+    return d.assign(g=[g.upper() if i % 5 == 0 else g for i, g in enumerate(d.g)]).to_csv(index=False)
 
 
 def _dated(spelling):
-    return lambda d: d.assign(
-        x=pd.to_datetime(18262 + d.x // 2, unit="D").dt.strftime(spelling)
-    ).to_csv(index=False)
+    return lambda d: d.assign(x=pd.to_datetime(18262 + d.x // 2, unit="D").dt.strftime(spelling)).to_csv(
+        index=False
+    )
 
 
 @pytest.mark.parametrize(
@@ -315,11 +285,21 @@ def test_files_that_pandas_misreads_are_refused(d, save, message):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [lambda text: text.replace("\n", "\n,,,,\n"), lambda text: text.replace(",a\n", ", a \n", 3)],
+    "change", [lambda text: text.replace("\n", "\n,,,,\n"), lambda text: text.replace(",a\n", ", a \n", 3)]
 )
 def test_empty_rows_and_padding_change_nothing(d, change):
     messy = pd.read_csv(io.StringIO(change(d.to_csv(index=False))))
-    assert_same_scores(
-        ms.select("y ~ .", messy, ms.BestSubset()), ms.select("y ~ .", d, ms.BestSubset())
-    )
+    assert_same_scores(ms.select("y ~ .", messy, ms.BestSubset()), ms.select("y ~ .", d, ms.BestSubset()))
+
+
+def test_an_accent_is_the_same_however_it_was_typed(d):
+    d["g"] = d.g.replace("a", "caf\u00e9")
+    d.loc[0, "g"] = "cafe\u0301"
+    assert ms.ols("y ~ x + g", d).fit().ssr == pytest.approx(3.337222)
+
+
+@pytest.mark.parametrize("twin", ["a.", "\uff41", "a\u200b"])
+def test_labels_that_look_alike_are_refused(d, twin):
+    d.loc[0, "g"] = twin
+    with pytest.raises(ValueError, match="differ only in"):
+        ms.ols("y ~ C(g)", d)

@@ -13,12 +13,7 @@ from tests.datasets import r_numbers, r_words
 from tests.helpers import assert_formulas_refit, close, noise, values
 
 NEW = pd.DataFrame(
-    {
-        "horsepower": [50, 98.5, 220],
-        "weight": [1700, 3000, 5000],
-        "origin": [1, 2, 3],
-        "year": [70, 76, 82],
-    }
+    {"horsepower": [50, 98.5, 220], "weight": [1700, 3000, 5000], "origin": [1, 2, 3], "year": [70, 76, 82]}
 )
 
 
@@ -44,9 +39,7 @@ def test_r_formulas_give_r_answers(auto, formula):
     fit = ms.ols(formula, auto).fit()
     assert values(fit.params) == close(r_numbers(f"params: {formula}"), 1e-8)
     assert values(fit.predict(NEW)) == close(r_numbers(f"predictions: {formula}"))
-    assert values(fit.get_prediction(NEW).predicted_mean) == close(
-        r_numbers(f"predictions: {formula}")
-    )
+    assert values(fit.get_prediction(NEW).predicted_mean) == close(r_numbers(f"predictions: {formula}"))
     assert values(fit.fittedvalues) == close(fit.predict(auto))
 
 
@@ -119,9 +112,7 @@ def test_the_algebra_equals_patsy(text, ending):
         assume(not any(cause in str(error) for cause in ("a power of", "has no terms")))
         raise
     expected = patsy.ModelDesc.from_formula(f"y ~ {text.replace('^', '**')}{ending}").rhs_termlist
-    found = {
-        frozenset(f.code for f in term) for term in [*formula.terms, *[()] * formula.intercept]
-    }
+    found = {frozenset(f.code for f in term) for term in [*formula.terms, *[()] * formula.intercept]}
     assert found == {frozenset(f.code for f in term.factors) for term in expected}
     assert parse(formula.text(), "abcdey", lambda factor: ["y"]) == formula
 
@@ -184,7 +175,7 @@ def test_the_callers_names_resolve(d):
     def squash(v):
         return np.tanh(v / width)
 
-    width, degree, outside, column = 3.0, 2, d.z.to_numpy(), "w"
+    width, degree, outside, column = 3.0, 2, d.z.to_numpy(), "w"  # noqa: F841
     fit = ms.ols("y ~ squash(x) + poly(x, degree) + outside + Q(column)", d).fit()
     assert fit.ssr == pytest.approx(smf.ols("y ~ squash(x) + x + I(x**2) + z + w", d).fit().ssr)
     assert values(fit.predict(d.assign(outside=d.z)[:3])) == close(fit.fittedvalues[:3])
@@ -238,9 +229,7 @@ def test_a_thousand_terms():
     assert sel.table.terms[1] == (frame.corr().y.drop("y").abs().idxmax(),)
 
 
-@pytest.mark.parametrize(
-    "structure", [ms.BestSubset(), ms.Stepwise("forward"), ms.Polynomial("x")], ids=repr
-)
+@pytest.mark.parametrize("structure", [ms.BestSubset(), ms.Stepwise("forward"), ms.Polynomial("x")], ids=repr)
 @pytest.mark.parametrize("formula", ["y ~ 0 + x + z", "y ~ 0 + x", "y ~ x - 1 + g"])
 def test_no_intercept_appears_unasked(d, formula, structure):
     sel = ms.select(formula, d, structure)
@@ -265,9 +254,7 @@ def test_a_formula_with_no_terms(d):
 )
 def test_degree_one_is_the_formula_as_written(d, formula, quadratic):
     sel = ms.select(formula, d, ms.Polynomial("x", 3))
-    assert values(sel.table.rss[1:3]) == close(
-        [smf.ols(f, d).fit().ssr for f in (formula, quadratic)]
-    )
+    assert values(sel.table.rss[1:3]) == close([smf.ols(f, d).fit().ssr for f in (formula, quadratic)])
     assert_formulas_refit(sel, d)
 
 

@@ -106,7 +106,7 @@ def test_the_degree_stops_short_of_the_distinct_values(d):
     assert ms.select("y ~ dose", d, ms.Polynomial()).table.degree.max() == 3
     with pytest.raises(
         ValueError,
-        match="max_degree=4 needs 5 distinct values of 'dose', but there are 4. Use max_degree=3",
+        match=r"max_degree=4 needs 5 distinct values of 'dose', but there are 4\. Use max_degree=3",
     ):
         ms.select("y ~ dose", d, ms.Polynomial(max_degree=4))
     with pytest.raises(ValueError, match="Use degree 3 or less"):
@@ -114,26 +114,21 @@ def test_the_degree_stops_short_of_the_distinct_values(d):
 
 
 @pytest.mark.parametrize(
-    ("month", "period"),
-    [(np.arange(24), 12), (24_000 + np.arange(24), 12), (2020 + np.arange(24) / 12, 1)],
+    ("month", "period"), [(np.arange(24), 12), (24_000 + np.arange(24), 12), (2020 + np.arange(24) / 12, 1)]
 )
 def test_the_sixth_sine_of_whole_months_is_no_column(d, month, period):
     d["month"] = month
     assert ms.ols(f"y ~ trig(month, 6, period={period})", d).fit().complexity == 12
     sel = ms.select("y ~ month", d, ms.Trigonometric(max_harmonics=6, period=period))
     assert sel.table.complexity.tolist() == [1, 3, 5, 7, 9, 11, 12]
-    assert sel.table.rss[6] == pytest.approx(
-        smf.ols("y ~ C(m)", d.assign(m=np.arange(24) % 12)).fit().ssr
-    )
+    assert sel.table.rss[6] == pytest.approx(smf.ols("y ~ C(m)", d.assign(m=np.arange(24) % 12)).fit().ssr)
     assert_formulas_refit(sel, d)
     with pytest.raises(ValueError, match="Use max_harmonics=6 or less"):
         ms.select("y ~ month", d, ms.Trigonometric(max_harmonics=7, period=period))
 
 
 def test_wide_noise_picks_next_to_nothing():
-    selections = [
-        ms.select("y ~ .", noise(30, 40, seed), ms.BestSubset(max_terms=4)) for seed in range(10)
-    ]
+    selections = [ms.select("y ~ .", noise(30, 40, seed), ms.BestSubset(max_terms=4)) for seed in range(10)]
     assert np.median([sel.best().complexity for sel in selections]) == 1
     sel = ms.select("y ~ .", noise(60, 100), ms.BestSubset())
     assert list(sel.choices.criterion) == ["cv"]
@@ -143,18 +138,7 @@ def test_wide_noise_picks_next_to_nothing():
 
 def test_a_saturated_fit_never_wins():
     frame = noise(8, 7)
-    criteria = [
-        "aic",
-        "bic",
-        "aicc",
-        "vc_bound",
-        "fpe",
-        "gcv",
-        "mdl",
-        "neg_log_evidence",
-        "aic_fixed",
-        "cp",
-    ]
+    criteria = ["aic", "bic", "aicc", "vc_bound", "fpe", "gcv", "mdl", "neg_log_evidence", "aic_fixed", "cp"]
     for sel in (
         ms.compare(["y ~ x0", "y ~ ."], frame, criteria=criteria),
         ms.select("y ~ x0", frame, ms.Polynomial(max_degree=7), criteria=criteria),
@@ -182,13 +166,7 @@ EVERY = [
 @pytest.mark.parametrize("constant", [0.0, 0.1, 1e9])
 def test_a_constant_response_picks_the_simplest(d, constant):
     d["y"] = constant
-    for structure in (
-        ms.BestSubset(),
-        ms.Polynomial("x"),
-        ms.Stepwise("forward"),
-        ms.Ridge(),
-        ms.KNN(),
-    ):
+    for structure in (ms.BestSubset(), ms.Polynomial("x"), ms.Stepwise("forward"), ms.Ridge(), ms.KNN()):
         sel = ms.select(
             "y ~ .",
             d,
@@ -203,9 +181,7 @@ def test_a_constant_response_picks_the_simplest(d, constant):
 def test_noise_free_data_picks_the_true_model(d):
     # With g fixed at n, the evidence stays finite for an exact fit, and may prefer a near one.
     criteria = [name for name in EVERY if name != "neg_log_evidence"]
-    curve = ms.select(
-        "y ~ x", d.assign(y=1 - d.x + 0.3 * d.x**3), ms.Polynomial(), criteria=criteria
-    )
+    curve = ms.select("y ~ x", d.assign(y=1 - d.x + 0.3 * d.x**3), ms.Polynomial(), criteria=criteria)
     assert set(curve.choices.candidate) == {"degree 3"}
     frame = noise(80, 30).assign(y=lambda f: f.x3 - 2 * f.x17)
     sel = ms.select("y ~ .", frame, ms.BestSubset(), criteria=[*EVERY[:-1], "ebic"])

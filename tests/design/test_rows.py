@@ -25,9 +25,7 @@ def test_an_empty_column_in_use_is_named(d):
         ms.select("y ~ .", d.assign(empty=np.nan), ms.BestSubset())
 
 
-@pytest.mark.parametrize(
-    "term", ["poly(x, 2)", "center(x)", "standardize(x)", "bs(x, df=4)", "cr(x, df=3)"]
-)
+@pytest.mark.parametrize("term", ["poly(x, 2)", "center(x)", "standardize(x)", "bs(x, df=4)", "cr(x, df=3)"])
 def test_transforms_learn_after_the_rows_are_settled(d, term):
     poly = ms.poly  # noqa: F841
     expected = smf.ols(f"y ~ {term}", d.drop(index=3)).fit() if "cr" not in term else None
@@ -47,8 +45,7 @@ def test_a_term_that_fills_gaps_keeps_their_rows(d):
 
 
 @pytest.mark.parametrize(
-    "formula",
-    ["y ~ x", "y ~ poly(x, 2)", "y ~ ns(x, df=3)", "x ~ y", "y ~ I(1 / x)", "y ~ center(x)"],
+    "formula", ["y ~ x", "y ~ poly(x, 2)", "y ~ ns(x, df=3)", "x ~ y", "y ~ I(1 / x)", "y ~ center(x)"]
 )
 def test_infinity_names_the_column_and_the_row(d, formula):
     d.index += 100
@@ -137,14 +134,10 @@ def test_prediction_keeps_every_row(d, make):
 def test_a_missing_input_spoils_only_the_candidates_that_use_it(d):
     sel = ms.select("y ~ x + g + z", d, ms.BestSubset())
     predicted = sel.predict(d[:2].assign(z=[np.nan, 0], g=["a", None]))
-    assert predicted.isna().to_numpy().tolist() == [
-        [t in terms for terms in sel.table.terms] for t in "zg"
-    ]
+    assert predicted.isna().to_numpy().tolist() == [[t in terms for terms in sel.table.terms] for t in "zg"]
 
 
-@pytest.mark.parametrize(
-    "structure", [ms.Polynomial("x"), ms.BestSubset(), ms.KNN(), ms.Ridge()], ids=repr
-)
+@pytest.mark.parametrize("structure", [ms.Polynomial("x"), ms.BestSubset(), ms.KNN(), ms.Ridge()], ids=repr)
 def test_new_data_may_be_empty_or_all_missing(d, structure):
     sel = ms.select("y ~ x + g", d, structure)
     assert len(sel.predict(d[:0])) == len(sel.best().predict(d[:0])) == 0

@@ -24,18 +24,8 @@ def test_the_criteria_of_one_fit(d):
         assert isinstance(fit, RegressionResultsWrapper)
         assert isinstance(fit._results, OLSResults)
         found = [fit.ssr, fit.aic, fit.bic, fit.vc_bound, fit.fpe, fit.aic_fixed]
-        assert found == close(
-            [3.337222, 28.759089, 33.471304, 0.513183, 0.194671, 0.194671], abs=1e-6
-        )
-        found = [
-            fit.gcv,
-            fit.cp,
-            fit.aicc,
-            fit.empirical_risk,
-            fit.complexity,
-            fit.vc_dim,
-            fit.sigma**2,
-        ]
+        assert found == close([3.337222, 28.759089, 33.471304, 0.513183, 0.194671, 0.194671], abs=1e-6)
+        found = [fit.gcv, fit.cp, fit.aicc, fit.empirical_risk, fit.complexity, fit.vc_dim, fit.sigma**2]
         assert found == close(
             [3.337222 * 24 / 400, 4, 28.759089 + 60 / 18, 3.337222 / 24, 4, 4, 3.337222 / 20], 1e-6
         )
@@ -52,9 +42,7 @@ def test_sigma_from_a_number_or_a_model(d):
 
 def test_the_summary_shows_the_criteria(d):
     summary = ms.ols("y ~ x + g", d, sigma=0.156634**0.5).fit().summary()
-    assert all(
-        text in str(summary) for text in ("vc_bound", "0.51318", "0.19126", "0.22202", "R-squared")
-    )
+    assert all(text in str(summary) for text in ("vc_bound", "0.51318", "0.19126", "0.22202", "R-squared"))
     assert str(summary.tables[1]) == str(smf.ols("y ~ x + g", d).fit().summary().tables[1])
 
 
@@ -70,9 +58,7 @@ def test_the_summary_shows_the_criteria(d):
 )
 @pytest.mark.parametrize("weights", [None, "x"])
 def test_inference_equals_statsmodels(d, options, weights):
-    stock = (smf.wls("y ~ z * g", d, weights=d.x) if weights else smf.ols("y ~ z * g", d)).fit(
-        **options
-    )
+    stock = (smf.wls("y ~ z * g", d, weights=d.x) if weights else smf.ols("y ~ z * g", d)).fit(**options)
     for fit in (
         ms.ols("y ~ z * g", d, weights=weights).fit(**options),
         ms.extend(stock),
@@ -102,13 +88,9 @@ def test_anova_and_diagnostics_equal_statsmodels(d):
         assert values(sm.stats.anova_lm(fit, typ=kind)) == close(sm.stats.anova_lm(stock, typ=kind))
     smaller = smf.ols("y ~ g", d).fit()
     assert values(sm.stats.anova_lm(smaller, fit)) == close(sm.stats.anova_lm(smaller, stock))
-    assert values(fit.get_influence().summary_frame()) == close(
-        stock.get_influence().summary_frame(), 1e-7
-    )
+    assert values(fit.get_influence().summary_frame()) == close(stock.get_influence().summary_frame(), 1e-7)
     assert values(fit.outlier_test()) == close(stock.outlier_test())
-    assert values(fit.wald_test_terms(scalar=True).table) == close(
-        stock.wald_test_terms(scalar=True).table
-    )
+    assert values(fit.wald_test_terms(scalar=True).table) == close(stock.wald_test_terms(scalar=True).table)
 
 
 def test_weighted_anova_and_influence_equal_r(auto):
@@ -148,9 +130,7 @@ def test_extend_on_a_glm_keeps_its_event_and_exposure(d):
     stock = smf.glm("count ~ z", d, family=sm.families.Poisson(), exposure=d.x).fit(cov_type="HC0")
     fit = ms.extend(stock)
     assert values(fit.predict(d, exposure=d.x)) == close(stock.fittedvalues)
-    assert [*fit.bse, fit.aic, fit.empirical_risk] == close(
-        [*stock.bse, stock.aic, stock.deviance / 24]
-    )
+    assert [*fit.bse, fit.aic, fit.empirical_risk] == close([*stock.bse, stock.aic, stock.deviance / 24])
 
 
 def test_glm_fit_takes_the_options_of_statsmodels(d):

@@ -19,25 +19,17 @@ from tests.datasets import small
 def frame():
     d = small()[:16]
     when = pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(d.x, "D")
-    return d.assign(label=np.resize(list("pqqpq"), 16), when=when).set_axis(
-        list("abcdefghijklmnop")
-    )
+    return d.assign(label=np.resize(list("pqqpq"), 16), when=when).set_axis(list("abcdefghijklmnop"))
 
 
 def build():
     d = frame()
     bare = ms.ols("y ~ poly(x, 2) + g", d, sigma=0.5).fit(cov_type="HC1")
     bare.remove_data()
-    subsets = ms.select(
-        "y ~ x + z + g", d, ms.BestSubset(), criteria=["bic", ms.CrossValidation(4)]
-    )
-    mixed = ms.select(
-        "y ~ x + g", d, [ms.KNN([3]), ms.Ridge([1]), ms.Trigonometric("x", 1), ms.Stepwise()]
-    )
+    subsets = ms.select("y ~ x + z + g", d, ms.BestSubset(), criteria=["bic", ms.CrossValidation(4)])
+    mixed = ms.select("y ~ x + g", d, [ms.KNN([3]), ms.Ridge([1]), ms.Trigonometric("x", 1), ms.Stepwise()])
     return {
-        "ols": ms.ols(
-            "y ~ poly(when, 2) + ns(z, df=2) + C(g, Sum) + cut(w, 2)", d, weights="x"
-        ).fit(),
+        "ols": ms.ols("y ~ poly(when, 2) + ns(z, df=2) + C(g, Sum) + cut(w, 2)", d, weights="x").fit(),
         "without data": bare,
         "extended": ms.extend(smf.ols("y ~ center(x) + np.exp(z)", d).fit()),
         "glm": ms.glm("label ~ scale(x) + offset(z)", d, family="binomial").fit(),
@@ -69,6 +61,4 @@ def answers(saved):
 if __name__ == "__main__":
     warnings.simplefilter("error")
     with open(sys.argv[1], "wb") as file:
-        pickle.dump(
-            {name: (saved, answers(saved)) for name, saved in build().items()}, file, protocol=4
-        )
+        pickle.dump({name: (saved, answers(saved)) for name, saved in build().items()}, file, protocol=4)

@@ -12,9 +12,7 @@ from tests.datasets import r_numbers
 from tests.helpers import close, noise, values
 
 
-@pytest.mark.parametrize(
-    ("name", "prior"), [("uniform", None), ("uniform", 0.5), ("random", "size")]
-)
+@pytest.mark.parametrize(("name", "prior"), [("uniform", None), ("uniform", 0.5), ("random", "size")])
 def test_inclusion_and_means_equal_bms(name, prior):
     crime = datasets.load("MASS", "UScrime")
     sel = ms.select("y ~ .", crime, ms.BestSubset(), criteria="neg_log_evidence")
@@ -52,9 +50,7 @@ def test_weights_cover_every_admissible_subset(d, max_terms, intercept):
         [weights[[t in s for s in subsets]].sum() for t in ["w", *terms]], abs=1e-12
     )
     average = sel.average()
-    assert values(average.predict(d)) == close(
-        weights @ np.array([fit.fittedvalues for fit in fits])
-    )
+    assert values(average.predict(d)) == close(weights @ np.array([fit.fittedvalues for fit in fits]))
     listed = [weights[subsets.index(terms)] for terms in sel.table.terms]
     assert values(sel.tidy().weight[: len(listed)]) == close(listed, abs=1e-12)
     assert values(average.weights) == close([*listed, 1 - sum(listed)], abs=1e-12)
@@ -70,9 +66,7 @@ def test_inclusion_over_two_to_the_25_orthogonal_subsets():
     )
 
 
-@pytest.mark.parametrize(
-    ("columns", "structure"), [(5, ms.Stepwise("forward")), (30, ms.BestSubset())]
-)
+@pytest.mark.parametrize(("columns", "structure"), [(5, ms.Stepwise("forward")), (30, ms.BestSubset())])
 def test_partial_weights_must_be_asked_for(columns, structure):
     sel = ms.select("y ~ .", noise(90, columns), structure, criteria="bic")
     assert sel.tidy().weight.isna().all()
@@ -85,15 +79,11 @@ def test_partial_weights_must_be_asked_for(columns, structure):
 def test_the_posterior_table(d):
     formulas = ["y ~ 1", "y ~ x", "y ~ x + g", "y ~ x + g + z"]
     sel, fits = ms.compare(formulas, d), [smf.ols(formula, d).fit() for formula in formulas]
-    factors = np.array(
-        [25 ** ((23 - f.df_model) / 2) * (1 + 24 * (1 - f.rsquared)) ** -11.5 for f in fits]
-    )
+    factors = np.array([25 ** ((23 - f.df_model) / 2) * (1 + 24 * (1 - f.rsquared)) ** -11.5 for f in fits])
     table = sel.posterior(prior=dict(zip(formulas, [4, 3, 2, 1], strict=True)))
     assert values(table.bayes_factor) == close(factors / factors.max())
     assert values(table.probability) == close(factors * [4, 3, 2, 1] / (factors @ [4, 3, 2, 1]))
-    assert values(table.occam_factor) == close(
-        factors / np.exp([f.llf - fits[0].llf for f in fits])
-    )
+    assert values(table.occam_factor) == close(factors / np.exp([f.llf - fits[0].llf for f in fits]))
     assert values(sel.inclusion("neg_log_evidence").probability) == close(
         [factors[i:].sum() / factors.sum() for i in (1, 2, 3)]
     )

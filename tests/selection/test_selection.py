@@ -61,9 +61,7 @@ def test_a_list_gives_one_table_with_shared_folds_and_sigma(d):
         structures, ["KNN", "Polynomial 1", "Polynomial 2", "BestSubset"], strict=True
     ):
         alone = ms.select("y ~ x + z + g", d, structure, criteria=["cv", "loo"]).table
-        assert values(sel.table[sel.table.structure == name][["cv", "loo"]]) == close(
-            alone[["cv", "loo"]]
-        )
+        assert values(sel.table[sel.table.structure == name][["cv", "loo"]]) == close(alone[["cv", "loo"]])
     largest = min(smf.ols(f"y ~ x + z + g + I({v}**2)", d).fit().mse_resid for v in "xz")
     assert sel.sigma**2 == sel.model("BestSubset: x + g").sigma ** 2 == pytest.approx(largest)
 
@@ -83,16 +81,14 @@ def test_compare_takes_formulas_fits_and_dicts(d):
 def test_fits_from_different_frames_keep_their_own_columns(d):
     fits = {"x": ms.ols("y ~ x", d).fit(), "z as x": ms.ols("y ~ x", d.assign(x=d.z)).fit()}
     assert_same_scores(
-        ms.compare(fits, criteria=["cv", "loo"]),
-        ms.compare(["y ~ x", "y ~ z"], d, criteria=["cv", "loo"]),
+        ms.compare(fits, criteria=["cv", "loo"]), ms.compare(["y ~ x", "y ~ z"], d, criteria=["cv", "loo"])
     )
 
 
 def test_row_order_does_not_matter(d):
     for structure in (ms.BestSubset(), ms.Polynomial("x"), ms.Stepwise(), ms.Ridge()):
         assert_same_scores(
-            ms.select("y ~ .", d, structure),
-            ms.select("y ~ .", d.sample(frac=1, random_state=0), structure),
+            ms.select("y ~ .", d, structure), ms.select("y ~ .", d.sample(frac=1, random_state=0), structure)
         )
 
 
@@ -141,14 +137,8 @@ def test_a_criterion_outside_the_table_is_computed(d):
         (lambda d: ms.select("y ~ x", d, LinearRegression()), "ms.Estimators"),
         (lambda d: ms.select("y ~ x", d.to_numpy(), ms.KNN()), "must be a DataFrame"),
         (lambda d: ms.select("y ~ x", d, ms.KNN(), criteria="AIC"), "Did you mean 'aic'"),
-        (
-            lambda d: ms.select("y ~ x", d, ms.KNN(), criteria=["cv", ms.CrossValidation(5)]),
-            "name=",
-        ),
-        (
-            lambda d: ms.select("y ~ x", d, ms.KNN(), criteria=ms.GCV(name="k")),
-            "column of the table",
-        ),
+        (lambda d: ms.select("y ~ x", d, ms.KNN(), criteria=["cv", ms.CrossValidation(5)]), "name="),
+        (lambda d: ms.select("y ~ x", d, ms.KNN(), criteria=ms.GCV(name="k")), "column of the table"),
         (lambda d: ms.select("y ~ x", d, ms.KNN(30)), "Use k=24 or less"),
         (lambda d: ms.select("y ~ x", d, ms.KNN()).model("k=300"), "not a candidate"),
         (lambda d: ms.Polynomial(5), "max_degree=5"),
@@ -196,9 +186,7 @@ class Shrunk:
 
 
 def test_a_users_structure_works_everywhere(d):
-    sel = ms.select(
-        "y ~ x", d, [Shrunk(), ms.Polynomial(max_degree=0)], criteria=["cv", "loo", "bootstrap"]
-    )
+    sel = ms.select("y ~ x", d, [Shrunk(), ms.Polynomial(max_degree=0)], criteria=["cv", "loo", "bootstrap"])
     table = sel.table.set_index("candidate")
     assert values(table.loc["1.0"].iloc[-3:]) == close(table.loc["degree 0"].iloc[-3:])
     assert values(sel.model("1.0").predict(d[:2])) == close([d.y.mean()] * 2)

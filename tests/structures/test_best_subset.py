@@ -58,9 +58,7 @@ def messy_problem(seed):
         rng.permutation(np.resize(list("uv"), nobs)),
     )
     frame["k"] = rng.permutation(np.resize(list("pqrs"), nobs))
-    frame = frame.assign(
-        twin=2 * frame.x0, total=frame.x0 + frame.x1, flat=3.0, ga=(frame.g == "a") * 1.0
-    )
+    frame = frame.assign(twin=2 * frame.x0, total=frame.x0 + frame.x1, flat=3.0, ga=(frame.g == "a") * 1.0)
     frame["nested"] = np.where(frame.k < "r", "low", "high")
     pool = ["x0", "x1", "x2", "x3", "g", "h", "k", "twin", "total", "flat", "ga", "nested"]
     terms = list(rng.permutation(pool)[: rng.integers(2, 8)])
@@ -80,11 +78,7 @@ def test_the_search_equals_brute_force_on_messy_terms(seed, intercept, hierarchy
     weights = rng.uniform(0.2, 5, len(frame)) if rng.random() < 0.3 else None
     structure = ms.BestSubset(include, max_terms, hierarchy=hierarchy)
     sel = ms.select(
-        f"y ~ {int(intercept)} + {' + '.join(terms)}",
-        frame,
-        structure,
-        criteria="aic",
-        weights=weights,
+        f"y ~ {int(intercept)} + {' + '.join(terms)}", frame, structure, criteria="aic", weights=weights
     )
     fits = brute_force(
         frame, terms, intercept, hierarchy, max_terms, include, 1 if weights is None else weights
@@ -120,9 +114,7 @@ def test_nbest_lists_the_next_best_that_have_no_idle_term(seed):
             rss
             for subset, (own, rss) in fits.items()
             if own == rank
-            and all(
-                fits.get(tuple(t for t in subset if t != out), (-1,))[0] != rank for out in subset
-            )
+            and all(fits.get(tuple(t for t in subset if t != out), (-1,))[0] != rank for out in subset)
         ]
         assert values(listed.rss) == close(sorted(lean)[:3], 1e-6)
 
@@ -157,14 +149,11 @@ def test_threads_equal_the_listing_of_every_subset(seed, log_condition, monkeypa
 
     for name in ("_FIRST_SLICE", "_SHARED_SLICE"):  # share the work from the first node on
         monkeypatch.setattr(search, name, 300)
-    frame = ill_conditioned(seed, log_condition, 12).assign(
-        g=list("abcd") * 10, twin=lambda f: -f.x2
-    )
+    frame = ill_conditioned(seed, log_condition, 12).assign(g=list("abcd") * 10, twin=lambda f: -f.x2)
     formula = "y ~ . + x0:g" if seed % 4 == 0 else "y ~ ."
     every = ms.select(formula, frame, ms.BestSubset(nbest="all"), criteria="aic").table
     tables = [
-        ms.select(formula, frame, ms.BestSubset(), criteria="aic", n_jobs=jobs).table
-        for jobs in (1, 2, 5)
+        ms.select(formula, frame, ms.BestSubset(), criteria="aic", n_jobs=jobs).table for jobs in (1, 2, 5)
     ]
     # Any QR finds the length of a residual only to about eps times the condition number.
     lengths = every.groupby("complexity").rss.min() ** 0.5
@@ -185,14 +174,10 @@ def test_more_columns_than_rows(seed):
 @pytest.mark.parametrize(
     "criterion", ["aic", "bic", "ebic", "vc_bound", "bic_fixed", "mdl", "neg_log_evidence"]
 )
-@pytest.mark.parametrize(
-    "formula", ["Salary ~ .", "Salary ~ . - Years + cut(Years, 4) + Division:Hits"]
-)
+@pytest.mark.parametrize("formula", ["Salary ~ .", "Salary ~ . - Years + cut(Years, 4) + Division:Hits"])
 def test_pruning_keeps_the_winner(hitters, criterion, formula):
     whole = ms.select(formula, hitters, ms.BestSubset(), criteria=[criterion, "aicc"])
-    pruned = ms.select(
-        formula, hitters, ms.BestSubset(prune_by=criterion), criteria=[criterion, "aicc"]
-    )
+    pruned = ms.select(formula, hitters, ms.BestSubset(prune_by=criterion), criteria=[criterion, "aicc"])
     pd.testing.assert_frame_equal(pruned.choices, whole.choices)
     assert len(pruned.table) < len(whole.table)
     assert set(pruned.table.candidate) <= set(whole.table.candidate)
@@ -202,9 +187,7 @@ def test_pruning_with_nbest_finds_the_best_few_overall(hitters):
     formula = "Salary ~ . - CAtBat - CHits - CHmRun - Errors - Runs"
     every = ms.select(formula, hitters, ms.BestSubset(nbest="all"), criteria="bic").table
     sel = ms.select(formula, hitters, ms.BestSubset(nbest=5, prune_by="bic"))
-    assert list(sel.table.nsmallest(5, "bic").candidate) == list(
-        every.nsmallest(5, "bic").candidate
-    )
+    assert list(sel.table.nsmallest(5, "bic").candidate) == list(every.nsmallest(5, "bic").candidate)
     with pytest.raises(ValueError, match="pruned"):
         sel.best("aic")
 
@@ -236,9 +219,7 @@ def test_an_interrupt_ends_the_search_and_its_threads():
 
 
 def test_what_cannot_fit_in_memory_is_refused():
-    with pytest.raises(
-        ValueError, match=r"40 terms is past the limit of 1,048,576 rows.*max_terms"
-    ):
+    with pytest.raises(ValueError, match=r"40 terms is past the limit of 1,048,576 rows.*max_terms"):
         ms.select("y ~ .", noise(100, 40), ms.BestSubset(nbest="all"))
     with pytest.raises(ValueError, match=r"limit is 2 GB.*max_terms"):
         ms.select("y ~ .", noise(1300, 600), ms.BestSubset())
@@ -249,3 +230,17 @@ def test_include_brings_in_what_it_needs(d):
     assert (table.terms[0], table.n_terms.tolist()) == (("x", "z", "x:z"), [3, 4, 4])
     with pytest.raises(ValueError, match="include names 'zz'"):
         ms.select("y ~ x + z", d, ms.BestSubset(include=["zz"]))
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("nbest", [1, "all"])
+def test_copies_in_other_units_lose_no_size_and_add_no_rank(seed, nbest):
+    """Each copy's rounding differs, so its fits agree with the others' only to about 1e-8."""
+    frame = noise(14, 2, seed).round(1).assign(g=np.resize(list("abcd"), 14))
+    copies = {f"c{i}": frame.x0 * scale + 100 for i, scale in enumerate([1e-3, 10, 1e-2, 1e3])}
+    frame = frame.assign(**copies, y=frame.x0 + 1e-3 * frame.y)
+    table = ms.select("y ~ . + c0:c1", frame, ms.BestSubset(nbest=nbest), criteria="aic").table
+    clean = frame.assign(c0=frame.x0, c1=frame.x0)
+    expected = best_by_rank(brute_force(clean, ["x1", "g", "c0", "c1", "c0:c1"], True), 14)
+    assert list(table.complexity.unique()) == list(expected.index)
+    assert values(table.groupby("complexity").rss.min()) == close(expected, 1e-3)

@@ -26,18 +26,11 @@ def test_three_classes_equal_scikit_learn(as_numbers, loss, scoring):
     if loss is None:
         estimators |= {"svm": SVC(), "tree": DecisionTreeClassifier(max_depth=2, random_state=0)}
     sel = ms.select(
-        "Species ~ .",
-        iris,
-        ms.Estimators(estimators),
-        criteria=ms.CrossValidation(FOLDS),
-        loss=loss,
+        "Species ~ .", iris, ms.Estimators(estimators), criteria=ms.CrossValidation(FOLDS), loss=loss
     )
     x = iris.iloc[:, :4].to_numpy()
     scores = np.array(
-        [
-            cross_val_score(e, x, iris.Species, cv=FOLDS, scoring=scoring).mean()
-            for e in estimators.values()
-        ]
+        [cross_val_score(e, x, iris.Species, cv=FOLDS, scoring=scoring).mean() for e in estimators.values()]
     )
     assert values(sel.table.cv) == close((loss is None) - scores, 1e-4)
     expected = LogisticRegression(max_iter=500).fit(x, iris.Species)
@@ -46,9 +39,7 @@ def test_three_classes_equal_scikit_learn(as_numbers, loss, scoring):
         == list(sel.predict(iris).logistic)
         == list(expected.predict(x))
     )
-    assert values(sel.model("logistic").predict_proba(iris)) == close(
-        expected.predict_proba(x), abs=1e-4
-    )
+    assert values(sel.model("logistic").predict_proba(iris)) == close(expected.predict_proba(x), abs=1e-4)
     assert not hasattr(estimators["logistic"], "coef_")
 
 
@@ -84,6 +75,6 @@ def test_random_estimators_repeat(d):
 
 def test_a_given_vc_dimension_makes_the_bound_work(d):
     line = ms.Estimators({"line": LinearRegression()}, vc_dim={"line": 4})
-    assert ms.select(
-        "y ~ x + g", d, line, criteria="vc_bound"
-    ).table.vc_bound.item() == pytest.approx(0.513183, abs=1e-6)
+    assert ms.select("y ~ x + g", d, line, criteria="vc_bound").table.vc_bound.item() == pytest.approx(
+        0.513183, abs=1e-6
+    )

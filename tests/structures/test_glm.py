@@ -38,9 +38,7 @@ def problem(kind, seed, rows=120):
         return frame.assign(y=rng.binomial(1, expit(2 * eta))), "y"
     if kind == "trials":
         trials = rng.integers(1, 9, rows)
-        return frame.assign(
-            y=(won := rng.binomial(trials, expit(eta))), lost=trials - won
-        ), "y + lost"
+        return frame.assign(y=(won := rng.binomial(trials, expit(eta))), lost=trials - won), "y + lost"
     return frame.assign(
         y=rng.poisson(np.exp(1 + eta)) if kind == "poisson" else rng.gamma(5, np.exp(eta) / 5)
     ), "y"
@@ -80,9 +78,7 @@ def test_every_candidate_equals_statsmodels(kind, structure, is_weighted):
     predictions = sel.predict(frame)
     for row in sel.table.itertuples():
         stock = stock_fit(row.formula, frame, kind, weights)
-        assert [row.deviance, row.aic, row.bic] == close(
-            [stock.deviance, stock.aic, stock.bic_llf], 1e-6
-        )
+        assert [row.deviance, row.aic, row.bic] == close([stock.deviance, stock.aic, stock.bic_llf], 1e-6)
         assert values(predictions[row.candidate]) == close(stock.fittedvalues, 1e-4)
     fit = sel.model(row.candidate)
     assert [fit.deviance, fit.aic, fit.bic, *fit.bse] == close(
@@ -101,12 +97,9 @@ def test_best_subset_equals_brute_force(seed, kind):
         for s in itertools.combinations(terms, m)
         if "x0:g" not in s or {"x0", "g"} <= set(s)
     ]
-    fits = [
-        stock_fit(f"{response} ~ {' + '.join(['1', *subset])}", frame, kind) for subset in subsets
-    ]
+    fits = [stock_fit(f"{response} ~ {' + '.join(['1', *subset])}", frame, kind) for subset in subsets]
     every = pd.DataFrame(
-        [(fit.df_model, fit.deviance, fit.bic_llf) for fit in fits],
-        columns=["df", "deviance", "bic"],
+        [(fit.df_model, fit.deviance, fit.bic_llf) for fit in fits], columns=["df", "deviance", "bic"]
     )
     formula = f"{response} ~ {' + '.join(terms)}"
     sel = ms.select(formula, frame, ms.BestSubset(nbest=2), family=FAMILIES[kind], criteria="bic")
@@ -125,18 +118,12 @@ def test_best_subset_equals_brute_force(seed, kind):
 
 def test_poisson_with_an_offset_equals_r():
     insurance = datasets.load("MASS", "Insurance")
-    sel = ms.compare(
-        ["Claims ~ factor(District) + Age + offset(log(Holders))"], insurance, family="poisson"
-    )
-    assert values(sel.table[["deviance", "aic", "bic"]].iloc[0]) == close(
-        r_numbers("poisson"), 1e-7
-    )
+    sel = ms.compare(["Claims ~ factor(District) + Age + offset(log(Holders))"], insurance, family="poisson")
+    assert values(sel.table[["deviance", "aic", "bic"]].iloc[0]) == close(r_numbers("poisson"), 1e-7)
     assert list(sel.choices.criterion) == ["bic", "aic"]
 
 
-@pytest.mark.parametrize(
-    ("labels", "event"), [((0, 1), 1), ((False, True), True), (("no", "yes"), "yes")]
-)
+@pytest.mark.parametrize(("labels", "event"), [((0, 1), 1), ((False, True), True), (("no", "yes"), "yes")])
 def test_the_second_label_is_the_event_as_in_r(labels, event):
     births = datasets.load("MASS", "birthwt").assign(low=lambda f: [labels[low] for low in f.low])
     formula = "low ~ lwt + smoke + factor(race)"
@@ -144,11 +131,7 @@ def test_the_second_label_is_the_event_as_in_r(labels, event):
     assert values(fit.params.iloc[[0, 3, 4, 1, 2]]) == close(r_numbers("logistic params"), 1e-7)
     assert fit.event == event
     assert f"The event is {event!r}" in str(fit.summary())
-    assert (
-        set(fit.predict(births, which="class"))
-        == set(fit.predict_proba(births).columns)
-        == set(labels)
-    )
+    assert set(fit.predict(births, which="class")) == set(fit.predict_proba(births).columns) == set(labels)
     sel = ms.compare([formula], births, family="binomial", loss="squared", criteria="loo")
     assert sel.table.loo.item() == close(r_numbers("loo logistic")[0], 1e-7)
 
@@ -160,15 +143,9 @@ def test_separation_is_reported_and_never_wins(family, is_complete):
     frame["leak"] = frame.y if is_complete else (frame.y == 0) & (frame.x3 > 0.5)
     with pytest.warns(UserWarning, match="separate the data"):
         sel = ms.select(
-            "y ~ x0 + x1 + x2 + leak",
-            frame,
-            ms.BestSubset(),
-            family=family,
-            criteria=["aic", "bic", "cv"],
+            "y ~ x0 + x1 + x2 + leak", frame, ms.BestSubset(), family=family, criteria=["aic", "bic", "cv"]
         )
-    clean = ms.select(
-        "y ~ x0 + x1 + x2", frame, ms.BestSubset(), family=family, criteria=["aic", "bic"]
-    )
+    clean = ms.select("y ~ x0 + x1 + x2", frame, ms.BestSubset(), family=family, criteria=["aic", "bic"])
     assert sel.table.converged.tolist() == [True] * 4 + [False]
     assert list(sel.table.candidate[:4]) == list(clean.table.candidate)
     assert not sel.choices.candidate.str.contains("leak").any()
@@ -188,14 +165,10 @@ def test_the_laplace_evidence_equals_numerical_integration(kind):
     frame, _ = problem(kind, 2, rows=200)
     sel = ms.compare(["y ~ x0"], frame, family=FAMILIES[kind], criteria="neg_log_evidence")
     fit, x, mean = stock_fit("y ~ x0", frame, kind), np.c_[np.ones(200), frame.x0], frame.y.mean()
-    axes = [
-        np.linspace(b - 7 * se, b + 7 * se, 120) for b, se in zip(fit.params, fit.bse, strict=True)
-    ]
+    axes = [np.linspace(b - 7 * se, b + 7 * se, 120) for b, se in zip(fit.params, fit.bse, strict=True)]
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     link, variance = FAMILIES[kind].link, FAMILIES[kind].variance(np.array([mean]))
-    prior = stats.multivariate_normal(
-        [link(np.array([mean]))[0], 0], 200 * np.linalg.inv(variance * x.T @ x)
-    )
+    prior = stats.multivariate_normal([link(np.array([mean]))[0], 0], 200 * np.linalg.inv(variance * x.T @ x))
     law = stats.bernoulli if kind == "binary" else stats.poisson
     joint = law.logpmf(frame.y, link.inverse(grid @ x.T)).sum(axis=1) + prior.logpdf(grid)
     integral = logsumexp(joint) + sum(np.log(axis[1] - axis[0]) for axis in axes)
@@ -206,9 +179,7 @@ def test_badly_scaled_and_aliased_columns():
     frame, _ = problem("poisson", 3)
     expected = stock_fit("y ~ x0 + x2", frame, "poisson")
     fit = ms.glm(
-        "y ~ a + b + c",
-        frame.assign(a=frame.x0 * 1e-9, b=frame.x2 * 1e9, c=frame.x0),
-        family="poisson",
+        "y ~ a + b + c", frame.assign(a=frame.x0 * 1e-9, b=frame.x2 * 1e9, c=frame.x0), family="poisson"
     ).fit()
     assert [fit.aic, *fit.tvalues[:3]] == close([expected.aic, *expected.tvalues], 1e-6)
     assert fit.aliased == ["c"]
@@ -229,3 +200,10 @@ def test_badly_scaled_and_aliased_columns():
 def test_a_response_that_does_not_suit_is_refused(d, formula, options, message):
     with pytest.raises(ValueError, match=message):
         ms.select(formula, d, ms.Polynomial(), **options)
+
+
+def test_a_model_with_no_columns(d):
+    fit = ms.glm("I(w > 0) ~ 0", d, family="binomial").fit()
+    assert (fit.aic, fit.predict(d[:1]).item()) == (pytest.approx(48 * np.log(2)), 0.5)
+    with pytest.warns(UserWarning, match=r"did not converge, and cannot win: '\(empty\)'"):
+        assert ms.select("y ~ 0 + x", d, ms.BestSubset(), family="gamma").choices.candidate[0] == "x"

@@ -46,15 +46,9 @@ def smoother(queries, points, weights, k):
 )
 def test_ties_weights_and_loo_follow_the_rule(seed, shape):
     (rows, columns, levels), rng = shape, np.random.default_rng(seed)
-    x, y, w = (
-        rng.integers(levels, size=(rows, columns)),
-        rng.normal(size=rows),
-        rng.uniform(0.5, 2, rows),
-    )
+    x, y, w = (rng.integers(levels, size=(rows, columns)), rng.normal(size=rows), rng.uniform(0.5, 2, rows))
     frame = pd.DataFrame(0.1 * x + 7).add_prefix("x").assign(y=y)
-    sel = ms.select(
-        "y ~ .", frame, ms.KNN([1, 2, 5, 17], standardize=False), weights=w, criteria="loo"
-    )
+    sel = ms.select("y ~ .", frame, ms.KNN([1, 2, 5, 17], standardize=False), weights=w, criteria="loo")
     for row in sel.table.itertuples():
         hat = smoother(x, x, w, row.k)
         assert values(sel.predict(frame)[row.candidate]) == close(hat @ y, abs=1e-10)
@@ -106,9 +100,7 @@ def test_the_default_range_reaches_past_the_best_k(columns):
 
 @pytest.mark.parametrize("labels", [["no", "yes"], ["a", "b", "c"], [10, 20, 30, 40]])
 def test_classes_equal_scikit_learn(labels):
-    frame = noise(200, 2).assign(
-        y=lambda f: pd.qcut(f.y + f.x0, len(labels), labels=labels).tolist()
-    )
+    frame = noise(200, 2).assign(y=lambda f: pd.qcut(f.y + f.x0, len(labels), labels=labels).tolist())
     x, new = frame[["x0", "x1"]], noise(40, 2, 1)[["x0", "x1"]]
     model = ms.select("y ~ .", frame, ms.KNN(7, standardize=False), loss="zero_one").best()
     peer = KNeighborsClassifier(7).fit(x, frame.y)

@@ -35,9 +35,7 @@ def test_the_steps_follow_step_aic(name, source, formula, structure):
 
 def test_logistic_steps_follow_step_aic():
     formula = "low ~ age + lwt + factor(race) + smoke + ptl + ht + ui + ftv"
-    table = ms.select(
-        formula, datasets.load("MASS", "birthwt"), ms.Stepwise(), family="binomial"
-    ).table
+    table = ms.select(formula, datasets.load("MASS", "birthwt"), ms.Stepwise(), family="binomial").table
     assert values(table.deviance[::-1]) == close(r_numbers("step logistic"))
     assert list(table.terms[table.stop].item()) == r_words("step terms logistic")
 

@@ -12,17 +12,13 @@ from tests.helpers import close, noise, values
     "structure", [ms.BestSubset(), ms.Polynomial("weight"), [ms.KNN(), ms.Ridge()]], ids=repr
 )
 def test_assess_equals_selecting_by_hand_in_each_fold(auto, structure):
-    formula, folds = (
-        "mpg ~ weight + ns(year, df=2) + acceleration",
-        KFold(3, shuffle=True, random_state=0),
-    )
+    formula, folds = ("mpg ~ weight + ns(year, df=2) + acceleration", KFold(3, shuffle=True, random_state=0))
     criteria = ["vc_bound", ms.CrossValidation(KFold(4))]
     table = ms.assess(formula, auto, structure, criteria=criteria, cv=folds).table
     for run, (train, test) in enumerate(folds.split(auto)):
         sel = ms.select(formula, auto.iloc[train], structure, criteria=criteria)
         risks = [
-            np.mean((sel.best(c).predict(auto.iloc[test]) - auto.mpg[test]) ** 2)
-            for c in ("vc_bound", "cv")
+            np.mean((sel.best(c).predict(auto.iloc[test]) - auto.mpg[test]) ** 2) for c in ("vc_bound", "cv")
         ]
         assert values(table.risk[table.run == run]) == close(risks)
         assert list(table.candidate[table.run == run]) == list(sel.choices.candidate)
@@ -50,10 +46,7 @@ def test_inner_folds_keep_the_outer_groups():
     frame = noise(30, 2).loc[np.arange(30).repeat(6)].assign(person=lambda f: f.index)
     frame["x0"] += 0.001 * rng.normal(size=180)
     study = ms.assess(
-        "y ~ x0 + x1",
-        frame,
-        [ms.KNN(3), ms.Polynomial("x0", 0)],
-        cv=ms.CrossValidation(5, groups="person"),
+        "y ~ x0 + x1", frame, [ms.KNN(3), ms.Polynomial("x0", 0)], cv=ms.CrossValidation(5, groups="person")
     )
     # Ungrouped inner folds would find each row's twins, and always pick the neighbours.
     assert (study.table.query("criterion == 'cv'").candidate == "k=3").mean() < 0.5
@@ -64,20 +57,9 @@ def test_a_learning_curve_ends_at_the_cv_score(auto):
     curve = ms.learning_curve("mpg ~ weight + year", auto, cv=folds)
     table = curve.table
     expected = -cross_val_score(
-        LinearRegression(),
-        auto[["weight", "year"]],
-        auto.mpg,
-        cv=folds,
-        scoring="neg_mean_squared_error",
+        LinearRegression(), auto[["weight", "year"]], auto.mpg, cv=folds, scoring="neg_mean_squared_error"
     )
-    assert list(table.columns) == [
-        "nobs",
-        "criterion",
-        "complexity",
-        "training_error",
-        "test_error",
-        "se",
-    ]
+    assert list(table.columns) == ["nobs", "criterion", "complexity", "training_error", "test_error", "se"]
     assert values(table.iloc[-1][["nobs", "test_error", "se"]]) == close(
         [343, expected.mean(), expected.std(ddof=1) / 8**0.5]
     )

@@ -91,10 +91,7 @@ def cheapest_terms(node: Any, owner: Any, widths: Any, scratch: Any) -> None:
         cost, width = scratch[_SORTED, term], widths[term]
         scratch[_SORTED, term] = np.inf  # its other columns must not take it again
         for r in range((most - width) // LANES * LANES if cost < np.inf else -1, -1, -LANES):
-            taken, kept = (
-                load(scratch, _CHEAPEST, r) + each(cost),
-                load(scratch, _CHEAPEST, r + width),
-            )
+            taken, kept = (load(scratch, _CHEAPEST, r) + each(cost), load(scratch, _CHEAPEST, r + width))
             store(scratch, _CHEAPEST, r + width, if_less(taken, kept, taken, kept))
 
 

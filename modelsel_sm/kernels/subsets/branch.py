@@ -87,10 +87,7 @@ def take_out(matrix: Any, k: int, column: int, pivots: Any, row: int) -> None:
     for j in range(0, k, LANES):
         here = places() + each(j)
         pivot = if_less(
-            size(here - each(column)),
-            each(0.5),
-            each(matrix[U(column), U(k)]),
-            load(matrix, column, j),
+            size(here - each(column)), each(0.5), each(matrix[U(column), U(k)]), load(matrix, column, j)
         )
         store(pivots, row, j, if_less(here, each(k), pivot, each(0.0)))
         store(matrix, column, j, load(matrix, k, j))

@@ -45,28 +45,24 @@ def is_feasible(space: Space) -> bool:
         return len(space) <= ALWAYS_TERMS
     left = np.cumsum([len(space.blocks[term]) for term in space.order[::-1]])[::-1].tolist()
     return (
-        sum(count_subsets(t, space.max_terms) * (k + 1) ** 2 for t, k in enumerate(left))
-        < _MOST_OPERATIONS
+        sum(count_subsets(t, space.max_terms) * (k + 1) ** 2 for t, k in enumerate(left)) < _MOST_OPERATIONS
     )
 
 
 class _States(NamedTuple):
     triangles: FloatArray
-    """Indexed by row, column and state."""
+    """Indexed by row, column, twin and state."""
     tags: IntArray
     """Rank, number of terms and mask, each for every state."""
 
-    def where(self, which: object) -> "_States":
-        return _States(self.triangles[:, :, which], self.tags[:, which])  # type: ignore[index]
+    def where(self, which: slice | IntArray) -> "_States":
+        return _States(self.triangles[..., which], self.tags[:, which])
 
 
 def sum_over_subsets(r: FloatArray, space: Space, weigh: Weigh, with_params: bool = False) -> Sums:
     census = _Census(r, space, weigh, with_params)
-    reduced, size = census.reduced, len(census.reduced.vectors)
-    root = np.zeros((size, size, 1))
-    triangle = qr.upper(reduced.vectors.T.copy())
-    root[: len(triangle), :, 0] = triangle
-    total, params = census.visit(0, _States(root, np.array([[reduced.fixed_rank], [0], [0]])))
+    reduced = census.reduced
+    total, params = census.visit(0, _States(_root(reduced), np.array([[reduced.fixed_rank], [0], [0]])))
     inclusion = np.zeros((len(total), len(space)))
     for term, weight in census.inclusion.items():
         inclusion[:, term] = weight
@@ -81,7 +77,6 @@ class _Census:
         self.reduced = reduce(r, space)
         self.space, self.weigh, self.with_params = space, weigh, with_params
         self.inclusion: dict[int, FloatArray] = {}
-        self.shortest = _shortest_pivots(self.reduced)
         self.needs = [sum(1 << int(u) for u in np.flatnonzero(row)) for row in space.needs]
 
     def visit(self, place: int, states: _States) -> tuple[FloatArray, FloatArray]:
@@ -89,31 +84,28 @@ class _Census:
         triangles, tags = states
         count = tags.shape[1]
         if place == len(self.space):
-            return self.weigh(triangles[0, 0] ** 2, *tags), np.empty((0, count))
+            return self.weigh(triangles[0, 0, 0] ** 2, *tags), np.empty((0, count))
         if triangles.size > _MOST_CELLS and count > 64:
             halves = [
-                self.visit(place, states.where(h))
-                for h in (slice(count // 2), slice(count // 2, None))
+                self.visit(place, states.where(h)) for h in (slice(count // 2), slice(count // 2, None))
             ]
             return np.hstack([h[0] for h in halves]), np.hstack([h[1] for h in halves])
 
         term = int(self.space.order[place])
-        shortest, needs = self.shortest[self.reduced.owner == term], self.needs[term]
+        width, needs = int(np.count_nonzero(self.reduced.owner == term)), self.needs[term]
         allowed: slice | IntArray = slice(None)
         if needs or self.space.max_terms <= place:
             allowed = np.flatnonzero((tags[2] & needs == needs) & (tags[1] < self.space.max_terms))
         taken, new_tags = states.where(allowed)
         new_tags = new_tags + np.array([[0], [1], [1 << term]])
         pivots = []
-        for least in shortest:
-            is_real = np.abs(taken[0, 0]) > least
-            pivots.append((taken[0], is_real))
+        for _ in range(width):
+            is_real = 2 * taken[0, 0, 0] ** 2 > taken[0, 0, -1] ** 2
+            pivots.append((taken[0, :, 0], is_real))
             new_tags[0] += is_real
-            taken = (
-                taken[1:, 1:] if is_real.all() else np.where(is_real, taken[1:, 1:], _strike(taken))
-            )
+            taken = taken[1:, 1:] if is_real.all() else np.where(is_real, taken[1:, 1:], _strike(taken))
             triangles = _strike(triangles)
-        children = _States(np.concatenate([triangles, taken], axis=2), np.hstack([tags, new_tags]))
+        children = _States(np.concatenate([triangles, taken], axis=3), np.hstack([tags, new_tags]))
         weights, params = self.visit(place + 1, children)
 
         below, weights = weights[:, count:], weights[:, :count].copy()
@@ -121,52 +113,37 @@ class _Census:
         weights[:, allowed] += below
         if not self.with_params:
             return weights, params[:, :count]
-        inner, params = (
-            params[:, count:],
-            np.vstack([np.zeros((len(shortest), count)), params[:, :count]]),
-        )
+        inner, params = (params[:, count:], np.vstack([np.zeros((width, count)), params[:, :count]]))
         for row, is_real in reversed(pivots):
             own = below[0] * row[-1] - np.einsum("jn,jn->n", row[1:-1], inner)
-            inner = np.vstack(
-                [np.divide(own, row[0], out=np.zeros_like(own), where=is_real), inner]
-            )
+            inner = np.vstack([np.divide(own, row[0], out=np.zeros_like(own), where=is_real), inner])
         params[:, allowed] += inner
         return weights, params
 
 
-def _shortest_pivots(reduced: Reduced) -> FloatArray:
-    """Return the length below which each column's residual is rounding, in any subset.
+def _root(reduced: Reduced) -> FloatArray:
+    """Return the triangle of all the columns, and if some are aliased a ridged twin beside it.
 
-    The rank rule scales with the combination that cancels the column. The states do not track it,
-    but every such combination comes from a dependency among all the columns.
+    The ridge lengthens each residual by the rank rule's tolerance times its recipe. So in any
+    subset, a column is aliased if the ridge accounts for most of its residual in the twin.
     """
-    columns, reach = np.arange(len(reduced.owner)), reduced.reach[:-1, None]
-    fit = qr.factorise(reduced.vectors.T, columns, reduced.reach)
-    directions = np.abs(qr.null_directions(reduced.vectors.T, columns, fit))
-    noise, sensitivity = (
-        qr.RANK_TOLERANCE * qr.column_norms(directions * reach),
-        np.ones(len(columns)),
-    )
-    sensitivity[fit.columns] = qr.column_norms(fit.inverse.T)
-    is_involved = directions > noise * sensitivity[:, None]
-    implied = np.divide(noise, directions, out=np.zeros_like(directions), where=is_involved)
-    return np.hstack([4 * qr.RANK_TOLERANCE * reach, implied]).max(axis=1)
+    matrix, size = reduced.vectors.T, len(reduced.vectors)
+    is_singular = not qr.factorise(matrix, np.arange(size - 1), reduced.reach).is_kept.all()
+    ridges = [np.zeros(size), qr.RANK_TOLERANCE * reduced.reach][: 1 + is_singular]
+    return np.stack([qr.upper(np.vstack([matrix, np.diag(ridge)])) for ridge in ridges], axis=2)[..., None]
 
 
 def _strike(triangles: FloatArray) -> FloatArray:
     """Delete the first column of every triangle."""
     size = len(triangles) - 1
-    result = np.zeros((size, size, triangles.shape[2]))
+    result = np.zeros((size, size, *triangles.shape[2:]))
     carried = triangles[0, 1:]
     for i in range(size):
         lower = triangles[i + 1, i + 1 :]
         length = result[i, i] = np.sqrt(carried[0] ** 2 + lower[0] ** 2)
         if i + 1 < size:
             is_empty = length == 0
-            cosine, sine = (
-                (carried[0] + is_empty) / (length + is_empty),
-                lower[0] / (length + is_empty),
-            )
+            cosine, sine = ((carried[0] + is_empty) / (length + is_empty), lower[0] / (length + is_empty))
             result[i, i + 1 :] = cosine * carried[1:] + sine * lower[1:]
             carried = cosine * lower[1:] - sine * carried[1:]
     return result

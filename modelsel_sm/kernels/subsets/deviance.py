@@ -55,9 +55,7 @@ def best_subsets(
         report(1)
         if time.monotonic() > deadline:
             break
-    found = search.shortlist.result(
-        s for node in search.stack for s in range(node.size, node.high + 1)
-    )
+    found = search.shortlist.result(s for node in search.stack for s in range(node.size, node.high + 1))
     # A size with no sound subset lists the best that was seen, so that separation is reported.
     listed = {size_of(subset) for subset in found.subsets}
     unsound = [subset for size, (_, subset) in search.unsound.items() if size not in listed]
@@ -99,19 +97,12 @@ class _Search:
         if size >= len(limit) or len(subset) > self.space.max_terms or fit.deviance > limit[size]:
             return fit
         if not fit.is_sound:
-            self.unsound[size] = min(
-                self.unsound.get(size, (np.inf, subset)), (fit.deviance, subset)
-            )
-        elif not (self.checks_each and self._is_redundant(subset, size)):
+            self.unsound[size] = min(self.unsound.get(size, (np.inf, subset)), (fit.deviance, subset))
+        elif not (self.checks_each and self.space.is_redundant(subset, self.size_of)):
             self.deviances[subset] = fit.deviance
             self.shortlist.add(subset, size, fit.deviance, fit.deviance)
             self.shortlist.tighten()
         return fit
-
-    def _is_redundant(self, subset: Subset, size: int) -> bool:
-        return any(
-            self.size_of(tuple(set(subset) - {t})) == size for t in self.space.droppable(subset)
-        )
 
     def _highest(self, node: _Node) -> int:
         """Return the largest size in the node that may still improve."""
@@ -122,27 +113,20 @@ class _Search:
 
     def visit(self, node: _Node) -> None:
         inside, free, size = node[:3]
-        high = self._highest(
-            node._replace(high=min(node.high, size + self._most_added(free, len(inside))))
-        )
+        high = self._highest(node._replace(high=min(node.high, size + self._most_added(free, len(inside)))))
         if high < size:
             return
         union = tuple(sorted(inside + free))
         is_informative = node.fit is None or node.fit.bound > 1e-6 or high > size + 2
-        if (
-            node.importance is None
-            and high > size
-            and is_informative
-            and self.size_of(union) < self.room
-        ):
+        if node.importance is None and high > size and is_informative and self.size_of(union) < self.room:
             fit = self._offer(union, node.fit)
             node = node._replace(fit=fit, importance=fit.importance())
             high = self._highest(node._replace(high=min(high, self.size_of(union))))
         is_doubtful = node.fit is None or not node.fit.is_sound
         is_due = high == size or self.shortlist.limit[size] == np.inf or is_doubtful
-        if high >= size and is_due and inside not in self.deviances:
-            if not self._offer(inside, node.fit).is_sound:
-                return
+        is_due = is_due and high >= size and inside not in self.deviances
+        if is_due and not self._offer(inside, node.fit).is_sound:
+            return
         if high > size and free:
             self._branch(node._replace(high=high))
 

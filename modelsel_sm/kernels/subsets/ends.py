@@ -92,9 +92,7 @@ def next_find(find: Any, node: Any, gram: Any, vectors: Any, limit: float) -> bo
             rss = least = _rss_adding(node, gram, vectors, i, j, -NOISE)
         if least <= limit:
             find.first, find.second, find.least = i, j, least
-            find.most = (
-                2 * rss - least if find.drops else _rss_adding(node, gram, vectors, i, j, NOISE)
-            )
+            find.most = 2 * rss - least if find.drops else _rss_adding(node, gram, vectors, i, j, NOISE)
             return True
 
 
@@ -106,7 +104,7 @@ def mark_members(find: Any, node: Any, owner: Any, status: Any, needs: Any, memb
     columns, count = node.fixed, 0
     for i in range(node.free):
         term = owner[U(i)]
-        is_named = term == first or term == second
+        is_named = (term == first) | (term == second)
         columns += is_named != find.drops
         if first >= 0 and not is_named:
             is_needed = needs[U(first), U(term)] or needs[U(second), U(term)]
@@ -115,7 +113,7 @@ def mark_members(find: Any, node: Any, owner: Any, status: Any, needs: Any, memb
     if columns != find.size:
         return -1
     for term in range(len(status)):
-        is_taken = status[U(term)] == FREE and (term == first or term == second) != find.drops
+        is_taken = status[U(term)] == FREE and ((term == first) | (term == second)) != find.drops
         members[U(term)] = status[U(term)] == IN or is_taken
         count += members[U(term)]
     return count

@@ -48,9 +48,7 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Return ``matrix[row, column:column + LANES]`` of a C-contiguous matrix."""
     signature = _lanes(matrix, types.intp, types.intp)
-    return signature, lambda c, builder, s, args: builder.load(
-        _address(c, builder, s, args), align=8
-    )
+    return signature, lambda c, builder, s, args: builder.load(_address(c, builder, s, args), align=8)
 
 
 @intrinsic

@@ -64,15 +64,7 @@ def _place(work: Any, i: int, source: Any, j: int, rows: int, reach: float) -> N
 
 @entry_point
 def project(
-    nodes: Any,
-    d: int,
-    status: Any,
-    owner: Any,
-    vectors: Any,
-    data: Any,
-    terms: Any,
-    reach: Any,
-    work: Any,
+    nodes: Any, d: int, status: Any, owner: Any, vectors: Any, data: Any, terms: Any, reach: Any, work: Any
 ) -> None:
     """Project out the terms that are in, and leave the free columns at the top of ``work``."""
     node, rows, width = nodes[U(d)], data.shape[1], work.shape[1]

@@ -179,12 +179,8 @@ class _Search:
             d = int(rules["depth"])
             if d < 0 or rules["budget"] <= 0 or 2 * rules["found"] >= len(s.finds):
                 return
-            project(
-                s.nodes, d, s.status[d], s.owner[d], s.vectors[d], self.data, terms, reach, work
-            )
-            rebuild(
-                s.nodes, d, s.owner[d], s.vectors[d], s.matrices, work, rows, int(rules["room"])
-            )
+            project(s.nodes, d, s.status[d], s.owner[d], s.vectors[d], self.data, terms, reach, work)
+            rebuild(s.nodes, d, s.owner[d], s.vectors[d], s.matrices, work, rows, int(rules["room"]))
             rules["budget"] -= 5000 + len(terms) ** 2 * rows // 8
 
     def _start_task(self, s: stack.Stack) -> bool:
@@ -235,12 +231,11 @@ class _Search:
             if shortlist.rounding**2 < least and most < least * (1 + 1e-4):
                 shortlist.add(subset, size, least, most)
             else:
-                shortlist.add_measured(subset)
+                shortlist.add_measured(subset, least)
         shortlist.tighten()
         if count == len(s.finds) and np.array_equal(before, shortlist.limit):
             # One node has more ties than there is room for.
             return s._replace(
-                finds=np.zeros(2 * count, stack.FIND),
-                members=np.empty((2 * count, len(self.space)), np.int8),
+                finds=np.zeros(2 * count, stack.FIND), members=np.empty((2 * count, len(self.space)), np.int8)
             )
         return s

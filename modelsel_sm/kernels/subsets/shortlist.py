@@ -56,11 +56,10 @@ class Shortlist:
             self._entries[size][subset] = least, most
             self._changed.add(size)
 
-    def add_measured(self, subset: Subset) -> None:
+    def add_measured(self, subset: Subset, least: float = np.inf) -> None:
+        """Fit a subset and enter it. ``least`` keeps one that set the limit from missing it by rounding."""
         size, loss = self._measure(subset)
-        if size >= len(self.limit) or loss > self.limit[size]:
-            return
-        self.add(subset, size, loss, loss)
+        self.add(subset, size, min(least, loss), loss)
         if loss <= self.rounding**2 and size < self._smallest_exact_fit:
             # Every superset of an exact fit ties, so there is no point in searching among them.
             self._smallest_exact_fit = size
@@ -69,10 +68,7 @@ class Shortlist:
                 self.limit[larger] = -1 if len(subsets) == self._nbest else self.limit[larger]
 
     def is_redundant(self, subset: Subset) -> bool:
-        """Whether some term adds nothing to the others."""
-        size = self._measure(subset)[0]
-        smaller = (tuple(t for t in subset if t != term) for term in self._space.droppable(subset))
-        return any(self._measure(rest)[0] == size for rest in smaller)
+        return self._space.is_redundant(subset, lambda terms: self._measure(terms)[0])
 
     def tighten(self) -> None:
         """Lower the limits to what the entries have reached."""
@@ -98,9 +94,7 @@ class Shortlist:
         if self._smallest_exact_fit in ranked and self._pruning is None:
             ranked |= self._extensions(ranked[self._smallest_exact_fit][:1])
         open_sizes = set(unproved)
-        rows = [
-            (subset, size not in open_sizes) for size in sorted(ranked) for subset in ranked[size]
-        ]
+        rows = [(subset, size not in open_sizes) for size in sorted(ranked) for subset in ranked[size]]
         return Found([subset for subset, _ in rows], [is_exact for _, is_exact in rows])
 
     def _ranked(self, size: int) -> list[Subset]:
@@ -108,9 +102,9 @@ class Shortlist:
         subsets = [s for s, (least, _) in self._entries[size].items() if least <= limit]
         if limit < 0 and self._pruning is None:
             return list(self._entries[size])
-        if len(subsets) == 1 and self._pruning is None:
+        if len(subsets) == 1:
             return subsets
-        losses = {s: loss for s in subsets if (loss := self._measure(s)[1]) <= limit}
+        losses = {subset: self._measure(subset)[1] for subset in subsets}
         ranked: list[Subset] = []
         while losses and len(ranked) < self._nbest:
             tie = self._tied_with(min(losses.values()))
@@ -131,8 +125,8 @@ class Shortlist:
                     continue
                 larger = tuple(sorted((*subset, term)))
                 reached = self._measure(larger)[0]
-                if size < reached < len(self.limit) and larger not in grown[reached]:
-                    if len(grown[reached]) < self._nbest:
-                        grown[reached].append(larger)
-                        waiting.append(larger)
+                is_new = size < reached < len(self.limit) and larger not in grown[reached]
+                if is_new and len(grown[reached]) < self._nbest:
+                    grown[reached].append(larger)
+                    waiting.append(larger)
         return grown

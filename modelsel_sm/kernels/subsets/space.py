@@ -1,6 +1,6 @@
 """The subsets that may be chosen, and their least-squares problem in its best-conditioned form."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -50,6 +50,11 @@ class Space:
         is_in = self.marked(subset)
         return np.flatnonzero(is_in & ~self.needs[is_in].any(axis=0)).tolist()
 
+    def is_redundant(self, subset: Subset, size_of: Callable[[Subset], int]) -> bool:
+        """Whether some term adds nothing to the others."""
+        smaller = (tuple(t for t in subset if t != term) for term in self.droppable(subset))
+        return size_of(subset) in map(size_of, smaller)
+
     def subsets(self) -> Iterator[Subset]:
         """Yield every admissible subset."""
         order = self.order.tolist()
@@ -95,7 +100,7 @@ def reduce(r: FloatArray, space: Space) -> Reduced:
     scales = 1 / np.where(is_kept, lengths, 1)[:, None]
     vectors, recipes = vectors * scales, recipes * scales
 
-    has_needs = space.needs.any(axis=1).tolist()
+    has_needs = space.needs.sum(axis=1).tolist()
     for term, block in enumerate(space.blocks):
         if len(block) > 1 or has_needs[term]:
             fit = qr.factorise(r, space.columns([*np.flatnonzero(space.needs[term]), term]), norms)
@@ -113,9 +118,7 @@ def reduce(r: FloatArray, space: Space) -> Reduced:
     owner, columns = owner[is_kept[columns[:-1]]], columns[is_kept[columns]]
     reach = qr.column_norms((recipes[columns] * norms).T)
     vectors = np.ascontiguousarray(vectors[columns])
-    return Reduced(
-        vectors, owner.astype(np.int64), reach, recipes[columns, :-1], len(fixed.columns)
-    )
+    return Reduced(vectors, owner.astype(np.int64), reach, recipes[columns, :-1], len(fixed.columns))
 
 
 def _orthonormal(r: FloatArray, fit: qr.Factorisation) -> FloatArray:

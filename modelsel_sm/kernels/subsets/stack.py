@@ -9,11 +9,7 @@ from modelsel_sm.arrays import EPS
 from modelsel_sm.kernels.subsets.lanes import LANES
 
 # Reassociation lets sums vectorise. Infinity must keep its meaning, so this is not all of fastmath.
-_OPTIONS = {
-    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
-    "error_model": "numpy",
-    "_nrt": False,
-}
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "_nrt": False}
 
 inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 # LLVM optimises a function again in each caller, so the middle layer is spliced in before that.

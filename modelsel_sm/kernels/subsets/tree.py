@@ -55,18 +55,7 @@ def explore(
         column = branch.count_widths(node, columns, terms, widths) if is_structured else -1
         if column < 0:
             column = _visit(
-                node,
-                own,
-                columns,
-                terms,
-                matrices,
-                scratch,
-                widths,
-                rules,
-                needs,
-                limit,
-                finds,
-                members,
+                node, own, columns, terms, matrices, scratch, widths, rules, needs, limit, finds, members
             )
         if column >= 0:
             _split(nodes, d, column, status, owner, vectors, matrices, scratch, rules, needs, limit)
@@ -101,9 +90,7 @@ def _visit(
                 return outcome
         elif bounds_left and (rules.has_blocks or node.high > node.fixed + 2):
             bounds_left -= 1
-            floor = bounds.price_columns(
-                node, matrices[U(node.inverse)], own, scratch, bounds_left == 0
-            )
+            floor = bounds.price_columns(node, matrices[U(node.inverse)], own, scratch, bounds_left == 0)
             if rules.has_blocks:
                 bounds.cheapest_terms(node, columns, widths, scratch)
             else:
@@ -163,9 +150,7 @@ def _split(
     child.terms += branch.decide(status, owner, d, k, needs, rules.has_links)
 
     if was != OUT and child.fixed < child.high and child.terms <= rules.max_terms:
-        branch.eliminate(
-            gram, matrices[U(child.gram)], k, scratch, _G_PIVOTS, own[G_DIAGONAL, U(k)]
-        )
+        branch.eliminate(gram, matrices[U(child.gram)], k, scratch, _G_PIVOTS, own[G_DIAGONAL, U(k)])
         branch.fix(child, own, vectors[U(d + 1)], scratch, _G_PIVOTS)
         rules.depth += 1
     if was == IN:
@@ -174,9 +159,7 @@ def _split(
         node.rss += own[B, U(k)] ** 2 / own[V_DIAGONAL, U(k)]
         _trim(node, k, limit)
         if node.low <= node.high:
-            branch.eliminate(
-                inverse, matrices[U(node.inverse)], k, scratch, _V_PIVOTS, own[V_DIAGONAL, U(k)]
-            )
+            branch.eliminate(inverse, matrices[U(node.inverse)], k, scratch, _V_PIVOTS, own[V_DIAGONAL, U(k)])
             branch.drop(k, own, scratch, _V_PIVOTS)
 
 
