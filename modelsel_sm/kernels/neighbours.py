@@ -54,7 +54,7 @@ class Neighbourhoods:
 
     @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(self.points, balanced_tree=False)
+        return KDTree(self.points, leafsize=32, balanced_tree=False)
 
     def _nearest(self, queries: FloatArray, count: int) -> tuple[FloatArray, IntArray]:
         total, dimensions = self.points.shape

@@ -146,7 +146,11 @@ def one_fit(rows, seed):
     )
 
 
-def study(seed):
+def _term_formula(degree):
+    return "y ~ " + " + ".join(["1", *(f"I(x**{k})" for k in range(1, degree + 1))])
+
+
+def study(seed, formula):
     setup, runs = ms.paper.FIGURES["1a"], 100
 
     def loop():
@@ -158,7 +162,7 @@ def study(seed):
                 pd.DataFrame({"x": rng.uniform(-1, 1, 500)}),
             )
             train["y"] = np.sin(np.pi * train.x) ** 2 + 0.2 * rng.standard_normal(30)
-            fits = [smf.ols(_power_formula(d), train).fit() for d in range(20)]
+            fits = [smf.ols(formula(d), train).fit() for d in range(20)]
             risks.append([np.mean((fit.predict(test) - np.sin(np.pi * test.x) ** 2) ** 2) for fit in fits])
 
     def ours(jobs):
@@ -221,6 +225,12 @@ RACES = [
     Race("Forward stepwise, 10,000 x 200", "leaps", 3, forward, lambda: has_r("leaps")),
     Race("One `ms.ols(...).fit()`, n = 100", "`smf.ols`", 1, lambda seed: one_fit(100, seed)),
     Race("One `ms.ols(...).fit()`, n = 1,000,000", "`smf.ols`", 1, lambda seed: one_fit(1_000_000, seed)),
-    Race("A study of 100 runs, degrees 0 to 19, n = 30", "a loop over `smf.ols` (10 runs timed)", 100, study),
+    Race(
+        "A study of 100 runs, degrees 0 to 19, n = 30",
+        "a loop over `smf.ols` with `I(x**k)` terms",
+        100,
+        lambda seed: study(seed, _term_formula),
+    ),
+    Race("The same study", "that loop with `np.vander`", 100, lambda seed: study(seed, _power_formula)),
     Race("Logistic best subset, 1,000 x 15", "`sm.GLM` on every subset (200 timed)", 200, logistic),
 ]
