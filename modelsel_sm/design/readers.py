@@ -58,7 +58,9 @@ class Reader:
                 "rows. Compute it as a column first, or use a transform such as standardize()."
             )
         if not rows.is_new:
-            return self._evaluate(rows)
+            column: Any = rows.columns.get(self.factor.column or "")
+            is_ready = self.factor.column and column.dtype == np.float64  # checked when it was learned
+            return column if is_ready else self._evaluate(rows)
         is_missing = np.zeros(len(rows), dtype=bool)
         if self.factor.column is not None or not names_in(self.factor.code).handles_missing:
             for name in self.kinds:

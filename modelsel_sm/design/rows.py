@@ -46,8 +46,9 @@ class Rows:
         )
 
     def complete(self) -> "Rows":
-        """Keep the rows with no missing value, to be used like training rows."""
+        """Keep the rows with no missing or infinite value, to be used like training rows."""
         gaps = [np.zeros(self.count, dtype=bool), *map(missing, self.columns.values())]
+        gaps += [np.isinf(values) for values in self.columns.values() if values.dtype == np.float64]
         rows = self.take(np.flatnonzero(~np.logical_or.reduce(gaps)))
         return replace(rows, is_new=False)
 

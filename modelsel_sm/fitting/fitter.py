@@ -12,7 +12,7 @@ from modelsel_sm.design.rows import Rows
 from modelsel_sm.fitting.undetermined import Metric
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.shortlist import Found, Pruning
-from modelsel_sm.kernels.subsets.space import Space
+from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.path import Noise, Split
 from modelsel_sm.sample import Sample
 
@@ -148,10 +148,10 @@ class Fitter(ABC):
             fitted,
         )
 
-    def moves(self, columns: IntArray, added: Sequence[IntArray], dropped: Sequence[IntArray]) -> Totals:
-        """Measure ``columns`` with each block of ``added``, and then without each of ``dropped``."""
-        larger = [np.concatenate([columns, block]) for block in added]
-        return self.measure(larger + [columns[~np.isin(columns, block)] for block in dropped])
+    def moves(self, space: Space, current: Subset, added: list[int], dropped: list[int]) -> Totals:
+        """Measure a subset with each term of ``added``, and then without each of ``dropped``."""
+        smaller = [[t for t in current if t != term] for term in dropped]
+        return self.measure(list(map(space.columns, [[*current, term] for term in added] + smaller)))
 
     @property
     @abstractmethod

@@ -145,7 +145,7 @@ class Generalized(Fitter):
 
     def best_subsets(self, space: Space, options: SearchOptions) -> Found:
         fixed_rank = len(self.factorise(space.fixed).columns)
-        widths = [len(block) for block in space.blocks]
+        widths = space.widths.tolist()
         is_full_rank = len(self.factorise(space.columns(range(len(space)))).columns) == fixed_rank + sum(
             widths
         )

@@ -11,9 +11,9 @@ from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
 from modelsel_sm.kernels import qr, risk
-from modelsel_sm.kernels.steps import Stepper
+from modelsel_sm.kernels.steps import Stepper, dropping
 from modelsel_sm.kernels.subsets.shortlist import Found
-from modelsel_sm.kernels.subsets.space import Space
+from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.path import Split
 from modelsel_sm.threads import thread_count
 
@@ -77,10 +77,11 @@ class LeastSquares(Fitter):
     def _stepper(self) -> Stepper:
         return Stepper(self.r)
 
-    def moves(self, columns: IntArray, added: Sequence[IntArray], dropped: Sequence[IntArray]) -> Totals:
-        parts = [self._stepper.adding(columns, added)] if added else []
+    def moves(self, space: Space, current: Subset, added: list[int], dropped: list[int]) -> Totals:
+        columns = space.columns(current)
+        parts = [self._stepper.adding(columns, space, np.fromiter(added, int))] if added else []
         if dropped:
-            parts.append(self._stepper.dropping(columns, dropped, self.factorise))
+            parts.append(dropping(columns, [space.blocks[term] for term in dropped], self.factorise))
         rss, rank = map(np.concatenate, zip(*parts, strict=True))
         return Totals(self.floored(rss), rank)
 

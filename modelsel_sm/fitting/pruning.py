@@ -45,7 +45,7 @@ def pruning_by(criteria: Sequence[Any], fitter: Fitter, space: Space, nbest: int
 
 def _term_counts(space: Space, sizes: IntArray) -> tuple[IntArray, IntArray]:
     """For each size, the feasible numbers of terms that have the fewest and the most alternatives."""
-    widths = np.sort([len(block) for block in space.blocks])[::-1]
+    widths = np.sort(space.widths)[::-1]
     fewest = np.searchsorted(np.concatenate([[0], widths.cumsum()]), sizes).clip(max=len(space))
     most = sizes.clip(max=len(space))
     is_fewest_kinder = risk.log_choose(len(space), fewest) <= risk.log_choose(len(space), most)

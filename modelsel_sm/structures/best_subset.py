@@ -115,7 +115,7 @@ class BestSubset:
 def _affordable_terms(terms: Terms) -> int:
     """Return the most terms for which trying every subset takes a fraction of a second."""
     space, budget = terms.space(terms.fitter), terms.fitter.most_searched
-    is_structured = np.array([len(block) > 1 for block in space.blocks], bool) | space.needs.any(axis=0)
+    is_structured = (space.widths > 1) | space.needs.any(axis=0)
     structured = int(is_structured.sum())
     # The last two plain terms of a subset are tried in bulk. A factor costs a matrix update each.
     update = min(terms.columns**2 / 8, budget / 2e3)

@@ -1,5 +1,6 @@
 """Greedy searches that add or drop one term at a time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -71,6 +72,11 @@ class Stepwise:
         return StepPath(self, Terms(sample, self.include, True, self.max_terms), *found)
 
 
+def _is_lower(score: float, other: float) -> bool:
+    """Whether a score is lower by more than rounding."""
+    return score < other and not math.isclose(score, other, rel_tol=1e-12)
+
+
 class _Walk:
     """One search. A subset keeps its terms in order of entry, so that nested models share a fit."""
 
@@ -105,20 +111,16 @@ class _Walk:
             subset, new_score, new_rank, deviance = move
             is_forced = len(current) > space.max_terms or (new_rank == rank and len(subset) < len(current))
             is_escape = not np.isfinite(score) and len(subset) < len(current)
-            if not (is_forced or is_escape or new_score < score - 1e-12 * abs(score)):
+            if not (is_forced or is_escape or _is_lower(new_score, score)):
                 stop = current if stop is None else stop
                 if direction == "both":
                     break
+            if new_rank == rank:  # the same model, less a term that added nothing
+                deviance = visited[current][1]
             current, score, rank = subset, new_score, new_rank
             visited[current] = rank, deviance
         allowed = [subset for subset in visited if len(subset) <= space.max_terms]
-        allowed.sort(
-            key=lambda subset: (
-                visited[subset][0],
-                round(np.log(visited[subset][1] + 1e-300), 9),
-                len(subset),
-            )
-        )
+        allowed.sort(key=lambda subset: (*visited[subset], len(subset)))
         stop = current if stop is None else stop
         if direction == "backward":
             lifetimes = np.bincount([term for subset in visited for term in subset], minlength=len(space))
@@ -132,9 +134,7 @@ class _Walk:
         dropped = space.droppable(current) if direction != "forward" or len(current) > space.max_terms else []
         if not added and not dropped:
             return None
-        totals = self._fitter.moves(
-            space.columns(current), *([space.blocks[t] for t in part] for part in (added, dropped))
-        )
+        totals = self._fitter.moves(space, current, added, dropped)
         is_added = np.arange(len(added) + len(dropped)) < len(added)
         scores = self._scores(totals, len(current) + 2 * is_added - 1)
         is_open = ~is_added | ((totals.rank > rank) & (totals.rank < self._fitter.sample.nobs))

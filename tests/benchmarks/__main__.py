@@ -48,7 +48,7 @@ def run(race, seeds):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the jobs whose names contain one of these")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202, 203])
     options = parser.parse_args()
 
     def is_wanted(job):

@@ -12,7 +12,7 @@ from tests.benchmarks.timing import has_r, timed
 rows = []
 for kind, name in (("independent", "independent"), ("ar", "AR(0.8)")):
     for columns in range(20, 71, 10):
-        for seed in (101, 102, 103):
+        for seed in (201, 202, 203):
             ours, peer = all_sizes(data.regression(kind, columns, seed))
             ours(None)
             rows.append((columns, name, "modelsel_sm", timed(lambda ours=ours: ours(None), 0.2)[0]))

@@ -147,8 +147,11 @@ def test_the_search_equals_brute_force_when_ill_conditioned(seed, log_condition)
 def test_threads_equal_the_listing_of_every_subset(seed, log_condition, monkeypatch):
     from modelsel_sm.kernels.subsets import search
 
-    for name in ("_FIRST_SLICE", "_SHARED_SLICE"):  # share the work from the first node on
-        monkeypatch.setattr(search, name, 300)
+    for name, size in (
+        ("_FIRST_SLICE", 1000),
+        ("_SHARED_SLICE", 300),
+    ):  # share the work from the first node on
+        monkeypatch.setattr(search, name, size)
     frame = ill_conditioned(seed, log_condition, 12).assign(g=list("abcd") * 10, twin=lambda f: -f.x2)
     formula = "y ~ . + x0:g" if seed % 4 == 0 else "y ~ ."
     every = ms.select(formula, frame, ms.BestSubset(nbest="all"), criteria="aic").table

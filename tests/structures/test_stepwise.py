@@ -60,3 +60,11 @@ def test_more_columns_than_rows():
     assert list(ms.select("y ~ .", frame, ms.Stepwise()).best().params.index) == ["Intercept", "x7"]
     with pytest.raises(ValueError, match="direction='forward'"):
         ms.select("y ~ .", frame, ms.Stepwise("backward"))
+
+
+def test_forward_goes_on_where_its_criterion_is_infinite():
+    frame = noise(14, 12)
+    by_bound, by_aic = (
+        ms.select("y ~ .", frame, ms.Stepwise("forward", c)).table for c in ("vc_bound", "aic")
+    )
+    assert list(by_bound.candidate) == list(by_aic.candidate)

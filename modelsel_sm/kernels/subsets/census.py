@@ -43,7 +43,7 @@ def count_subsets(terms: int, max_terms: int) -> int:
 def is_feasible(space: Space) -> bool:
     if not ALWAYS_TERMS < len(space) <= MOST_TERMS:
         return len(space) <= ALWAYS_TERMS
-    left = np.cumsum([len(space.blocks[term]) for term in space.order[::-1]])[::-1].tolist()
+    left = space.widths[space.order[::-1]].cumsum()[::-1].tolist()
     return (
         sum(count_subsets(t, space.max_terms) * (k + 1) ** 2 for t, k in enumerate(left)) < _MOST_OPERATIONS
     )

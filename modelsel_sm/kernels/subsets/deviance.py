@@ -74,7 +74,7 @@ class _Search:
     ) -> None:
         self.space, self.fit, self.size_of, self.room = space, fit, size_of, room
         everything = tuple(range(len(space)))
-        self.widths = [len(block) for block in space.blocks]
+        self.widths = space.widths.tolist()
         largest = max(min(size_of(everything), self._most_added(everything, 0), room - 1), 0)
         self.deviances: dict[Subset, float] = {}
         self.unsound: dict[int, tuple[float, Subset]] = {}

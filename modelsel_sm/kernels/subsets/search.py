@@ -125,7 +125,7 @@ class _Search:
         def between_slices(budget: int) -> None:
             visited, self.visited = self.visited, 0
             report(visited)
-            while budget > _SHARED_SLICE and len(self.helpers) < threads - 1:
+            while budget > 4 * _SHARED_SLICE and len(self.helpers) < threads - 1:
                 self.helpers.append(threading.Thread(target=self._help, daemon=True))
                 self.helpers[-1].start()
 

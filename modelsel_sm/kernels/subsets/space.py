@@ -33,7 +33,24 @@ class Space:
         """The terms, each after all that it needs."""
         return np.argsort(self.needs.sum(axis=1), kind="stable")
 
+    @cached_property
+    def _linked(self) -> tuple[IntArray, IntArray]:
+        """Each pair of a term and one that it needs."""
+        terms, needed = np.nonzero(self.needs)
+        return terms, needed
+
+    @cached_property
+    def widths(self) -> IntArray:
+        return np.fromiter(map(len, self.blocks), int)
+
+    @cached_property
+    def firsts(self) -> IntArray:
+        """Each term's first column, or -1 if it has none."""
+        return np.array([block[0] if len(block) else -1 for block in self.blocks], dtype=int)
+
     def columns(self, subset: Sequence[int]) -> IntArray:
+        if len(subset) > 8 and (self.widths == 1).all():
+            return np.concatenate([self.fixed, self.firsts[np.fromiter(subset, int)]])
         return np.concatenate([self.fixed, *map(self.blocks.__getitem__, subset)])
 
     def marked(self, subset: Sequence[int]) -> BoolArray:
@@ -42,13 +59,14 @@ class Space:
         return is_in
 
     def addable(self, subset: Sequence[int]) -> list[int]:
-        is_out = ~self.marked(subset)
-        has_room = len(subset) < self.max_terms
-        return np.flatnonzero(is_out & ~self.needs[:, is_out].any(axis=1) & has_room).tolist()
+        is_out, (terms, needed) = ~self.marked(subset), self._linked
+        is_out[terms[is_out[needed]]] = False
+        return np.flatnonzero(is_out).tolist() if len(subset) < self.max_terms else []
 
     def droppable(self, subset: Sequence[int]) -> list[int]:
-        is_in = self.marked(subset)
-        return np.flatnonzero(is_in & ~self.needs[is_in].any(axis=0)).tolist()
+        is_in, (terms, needed) = self.marked(subset), self._linked
+        is_in[needed[is_in[terms]]] = False
+        return np.flatnonzero(is_in).tolist()
 
     def is_redundant(self, subset: Subset, size_of: Callable[[Subset], int]) -> bool:
         """Whether some term adds nothing to the others."""
@@ -100,16 +118,17 @@ def reduce(r: FloatArray, space: Space) -> Reduced:
     scales = 1 / np.where(is_kept, lengths, 1)[:, None]
     vectors, recipes = vectors * scales, recipes * scales
 
-    has_needs = space.needs.sum(axis=1).tolist()
-    for term, block in enumerate(space.blocks):
-        if len(block) > 1 or has_needs[term]:
-            fit = qr.factorise(r, space.columns([*np.flatnonzero(space.needs[term]), term]), norms)
-            is_kept[block] = fit.is_kept[len(fit.is_kept) - len(block) :]
-            own = block[is_kept[block]]
-            last = slice(len(fit.columns) - len(own), None)
-            vectors[own] = _orthonormal(r, fit)[:, last].T
-            recipes[own] = 0
-            recipes[np.ix_(own, fit.columns)] = fit.inverse[:, last].T
+    for term in np.flatnonzero(space.needs.any(axis=1)).tolist():
+        block, fit = (
+            space.blocks[term],
+            qr.factorise(r, space.columns([*np.flatnonzero(space.needs[term]), term]), norms),
+        )
+        is_kept[block] = fit.is_kept[len(fit.is_kept) - len(block) :]
+        own = block[is_kept[block]]
+        last = slice(len(fit.columns) - len(own), None)
+        vectors[own] = _orthonormal(r, fit)[:, last].T
+        recipes[own] = 0
+        recipes[np.ix_(own, fit.columns)] = fit.inverse[:, last].T
 
     blocks = [space.blocks[term] for term in space.order]
     columns = np.concatenate([*blocks, [len(norms) - 1]])
