@@ -55,8 +55,7 @@ class Design:
         for term in self.formula.terms:
             if (width := math.prod(map(counts.__getitem__, term))) > _MOST_TERM_COLUMNS:
                 raise ValueError(
-                    f"The term {term_label(term)!r} has {width:,} levels or columns, and the limit "
-                    "is "
+                    f"The term {term_label(term)!r} has {width:,} levels or columns, and the limit is "
                     f"{_MOST_TERM_COLUMNS:,}. Merge levels, or leave it out."
                 )
 

@@ -120,7 +120,8 @@ class LadderPath(LinearPath):
         return LadderPath(self.structure, self._ladder, self._original, fitter, self)
 
     def own_offers(self) -> set[str]:
-        return super().own_offers() | ({"basis"} if "leverage" in super().own_offers() else set())
+        offers = super().own_offers()
+        return offers | {"basis"} if "leverage" in offers else offers
 
     def basis(self, rows: Rows) -> FloatArray:
         fit = self.fitter.factorise(self.column_sets[-1])

@@ -91,6 +91,6 @@ def describe(
 
 def unsound_note(path: Path) -> list[str]:
     unsound = [path.labels[place] for place in np.flatnonzero(~path.is_sound)]
-    return [f"These separate the data or did not converge, and cannot win: {listing(unsound, 3)}."] * bool(
-        unsound
-    )
+    if not unsound:
+        return []
+    return [f"These separate the data or did not converge, and cannot win: {listing(unsound, 3)}."]

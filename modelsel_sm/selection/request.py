@@ -25,8 +25,7 @@ def as_structures(structure: Any) -> tuple[Structure, ...]:
             raise TypeError(f"{one.__name__} is a class. Write {one.__name__}().")
         if not hasattr(one, "fit") or hasattr(one, "predict"):
             raise TypeError(
-                f"structure={one!r} must be a structure, such as ms.Polynomial() or "
-                "ms.BestSubset(), "
+                f"structure={one!r} must be a structure, such as ms.Polynomial() or ms.BestSubset(), "
                 "or a list of them. Put estimators in ms.Estimators({name: estimator})."
             )
     return structures
@@ -118,8 +117,7 @@ def _as_classes(design: Design) -> Design:
     values, codes = np.unique(design.y, return_inverse=True)
     if (is_fraction := values % 1 != 0).any():
         raise ValueError(
-            f"Classification needs classes, but {design.formula.response.label!r} has values such "
-            "as "
+            f"Classification needs classes, but {design.formula.response.label!r} has values such as "
             f"{listing(values[is_fraction], 3)}. Make it labels or booleans, or use another loss."
         )
     if set(values) <= {0, 1}:

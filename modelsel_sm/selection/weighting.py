@@ -71,8 +71,7 @@ def mixture(
         raise ValueError(
             f"Weights by {criterion.name!r} must cover every subset, and here they cannot: that "
             f"needs BestSubset alone, with at most 26 terms (15 for a GLM) or a small max_terms. "
-            "Pass listed_only=True to weigh just the listed rows, which may hold little of the "
-            "total."
+            "Pass listed_only=True to weigh just the listed rows, which may hold little of the total."
         )
     if isinstance(prior, Mapping) or np.ndim(prior):
         raise ValueError(
