@@ -13,7 +13,7 @@ from scipy.special import xlogy
 
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import check_option
-from modelsel_sm.families import Family, is_binomial, is_least_squares
+from modelsel_sm.families import Family
 
 _LEAST_PROBABILITY = 1e-15
 _TIE = 1e-9
@@ -25,6 +25,8 @@ class Loss:
     function: Callable[[FloatArray, FloatArray], FloatArray]
     given: Any
     """What the user passed, which is also what is saved."""
+    family: Family | None = None
+    """The family whose deviance this is."""
 
     def __call__(self, y: FloatArray, predictions: FloatArray) -> FloatArray:
         return self.function(y[:, None], predictions)
@@ -96,24 +98,22 @@ def resolve_loss(loss: Any, family: Family | None, has_classes: bool) -> Loss:
     name = loss_name(loss)
     if name is None:
         return Loss(f"{getattr(loss, '__name__', 'custom')}()", _per_candidate(loss), loss)
-    is_categorical = has_classes or is_binomial(family)
+    is_categorical = has_classes or (family is not None and family.is_binomial)
     if name in ("log_loss", "zero_one") and not is_categorical:
         raise ValueError(f"loss={loss!r} needs a response of classes, and family='binomial' or none.")
     if name == "deviance" and not is_categorical:
-        if family is None or is_least_squares(family):
+        if family is None or family.is_least_squares:
             return Loss("squared", _squared, loss)
-        return Loss(name, _family_deviance(family), loss)
-    return Loss(name, _BY_NAME[name], loss)
+        return Loss(name, _family_deviance(family.judge), loss, family.judge)
+    return Loss(name, _BY_NAME[name], loss, family if name == "deviance" else None)
 
 
 def _family_deviance(family: Family) -> Callable[[FloatArray, FloatArray], FloatArray]:
     def deviance(y: FloatArray, predictions: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):
-            losses = family.resid_dev(y, predictions) ** 2
-        is_impossible = (
-            np.isnan(losses) | (family.variance(predictions) < 0) | (predictions < family.valid[0])
-        )
-        return np.where(y == predictions, 0, np.where(is_impossible, np.inf, losses))
+            losses = family.unit_deviance(y, predictions)
+        is_impossible = np.isnan(losses) | (predictions < family.means[0])
+        return np.where(y == predictions, 0, np.where(is_impossible, np.inf, losses.clip(0)))
 
     return deviance
 

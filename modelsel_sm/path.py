@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from modelsel_sm.arrays import BoolArray, FloatArray, IntArray, Positions, row_blocks
 from modelsel_sm.design.formula import term_label
 from modelsel_sm.design.rows import Rows
+from modelsel_sm.families import LEAST_SQUARES, Family
 from modelsel_sm.sample import Sample
 
 Split: TypeAlias = tuple[IntArray, IntArray]
@@ -30,6 +31,10 @@ class Noise(NamedTuple):
     source: str
     is_least_squares: bool
     fitted: Callable[[], FloatArray]
+    family: Family | None = None
+    """The model's own, with any shape that it estimated."""
+    pearson: float | None = None
+    """Pearson's χ² over ``df``, even where the family fixes the dispersion."""
 
 
 class Advice(NamedTuple):
@@ -172,6 +177,30 @@ class Path(ABC):
         return self.noise.scale**0.5 if self.noise else None
 
     @cached_property
+    def quasi_dispersion(self) -> float:
+        """What a quasi family divides every candidate's log-likelihood by, and else 1."""
+        family = self.sample.family
+        if family is None or not family.is_quasi:
+            return 1.0
+        if self.noise is None or self.noise.pearson is None:
+            raise ValueError(
+                f"The {family.name} family takes its dispersion from the full model, which has "
+                "no residual degrees of freedom here. Use fewer terms, or BestSubset with "
+                "criteria='cv'."
+            )
+        return family.quasi_dispersion(self.sample.response, self.noise.pearson)
+
+    @property
+    def extra_parameters(self) -> FloatArray | float:
+        """What the likelihood criteria count beside the complexity, such as an alpha."""
+        return (self.sample.family or LEAST_SQUARES).extra_parameters(self.quasi_dispersion)
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether the likelihood also has a scale, which only ``aicc`` counts."""
+        return (self.sample.family or LEAST_SQUARES).has_scale
+
+    @cached_property
     def offers(self) -> frozenset[str]:
         """What criteria may ask of this path."""
         known = {
@@ -200,8 +229,8 @@ class Path(ABC):
         return "search" in self.offers
 
     @property
-    def has_constant(self) -> bool:
-        """Whether the candidates can fit a constant."""
+    def has_constant(self) -> BoolArray | bool:
+        """Whether each candidate can fit a constant."""
         return True
 
     @property
@@ -209,9 +238,11 @@ class Path(ABC):
         """What adjusted R² compares with: the variance of the response, less any offset."""
         sample, offset = self.sample, self.sample.design.offset()
         y = sample.y if offset is None else sample.y - offset
-        y = y - np.average(y, weights=sample.weights) * self.has_constant
-        rss = y @ (y if sample.weights is None else y * sample.weights)
-        return max(rss, sample.rounding**2) / max(self.nobs - self.has_constant, 1)
+        weights = np.ones(self.nobs) if sample.weights is None else sample.weights
+        centred = y - np.average(y, weights=weights)
+        rss = np.where(self.has_constant, weights @ centred**2, weights @ y**2)
+        df = np.maximum(self.nobs - np.asarray(self.has_constant, dtype=int), 1)
+        return np.maximum(rss, sample.rounding**2) / df
 
     @property
     def naming_nats(self) -> FloatArray:
@@ -228,6 +259,19 @@ class Path(ABC):
     def columns(self) -> dict[str, Any]:
         """Return the structure's own columns for the table, and then ``formula``."""
         return {"formula": [self.sample.design.formula.text()] * len(self)}
+
+    def families(self) -> list[str]:
+        """Return each candidate's family in words."""
+        return [(self.sample.family or LEAST_SQUARES).describe()] * len(self)
+
+    def fit_columns(self) -> dict[str, Any]:
+        """Return the columns that follow the training loss in the table."""
+        is_deviance = self.sample.loss.name == "deviance"
+        return {"deviance": self.empirical_risk * self.nobs} if is_deviance else {}
+
+    def separation(self, place: int) -> str | None:
+        """If a candidate separates the data, say by what."""
+        return None
 
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
         """Yield the place, the coefficients' names and their values for candidates that have any."""

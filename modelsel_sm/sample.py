@@ -11,7 +11,7 @@ import numpy as np
 from modelsel_sm.arrays import FloatArray, IntArray, Positions
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.rows import Rows
-from modelsel_sm.families import Family, is_binomial, is_least_squares
+from modelsel_sm.families import Family, Response
 from modelsel_sm.kernels.qr import rounding_level
 from modelsel_sm.losses import Loss
 from modelsel_sm.threads import one_blas_thread
@@ -32,7 +32,8 @@ class Sample:
         The response, or for classes their codes from 0.
     weights : ndarray or None
     nobs : int
-    family : statsmodels family or None
+    family : object or None
+        ``family.to_statsmodels()`` is the statsmodels family.
     loss : callable
     sigma : float or None
         The noise level, if the user gave it.
@@ -85,15 +86,24 @@ class Sample:
         """The length below which a vector of residuals is only rounding."""
         return rounding_level(self.y, self.weights)
 
+    @cached_property
+    def response(self) -> Response:
+        design = self.design
+        return Response.of(design.y, design.weights, design.trials, design.offset())
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.family is None or self.family.is_least_squares
+
     @property
     def is_regression(self) -> bool:
         """Whether this is squared error around a mean with constant noise."""
-        is_plain = is_least_squares(self.family) and self.design.classes is None
+        is_plain = self.is_least_squares and self.design.classes is None
         return is_plain and self.loss.name == "squared"
 
     @property
     def is_categorical(self) -> bool:
-        return self.design.classes is not None or is_binomial(self.family)
+        return self.design.classes is not None or (self.family is not None and self.family.is_binomial)
 
     @property
     def predicts_labels(self) -> bool:

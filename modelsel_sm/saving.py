@@ -14,7 +14,9 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-FORMAT_VERSION = 1
+from modelsel_sm import migrations
+
+FORMAT_VERSION = 2
 
 State = dict[str, Any]
 Load = Callable[[State], Any]
@@ -39,6 +41,8 @@ def load(state: State) -> Any:
             f"This object was saved in format {state['version']}, and this modelsel_sm reads up "
             f"to format {FORMAT_VERSION}. Upgrade modelsel_sm."
         )
+    for version in range(state["version"], FORMAT_VERSION):
+        state = migrations.STEPS[version](state)
     return _LOADERS[state["kind"]](state)
 
 

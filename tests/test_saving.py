@@ -129,4 +129,4 @@ def test_fitted_estimators_are_kept(d):
 def test_a_newer_format_is_refused(d):
     load, (state,) = ms.ols("y ~ x", d).fit().__reduce__()
     with pytest.raises(ValueError, match="Upgrade modelsel_sm"):
-        load(state | {"version": 2})
+        load(state | {"version": 99})

@@ -7,7 +7,7 @@ import numpy as np
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import check_count
 from modelsel_sm.criteria.resampling import Resampling, Tally, standard_error
-from modelsel_sm.families import draw
+from modelsel_sm.families import LEAST_SQUARES, Family
 from modelsel_sm.kernels import risk
 from modelsel_sm.path import Path, Scores
 from modelsel_sm.progress import tracked
@@ -119,12 +119,13 @@ class CovariancePenalty(Resampling):
         if noise is None:
             raise ValueError(f"{self.name} needs a model with residual degrees of freedom to draw from.")
         mean, scale = noise.fitted(), noise.scale if path.sigma is None else path.sigma**2
+        family = noise.family or sample.family or LEAST_SQUARES
         rng = sample.rng(_COVARIANCE_STREAM)
         # The optimism is how much better a fit does on its own response than on an independent one.
         # Two draws that swap responses estimate it with little noise.
         gaps = np.zeros((self.resamples // 2, len(path)))
         for gap in tracked(gaps, self.name, "pairs of fits", len(gaps)):
-            pair = [sample.take(None, _responses(sample, mean, scale, rng)) for _ in range(2)]
+            pair = [sample.take(None, _responses(sample, family, mean, scale, rng)) for _ in range(2)]
             for own, other in (pair, pair[::-1]):
                 for block, fitted in path.refit(None, own.y).predictions(sample.design.rows):
                     gap += (other.losses(block, fitted) - own.losses(block, fitted)).sum(axis=0) / (
@@ -133,7 +134,9 @@ class CovariancePenalty(Resampling):
         return Scores(path.empirical_risk + gaps.mean(axis=0), standard_error(gaps, len(gaps)))
 
 
-def _responses(sample: Sample, mean: FloatArray, scale: float, rng: np.random.Generator) -> FloatArray:
+def _responses(
+    sample: Sample, family: Family, mean: FloatArray, scale: float, rng: np.random.Generator
+) -> FloatArray:
     if mean.ndim == 2:
         return (
             rng.multinomial(1, mean.clip(0) / mean.clip(0).sum(axis=1, keepdims=True))
@@ -143,4 +146,4 @@ def _responses(sample: Sample, mean: FloatArray, scale: float, rng: np.random.Ge
     weights = np.ones(len(mean)) if sample.weights is None else sample.weights
     if sample.design.classes is not None:
         return (rng.random(len(mean)) < mean).astype(float)
-    return draw(sample.family, mean, scale / weights, np.maximum(weights.round(), 1), rng)
+    return family.draw(mean, weights, scale, rng)

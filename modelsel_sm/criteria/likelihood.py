@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass
 
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import check_positive
-from modelsel_sm.families import has_scale
 from modelsel_sm.kernels import risk
 from modelsel_sm.path import Path, Scores
 
@@ -20,8 +19,12 @@ class _Likelihood:
         return -self.nats_per_unit * values
 
 
+def _parameters(path: Path) -> FloatArray:
+    return path.complexity + path.extra_parameters
+
+
 def _bic(path: Path) -> FloatArray:
-    return risk.information(path.log_likelihood, path.complexity, path.nobs, math.log(path.nobs))
+    return risk.information(path.log_likelihood, _parameters(path), path.nobs, math.log(path.nobs))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +40,7 @@ class AIC(_Likelihood):
     name: str = "aic"
 
     def score(self, path: Path) -> Scores:
-        return Scores(risk.information(path.log_likelihood, path.complexity, path.nobs, 2))
+        return Scores(risk.information(path.log_likelihood, _parameters(path), path.nobs, 2))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,9 +72,7 @@ class AICc(_Likelihood):
     name: str = "aicc"
 
     def score(self, path: Path) -> Scores:
-        return Scores(
-            risk.aicc(path.log_likelihood, path.complexity, path.nobs, has_scale(path.sample.family))
-        )
+        return Scores(risk.aicc(path.log_likelihood, _parameters(path), path.nobs, path.has_scale))
 
 
 @dataclass(frozen=True)

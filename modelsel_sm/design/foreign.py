@@ -1,6 +1,6 @@
 """Recover the design of a model that statsmodels built by itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
+from modelsel_sm.arrays import FloatArray
 from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.columns import as_frame, tidy_label
 from modelsel_sm.design.design import Design
@@ -16,17 +17,58 @@ from modelsel_sm.design.readers import Reader, learn
 from modelsel_sm.design.rows import Rows, read_rows
 from modelsel_sm.design.syntax import column_factor
 
-GIVEN_OFFSET = column_factor("(offset)")
-"""Stands for an offset or exposure that was passed as an array."""
+_OFFSET = column_factor("(offset)")
+_LOG_EXPOSURE = column_factor("(log exposure)")
+GIVEN = {"offset": _OFFSET, "exposure": _LOG_EXPOSURE}
+"""Stand-in columns for the arrays that a model was given beside its formula."""
+
+
+def offset_and_exposure(design: Design) -> tuple[FloatArray | None, FloatArray | None]:
+    """Return the training rows' offset in the two parts that statsmodels keeps apart."""
+    offsets = design.formula.offsets
+    if _LOG_EXPOSURE not in offsets:
+        return design.offset(), None
+    others = replace(design.formula, offsets=tuple(f for f in offsets if f != _LOG_EXPOSURE))
+    exposure = np.exp(design.rows.columns[_LOG_EXPOSURE.label])
+    return replace(design, formula=others).offset(), exposure
+
+
+def formula_text(formula: Formula) -> str:
+    """Write a formula as its model was given it, without the stand-in columns."""
+    own = tuple(factor for factor in formula.offsets if factor not in GIVEN.values())
+    return replace(formula, offsets=own).text()
+
+
+def with_no_given_offset(data: Any, designs: Sequence[Design]) -> Any:
+    """Add the stand-in columns to new data, as zeros, which is what statsmodels assumes."""
+    labels = given_labels(designs)
+    return as_frame(data, "new_data").assign(**dict.fromkeys(labels, 0.0)) if labels else data
+
+
+def given_labels(designs: Sequence[Design]) -> set[str]:
+    return {f.label for design in designs for f in design.formula.offsets if f in GIVEN.values()}
+
+
+def read_new(design: Design, data: Any) -> Rows:
+    return design.read(with_no_given_offset(data, [design]))
+
+
+def _column_names(model: Any, width: int) -> list[str]:
+    """Name the columns. Some models add the names of other parameters to ``exog_names``."""
+    names = getattr(model.data.orig_exog, "columns", None)
+    if names is None or len(names) != width:
+        names = model.exog_names or ()
+    return list(map(str, names)) if len(names) == width else [f"x{i}" for i in range(width)]
 
 
 def design_of_arrays(model: Any) -> Design:
     """Treat each column of the model's matrix as a numeric term."""
-    names = [str(name) for name in model.exog_names]
+    y = np.array(model.endog, dtype=float).reshape(len(model.endog))
+    exog = np.empty((len(y), 0)) if model.exog is None else np.array(model.exog, dtype=float, order="F")
+    names = _column_names(model, exog.shape[1])
     if len(set(names)) < len(names):
         raise ValueError("The model has columns with the same name. Rename them.")
-    exog = np.array(model.exog, dtype=float, order="F")
-    intercept = names[0] == "Intercept" and bool((exog[:, 0] == 1).all())
+    intercept = names[:1] == ["Intercept"] and bool((exog[:, 0] == 1).all())
     columns = dict(list(zip(names, exog.T, strict=True))[intercept:])
     readers = {f: Reader(f, {f.label: "numbers"}, {}) for f in map(column_factor, columns)}
     response = model.endog_names
@@ -38,7 +80,6 @@ def design_of_arrays(model: Any) -> Design:
     index = pd.Index(range(len(exog)) if model.data.row_labels is None else model.data.row_labels)
     rows = Rows(columns, len(exog), index)
     kinds: dict[str, Any] = dict.fromkeys(columns, "numbers")
-    y = np.array(model.endog, dtype=float)
     return _with_settings(Design(formula, rows, readers, kinds, {}, y, dropped=index[:0]), model)
 
 
@@ -70,7 +111,7 @@ def design_of_formula(model: Any, spec: Any, namespace: Mapping[str, Any]) -> De
     ):
         return None
     y, classes = np.array(model.endog, dtype=float), design.classes
-    if classes is not None and not np.array_equal(y, design.y):
+    if classes is not None and len(classes) == 2 and not np.array_equal(y, design.y):
         classes = classes[::-1]  # patsy makes the first label the event
     dropped = as_frame(frame).index[~is_used]
     return _with_settings(replace(design, y=y, classes=classes, dropped=dropped), model)
@@ -94,14 +135,16 @@ def _with_settings(design: Design, model: Any) -> Design:
     trials = getattr(model, "n_trials", None)
     weights, trials = (None if v is None or np.all(v == 1) else np.array(v, float) for v in (weights, trials))
     design = replace(design, weights=weights, trials=trials)
-    offset = getattr(model, "_offset_exposure", 0.0)
-    if np.ndim(offset):
-        name = GIVEN_OFFSET.label
-        design.rows.columns[name] = np.array(offset, dtype=float)
+    for attribute, factor in GIVEN.items():
+        # statsmodels keeps the exposure as its logarithm, and 0.14 deletes what is None.
+        values = getattr(model, attribute, None)
+        if values is None:
+            continue
+        design.rows.columns[factor.label] = np.array(values, dtype=float)
         design = replace(
             design,
-            formula=replace(design.formula, offsets=(GIVEN_OFFSET,)),
-            readers={**design.readers, GIVEN_OFFSET: Reader(GIVEN_OFFSET, {name: "numbers"}, {})},
-            kinds={**design.kinds, name: "numbers"},
+            formula=replace(design.formula, offsets=(*design.formula.offsets, factor)),
+            readers={**design.readers, factor: Reader(factor, {factor.label: "numbers"}, {})},
+            kinds={**design.kinds, factor.label: "numbers"},
         )
     return design if weights is None else design.keeping(weights > 0)

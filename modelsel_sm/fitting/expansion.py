@@ -136,7 +136,7 @@ class LadderPath(LinearPath):
 
     @cached_property
     def noise(self) -> Noise | None:
-        step = max(int(np.count_nonzero(2 * self.complexity <= self.nobs)) - 1, 0)
+        step = max(int(np.count_nonzero(2 * self.complexity <= self.fitter.saturation)) - 1, 0)
         return self.fitter.noise(self.column_sets[step], self._label(step), self.totals.take([step]))
 
     def _label(self, step: int) -> str:

@@ -6,11 +6,15 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from modelsel_sm.arrays import BoolArray, FloatArray, IntArray, row_blocks
+from modelsel_sm.design.design import Design
 from modelsel_sm.design.rows import Rows
+from modelsel_sm.families import LEAST_SQUARES, Family
 from modelsel_sm.fitting.undetermined import Metric
 from modelsel_sm.kernels import qr
+from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.kernels.subsets.shortlist import Found, Pruning
 from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.path import Noise, Split
@@ -23,17 +27,17 @@ class Totals(NamedTuple):
     """How well some sets of columns fit."""
 
     deviance: FloatArray
-    """The RSS, for least squares."""
+    """The RSS for least squares, and in general the family's ``misfit``."""
     rank: IntArray
     is_sound: BoolArray | None = None
-    log_likelihood: FloatArray | None = None
-    """Only where the deviance does not determine it."""
 
     def take(self, places: Any) -> "Totals":
         return Totals(*(None if part is None else part[places] for part in self))  # type: ignore[arg-type]
 
 
 class SearchOptions(NamedTuple):
+    triangle: FloatArray
+    """The triangle whose ranks are the subsets' sizes."""
     nbest: int
     pruning: Callable[[int], Pruning] | None
     """Given the rank of the fixed columns."""
@@ -49,6 +53,7 @@ class Fitter(ABC):
 
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
         self.sample, self.design = sample, sample.design
+        self.family = sample.family or LEAST_SQUARES
         self.r = self._triangle(sample) if r is None else r
         self.norms = qr.column_norms(self.r)
         self.everything = np.arange(self.design.layout.width)
@@ -128,10 +133,40 @@ class Fitter(ABC):
             return with_constant if len(set(ranks)) == 1 else None
         return self
 
+    def spans_constant(self, column_sets: Sequence[IntArray]) -> BoolArray:
+        """Mark the sets of columns that can make a constant, as every level of a factor can."""
+        if self.design.formula.intercept or self.constant is None:
+            return np.full(len(column_sets), self.design.formula.intercept)
+        r = Reduction.of(self.design.matrix(), np.ones(self.sample.nobs)).r
+        norms = qr.column_norms(r)
+        return np.array(
+            [qr.factorise(r, columns, norms).rss < 1e-20 * self.sample.nobs for columns in column_sets]
+        )
+
+    @cached_property
+    def saturation(self) -> int:
+        """The rank at which a fit interpolates: the number of rows, less any mere copies.
+
+        Rows that agree in every column are copies if they are a minority, or if there are
+        columns to spare. Otherwise they are replicates in a small design, such as counts
+        by level, and an exact fit to those is a finding.
+        """
+        nobs, full = self.sample.nobs, self.factorise(self.everything)
+        rank = len(full.columns)
+        is_exact = full.rss <= 1e-8 * self.norms[-1] ** 2
+        if rank == nobs or not is_exact or (2 * rank <= nobs and len(self.everything) <= 2 * rank):
+            return nobs
+        values = [reader.values(self.design.rows) for reader in self.design.used_readers]
+        table = np.column_stack([self.design.y, *values])
+        # A basis can round differently in two places of one array.
+        rounded = np.round(table / (np.abs(table).max(axis=0) + 1e-300), 11)
+        distinct = nobs - int(pd.DataFrame(rounded).duplicated().sum())
+        return rank if distinct <= rank else nobs
+
     def noise(self, columns: IntArray, source: str, totals: Totals | None = None) -> Noise | None:
         """Estimate the noise from one set of columns (equation 2.3 of Cherkassky and Ma)."""
         rank = len(self.factorise(columns).columns) if totals is None else int(totals.rank[0])
-        if rank >= self.sample.nobs:
+        if rank >= self.saturation:
             return None
 
         def fitted() -> FloatArray:
@@ -139,14 +174,17 @@ class Fitter(ABC):
             blocks = row_blocks(len(rows), len(params))
             return self.mean(np.vstack([self.linear_predictor(rows.take(b), params) for b in blocks])[:, 0])
 
-        return Noise(
-            self._scale(columns, totals or self.measure([columns])),
-            self.sample.nobs - rank,
-            rank,
-            source,
-            True,
-            fitted,
-        )
+        family, pearson = self._dispersion(columns, totals or self.measure([columns]))
+        scale = pearson if family.estimates_dispersion else 1.0
+        return Noise(scale, self.sample.nobs - rank, rank, source, True, fitted, family, pearson)
+
+    def fit_columns(self, column_sets: Sequence[IntArray]) -> dict[str, Any]:
+        """Return what the table should say of each fit, beside its loss."""
+        return {}
+
+    def separation(self, columns: IntArray, design: Design) -> str | None:
+        """If a fit is separated, name the terms of its own design that cause it."""
+        return None
 
     def moves(self, space: Space, current: Subset, added: list[int], dropped: list[int]) -> Totals:
         """Measure a subset with each term of ``added``, and then without each of ``dropped``."""
@@ -165,7 +203,9 @@ class Fitter(ABC):
     def log_likelihood(self, totals: Totals) -> FloatArray: ...
 
     @abstractmethod
-    def log_evidence(self, totals: Totals, column_sets: Sequence[IntArray] | None) -> FloatArray: ...
+    def log_evidence(
+        self, totals: Totals, column_sets: Sequence[IntArray] | None, quasi_dispersion: float
+    ) -> FloatArray: ...
 
     @abstractmethod
     def best_subsets(self, space: Space, options: SearchOptions) -> Found: ...
@@ -175,4 +215,13 @@ class Fitter(ABC):
         """Return coefficients, with 0 for aliased columns, and ranks."""
 
     @abstractmethod
-    def _scale(self, columns: IntArray, totals: Totals) -> float: ...
+    def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
+        """Return a fit's family, with its shape, and its Pearson dispersion."""
+
+    @abstractmethod
+    def unfitted(self, design: Design, source: str, noise: Noise | None, sigma: float | None) -> Any:
+        """Return the statsmodels model of a candidate's own design."""
+
+    @abstractmethod
+    def fitted(self, model: Any, columns: IntArray, **options: Any) -> Any:
+        """Fit that model, as its columns were scored."""

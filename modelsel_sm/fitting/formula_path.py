@@ -1,10 +1,11 @@
 """The path of one formula, which ``compare`` stacks."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
 from modelsel_sm.design.design import Design
+from modelsel_sm.design.foreign import formula_text
 from modelsel_sm.design.formula import term_label
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.linear_path import LinearPath, make_fitter
@@ -22,14 +23,25 @@ class AsWritten:
 
 
 class FormulaPath(LinearPath):
-    """``estimates`` are those of the user's own fit, which ``model`` then gives back."""
+    """``estimates`` are those of the user's own fit, which ``model`` then gives back.
+
+    Where it must be fitted anew, ``options`` keep its kind of scale and covariance.
+    """
 
     structure = "Formula"
     advice = SMOOTH_ADVICE
 
-    def __init__(self, fitter: Fitter, label: str, source: str = "formula", estimates: Any = None) -> None:
+    def __init__(
+        self,
+        fitter: Fitter,
+        label: str,
+        source: str = "formula",
+        estimates: Any = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
         super().__init__(fitter, [label], [fitter.everything])
         self._label, self._source, self._estimates = label, source, estimates
+        self._options = options or {}
 
     def on_fitter(self, fitter: Fitter) -> LinearPath:
         return FormulaPath(fitter, self._label, self._source)
@@ -39,7 +51,12 @@ class FormulaPath(LinearPath):
 
     def model(self, key: Hashable) -> Any:
         model = self.unfitted(self.fitter.design, self._source)
-        return model.fit() if self._estimates is None else model.adopt(self._estimates)
+        if self._estimates is None or self.separation(0) is not None:
+            return self.fitter.fitted(model, self.fitter.everything, **self._options)
+        return model.adopt(self._estimates)
+
+    def columns(self) -> dict[str, Any]:
+        return {"formula": [formula_text(self.fitter.design.formula)]}
 
     def term_names(self) -> list[tuple[str, ...]]:
         return [tuple(map(term_label, self.fitter.design.formula.terms))]

@@ -1,34 +1,34 @@
 """Generalised linear models on sets of columns."""
 
-import copy
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from modelsel_sm.arrays import FloatArray, IntArray
-from modelsel_sm.families import has_scale, is_binomial
+from modelsel_sm.design.design import Design
+from modelsel_sm.families import Family
 from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
-from modelsel_sm.kernels import irls, qr
+from modelsel_sm.kernels import qr
+from modelsel_sm.kernels.newton import Columns
+from modelsel_sm.kernels.penalties import with_normal_prior
 from modelsel_sm.kernels.subsets import deviance
 from modelsel_sm.kernels.subsets.shortlist import Found
 from modelsel_sm.kernels.subsets.space import Space, Subset
-from modelsel_sm.models.likelihood import Problem
+from modelsel_sm.models.generalized import GLM, generalized
+from modelsel_sm.models.separation import describe_separation
+from modelsel_sm.models.solver import Fit, Solver, Start
+from modelsel_sm.path import Noise
 from modelsel_sm.sample import Sample
 
 
-class _Fit(NamedTuple):
+class _Kept(NamedTuple):
     """What is remembered of a fit: nothing with a value for each row."""
 
     columns: IntArray
-    params: FloatArray
-    deviance: float
-    is_sound: bool
-    scale: float
-    log_likelihood: float
+    """The columns that are not aliased."""
+    fit: Fit
 
 
 class Generalized(Fitter):
@@ -36,146 +36,221 @@ class Generalized(Fitter):
 
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
         super().__init__(sample, r)
-        self.family: Any = sample.family
-        self._problem = Problem(self.family, sample.y, sample.weights, self.design.offset())
+        self._solver = Solver(self.family, sample.response)
         self._matrix = self.design.matrix().T
-        self._fits: dict[bytes, _Fit] = {}
-        self._last: irls.Solution | None = None
+        self._kept: dict[bytes, _Kept] = {}
+        self._firth: dict[bytes, FloatArray] = {}
+        self._last: tuple[IntArray, Fit] | None = None
 
     @property
     def is_native(self) -> bool:
-        return self.sample.loss.name == "deviance"
+        return self.sample.loss.family == self.family and not self.family.free_shape
 
     def mean(self, eta: FloatArray) -> FloatArray:
-        with np.errstate(all="ignore"):
-            return self.family.link.inverse(eta)
+        return self.family.link.mean(eta)
 
-    def _basis(self, columns: IntArray) -> tuple[FloatArray, IntArray, FloatArray]:
-        """Return orthonormal rows that span the columns, the unaliased columns, and the map back."""
+    def _columns(self, columns: IntArray) -> Columns:
         fit = self.factorise(columns)
-        basis, inverse = fit.inverse.T @ self._matrix[fit.columns], fit.inverse
-        if self.sample.weights is not None and len(basis):  # the triangle is weighted
-            again = lapack.dtrtri(qr.upper(basis.T.copy(order="F")))[0]
-            basis, inverse = again.T @ basis, inverse @ again
-        return basis, fit.columns, inverse
+        return Columns.of(self._matrix[fit.columns], fit.inverse)
 
-    def _solve(self, columns: IntArray, near: irls.Solution | None) -> tuple[_Fit, irls.Solution, FloatArray]:
-        basis, kept, inverse = self._basis(columns)
-        solution = self._problem.solve(basis, near)
-        scale = self._problem.scale(solution, len(kept))
-        likelihood = self._log_likelihood_at(solution.eta, scale) if has_scale(self.family) else math.nan
-        fit = _Fit(kept, inverse @ solution.params, solution.deviance, solution.is_sound, scale, likelihood)
-        self._fits[columns.tobytes()] = fit
-        return fit, solution, inverse
-
-    def _fit(self, columns: IntArray) -> _Fit:
-        if (fit := self._fits.get(columns.tobytes())) is None:
-            fit, self._last, _ = self._solve(columns, self._last)
+    def _solve(self, columns: IntArray, start: Start | None) -> Fit:
+        fit = self._solver.fit(self._columns(columns), start)
+        self._kept[columns.tobytes()] = _Kept(self.factorise(columns).columns, fit.without_rows())
         return fit
 
+    def _remembered(self, columns: IntArray) -> _Kept:
+        if columns.tobytes() not in self._kept:
+            self._last = columns, self._solve(columns, self._start_for(columns))
+        return self._kept[columns.tobytes()]
+
+    def _start_for(self, columns: IntArray) -> Start | None:
+        """Start from the last fit, unless the answer could depend on which that was."""
+        if self._last is None or not self._last[1].is_converged:
+            return None
+        earlier, fit = self._last
+        if (nested := self._nested_start(columns, earlier)) is not None:
+            return nested
+        return Start(fit.family, fit.eta, fit.moments) if self.family.is_convex else None
+
+    def _nested_start(self, columns: IntArray, smaller: IntArray) -> Start | None:
+        """Start exactly at a smaller model, from which the deviance can only fall."""
+        kept, fit = self._kept[smaller.tobytes()]
+        params = np.zeros(len(self.everything))
+        params[kept] = fit.params
+        own = params[self.factorise(columns).columns]
+        if np.count_nonzero(own) < np.count_nonzero(params):
+            return None
+        return Start(fit.family, self.scored(smaller).eta, params=own)
+
+    def _mend_rises(self, column_sets: Sequence[IntArray]) -> None:
+        """Fit again any model that stopped at a local minimum above one that it contains."""
+        members = np.zeros((len(column_sets), len(self.everything)), dtype=bool)
+        for row, columns in zip(members, column_sets, strict=True):
+            row[columns] = True
+        misfits = np.array([self._remembered(columns).fit.misfit for columns in column_sets])
+        for place in np.argsort(members.sum(axis=1), kind="stable"):
+            lower = np.flatnonzero(misfits < misfits[place] * (1 - 1e-9))
+            inside = lower[~members[lower][:, ~members[place]].any(axis=1)]
+            if len(inside):
+                columns = column_sets[place]
+                start = self._nested_start(columns, column_sets[inside[misfits[inside].argmin()]])
+                misfits[place] = self._solve(columns, start).misfit
+
+    def scored(self, columns: IntArray) -> Fit:
+        """Return the fit that a set of columns was scored by, with its linear predictor."""
+        kept, fit = self._remembered(columns)
+        return fit._replace(eta=fit.params @ self._matrix[kept] + self.sample.response.offset)
+
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:
-        fits = [self._fit(columns) for columns in column_sets]
+        if not self.family.is_convex and self.family.minimises_deviance:
+            self._mend_rises(column_sets)
+        fits = [self._remembered(columns).fit for columns in column_sets]
         return Totals(
-            np.array([max(fit.deviance, 0) for fit in fits]),
-            np.array([len(fit.columns) for fit in fits]),
-            np.array([fit.is_sound for fit in fits]),
-            np.array([fit.log_likelihood for fit in fits]) if has_scale(self.family) else None,
+            np.array([fit.misfit for fit in fits]),
+            np.array([len(fit.params) for fit in fits]),
+            np.array([fit.is_converged for fit in fits]),
         )
 
+    def fit_columns(self, column_sets: Sequence[IntArray]) -> dict[str, Any]:
+        fits = [self._remembered(columns).fit for columns in column_sets]
+        shapes = {name: [fit.family.free_shape[name] for fit in fits] for name in self.family.free_shape}
+        columns = {
+            "deviance": [fit.deviance for fit in fits],
+            **shapes,
+            "converged": [fit.is_converged for fit in fits],
+            "separated": [fit.is_separated for fit in fits],
+        }
+        return {name: np.array(values) for name, values in columns.items()}
+
     def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
-        fits = [self._fit(columns) for columns in column_sets]
-        params = np.zeros((len(self.everything), len(fits)))
-        for place, fit in enumerate(fits):
-            params[fit.columns, place] = fit.params
-        return params, np.array([len(fit.columns) for fit in fits])
+        params = np.zeros((len(self.everything), len(column_sets)))
+        ranks = np.empty(len(column_sets), dtype=int)
+        for place, columns in enumerate(column_sets):
+            kept, fit = self._remembered(columns)
+            params[kept, place] = self._finite_params(columns) if fit.is_separated else fit.params
+            ranks[place] = len(kept)
+        return params, ranks
 
-    def _scale(self, columns: IntArray, totals: Totals) -> float:
-        return self._fit(columns).scale
+    def _finite_params(self, columns: IntArray) -> FloatArray:
+        key = columns.tobytes()
+        if key not in self._firth:
+            self._firth[key] = self._solver.fit_firth(self._columns(columns), self.scored(columns)).params
+        return self._firth[key]
 
-    def _log_likelihood_at(self, eta: FloatArray, scale: float) -> float:
-        family, design = copy.copy(self.family), self.design
-        if is_binomial(family) and design.trials is not None:
-            family.n = design.trials
-        weights = 1.0 if design.weights is None else design.weights
-        with np.errstate(all="ignore"):
-            return float(family.loglike(design.y, self.mean(eta), var_weights=weights, scale=scale))
+    def separation(self, columns: IntArray, design: Design) -> str | None:
+        fit = self._remembered(columns).fit
+        return describe_separation(design, fit.family) if fit.is_separated else None
 
-    @cached_property
-    def _saturated(self) -> float:
-        """With a fixed scale, the log-likelihood of any fit is this less half its deviance."""
-        eta = self._problem.refuge
-        return self._log_likelihood_at(eta, 1.0) + self._problem.likelihood(eta)[0] / 2
+    def unfitted(self, design: Design, source: str, noise: Noise | None, sigma: float | None) -> GLM:
+        model = generalized(design, self.family, source)
+        if self.family.is_quasi and noise is not None:
+            model.dispersion = noise.pearson
+        return model
+
+    def fitted(self, model: Any, columns: IntArray, **options: Any) -> Any:
+        kept, fit = self._remembered(columns)
+        return model.fit_as_scored(
+            self.scored(columns)._replace(params=fit.params[np.argsort(kept)]), **options
+        )
+
+    def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
+        fit = self.scored(columns)
+        return fit.family, self._solver.pearson_dispersion(fit)
 
     def log_likelihood(self, totals: Totals) -> FloatArray:
-        if not has_scale(self.family):
-            return self._saturated - totals.deviance / 2
-        if totals.log_likelihood is None:
-            raise ValueError(
-                f"The {type(self.family).__name__} likelihood does not follow from the deviance "
-                "alone, so it cannot prune a search. Leave prune_by out."
-            )
-        return np.nan_to_num(totals.log_likelihood, nan=-np.inf)
+        return self.family.log_likelihood(self.sample.response, totals.deviance)
 
-    @cached_property
-    def _null(self) -> irls.Solution:
-        count = int(self.design.formula.intercept or self.constant is not None)
-        return self._problem.solve(np.full((count, self.sample.nobs), self.sample.nobs**-0.5))
-
-    def log_evidence(self, totals: Totals, column_sets: Sequence[IntArray] | None) -> FloatArray:
+    def log_evidence(
+        self, totals: Totals, column_sets: Sequence[IntArray] | None, quasi_dispersion: float
+    ) -> FloatArray:
         if column_sets is None:
             raise ValueError(
                 "A GLM's evidence does not follow from its deviance, so it cannot guide a search. Use 'bic'."
             )
-        return np.array([self._laplace(columns) for columns in column_sets])
+        with np.errstate(all="ignore"):
+            return np.array([self._laplace(columns, quasi_dispersion) for columns in column_sets])
 
-    def _laplace(self, columns: IntArray) -> float:
+    @cached_property
+    def _null(self) -> Fit:
+        count = int(self.design.formula.intercept or self.constant is not None)
+        ones = np.ones((self.sample.nobs, count))
+        return self._solver.fit(Columns.spanning(ones, self.sample.response.weights))
+
+    def _laplace(self, columns: IntArray, quasi_dispersion: float) -> float:
         """The prior is normal around the null fit, with the information of one of its rows."""
-        null, scale, basis = self._null, self._fit(columns).scale, self._basis(columns)[0]
-        precision = (basis * null.moments[2]) @ basis.T / self.sample.nobs
-        start = null.eta, null.moments
-        mode = irls.newton(basis, null.eta, self._problem.likelihood, start, null.eta, precision)
-        if not mode.is_sound:
+        fit, response, null = self._remembered(columns).fit, self.sample.response, self._null
+        family, span = fit.family, self._columns(columns)
+        solver = Solver(family, response)
+        precision = response.weights * family.information(null.eta) / len(response)
+        posterior = with_normal_prior(solver.objective.likelihood, null.eta, precision)
+        mode = solver.minimise(posterior, span)
+        if not mode.is_converged:
             return -np.inf
-        volume = np.linalg.slogdet(precision)[1] / 2 - np.log(mode.cholesky.diagonal()).sum()
-        return (
-            self._log_likelihood_at(mode.eta, scale)
-            - mode.params @ precision @ mode.params / (2 * scale)
-            + volume
+
+        eta = mode.point.eta
+        scale = fit.deviance / len(response) if family.has_scale else 1.0
+        misfit = family.misfit(response, solver.deviance_at(eta)) + precision @ (eta - null.eta) ** 2
+        peak = family.log_likelihood(response, misfit, scale) / quasi_dispersion
+        information = response.weights * family.information(eta) + precision
+        before, after = (
+            np.linalg.slogdet((span.basis * w) @ span.basis.T)[1] for w in (precision, information)
         )
+        return float(np.nan_to_num(peak + (before - after) / 2, nan=-np.inf))
 
     def best_subsets(self, space: Space, options: SearchOptions) -> Found:
-        fixed_rank = len(self.factorise(space.fixed).columns)
+        if not self.family.minimises_deviance:
+            raise ValueError(
+                f"A fit under the {self.family.describe()} does not minimise that family's "
+                "deviance, so no subset can be ruled out. Use nbest='all', or Stepwise."
+            )
+        norms = qr.column_norms(options.triangle)
+
+        def rank_of(subset: Sequence[int]) -> int:
+            return len(qr.factorise(options.triangle, space.columns(subset), norms).columns)
+
+        fixed_rank = rank_of(())
         widths = space.widths.tolist()
-        is_full_rank = len(self.factorise(space.columns(range(len(space)))).columns) == fixed_rank + sum(
-            widths
-        )
+        is_full_rank = rank_of(range(len(space))) == fixed_rank + sum(widths)
+
         owner = np.full(len(self.everything), len(space))
         for term, block in enumerate(space.blocks):
             owner[block] = term
 
         def size_of(subset: Subset) -> int:
-            if is_full_rank:
-                return sum(map(widths.__getitem__, subset))
-            return len(self.factorise(space.columns(subset)).columns) - fixed_rank
+            return sum(map(widths.__getitem__, subset)) if is_full_rank else rank_of(subset) - fixed_rank
 
-        def fit(subset: Subset, near: irls.Solution | None) -> deviance.Fit:
-            result, solution, inverse = self._solve(space.columns(subset), near)
-
-            def importance() -> dict[int, float]:
-                # Wald statistics. Under separation they vanish, and the runaway terms matter most.
-                spread: FloatArray = 1 / self.norms[result.columns]
-                if solution.is_sound:
-                    spread = qr.column_norms((inverse @ np.triu(lapack.dtrtri(solution.cholesky)[0])).T)
-                wald = (result.params / spread) ** 2
-                return dict(enumerate(np.bincount(owner[result.columns], wald, len(space)).tolist()))
-
-            bound = result.deviance * (1 - 1e-9) - 1e-9 if solution.is_at_infimum else 0.0
-            return deviance.Fit(result.deviance, max(bound, 0), result.is_sound, importance, solution)
+        def fit(subset: Subset, near: Fit | None) -> deviance.Fit:
+            columns = space.columns(subset)
+            start = None
+            if near is not None and self.family.is_convex:
+                start = Start(near.family, near.eta, near.moments)
+            found = self._solve(columns, start)
+            bound = found.misfit * (1 - 1e-9) if found.is_converged else 0.0
+            return deviance.Fit(
+                found.misfit,
+                bound,
+                found.is_converged,
+                lambda: self._importance(owner, len(space), columns, found),
+                found,
+            )
 
         return deviance.best_subsets(
             space,
             fit,
             size_of,
-            room=self.sample.nobs - fixed_rank,
-            **options._replace(pruning=options.pruning and options.pruning(fixed_rank))._asdict(),  # type: ignore[arg-type]
+            room=self.saturation - fixed_rank,
+            rounding=(1 + 1e-9) * self._solver.least_deviance**0.5,
+            nbest=options.nbest,
+            pruning=options.pruning and options.pruning(fixed_rank),  # type: ignore[arg-type]
+            max_seconds=options.max_seconds,
+            report=options.report,
         )
+
+    def _importance(self, owner: IntArray, terms: int, columns: IntArray, fit: Fit) -> list[float]:
+        """Return each term's Wald statistic, which guides the search but proves nothing."""
+        kept = self.factorise(columns).columns
+        # Under separation those vanish, and the terms that run away matter most.
+        variance = self.norms[kept] ** -2.0
+        if fit.is_converged and not fit.is_separated:
+            variance = self._columns(columns).variances(np.abs(fit.moments.curvature), variance)
+        return np.bincount(owner[kept], fit.params**2 / variance, terms).tolist()

@@ -8,13 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.design.design import Design
 from modelsel_sm.design.rows import Rows
+from modelsel_sm.families import Family
 from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
 from modelsel_sm.kernels import qr, risk
 from modelsel_sm.kernels.steps import Stepper, dropping
 from modelsel_sm.kernels.subsets.shortlist import Found
 from modelsel_sm.kernels.subsets.space import Space, Subset
-from modelsel_sm.path import Split
+from modelsel_sm.models.linear import least_squares
+from modelsel_sm.path import Noise, Split
 from modelsel_sm.threads import thread_count
 
 _MOST_FOLD_TRIANGLES = 50
@@ -93,7 +96,9 @@ class LeastSquares(Fitter):
     def log_likelihood(self, totals: Totals) -> FloatArray:
         return risk.gaussian_log_likelihood(totals.deviance, self.sample.nobs, self._log_weights)
 
-    def log_evidence(self, totals: Totals, column_sets: Sequence[IntArray] | None) -> FloatArray:
+    def log_evidence(
+        self, totals: Totals, column_sets: Sequence[IntArray] | None, quasi_dispersion: float
+    ) -> FloatArray:
         # The constant has a flat prior only if it is in every candidate.
         is_single = column_sets is not None and len(column_sets[0]) == len(self.everything)
         constant = self.constant if self.design.formula.intercept or is_single else None
@@ -109,11 +114,25 @@ class LeastSquares(Fitter):
         sample = self.sample
         threads = thread_count(sample.n_jobs)
         return best_subsets(
-            self.r, space, nobs=sample.nobs, rounding=sample.rounding, threads=threads, **options._asdict()
+            options.triangle,
+            space,
+            nobs=self.saturation,
+            rounding=sample.rounding,
+            nbest=options.nbest,
+            pruning=options.pruning,
+            threads=threads,
+            max_seconds=options.max_seconds,
+            report=options.report,
         )
 
-    def _scale(self, columns: IntArray, totals: Totals) -> float:
-        return float(totals.deviance[0] / (self.sample.nobs - totals.rank[0]))
+    def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
+        return self.family, float(totals.deviance[0] / (self.sample.nobs - totals.rank[0]))
+
+    def unfitted(self, design: Design, source: str, noise: Noise | None, sigma: float | None) -> Any:
+        return least_squares(design, sigma, source)
+
+    def fitted(self, model: Any, columns: IntArray, **options: Any) -> Any:
+        return model.fit(**options)
 
 
 def _leading(fit: qr.Factorisation, ranks: Sequence[int]) -> FloatArray:

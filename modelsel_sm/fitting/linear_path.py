@@ -11,21 +11,19 @@ from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.checks import listing
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.rows import Rows
-from modelsel_sm.families import check_response, is_least_squares
+from modelsel_sm.families import LEAST_SQUARES, check_response
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.generalized import Generalized
 from modelsel_sm.fitting.least_squares import LeastSquares
-from modelsel_sm.models.api import make_model
 from modelsel_sm.path import HeldOut, Noise, Path, Split
 from modelsel_sm.sample import Sample
 
 
 def make_fitter(sample: Sample, design: Design | None = None) -> Fitter:
     """Return the fitter for the sample's family, on another design of its rows if given."""
-    family = None if is_least_squares(sample.family) else sample.family
-    check_response(sample.design, family)
+    check_response(sample.design, sample.family or LEAST_SQUARES)
     sample = sample if design is None else sample.with_design(design)
-    return LeastSquares(sample) if family is None else Generalized(sample)
+    return LeastSquares(sample) if sample.is_least_squares else Generalized(sample)
 
 
 def left_out_by_leverage(path: Path, weights: FloatArray | None) -> HeldOut:
@@ -90,11 +88,24 @@ class LinearPath(Path):
         return self.fitter.mean(self.fitter.linear_predictor(rows, self.coefficients, self._uses))
 
     def model(self, key: Hashable) -> Any:
-        return self.unfitted(self.design_of(self.keys.index(key)), "formula").fit()
+        place = self.keys.index(key)
+        return self.fitter.fitted(self.unfitted(self.design_of(place), "formula"), self.column_sets[place])
 
     def unfitted(self, design: Design, source: str) -> Any:
-        family = None if isinstance(self.fitter, LeastSquares) else self.sample.family
-        return make_model(design, family, self.sigma, source)
+        noise = self.noise if self.fitter.family.is_quasi else None
+        return self.fitter.unfitted(design, source, noise, self.sigma)
+
+    def fit_columns(self) -> dict[str, Any]:
+        return {} if self.sample.is_least_squares else self.fitter.fit_columns(self.column_sets)
+
+    def separation(self, place: int) -> str | None:
+        if self.sample.is_least_squares:
+            return None
+        return self.fitter.separation(self.column_sets[place], self.design_of(place))
+
+    @property
+    def interpolates(self) -> BoolArray:
+        return self.complexity >= self.fitter.saturation
 
     def own_offers(self) -> set[str]:
         is_least_squares = isinstance(self.fitter, LeastSquares)
@@ -114,11 +125,11 @@ class LinearPath(Path):
 
     @cached_property
     def log_likelihood(self) -> FloatArray:
-        return self.fitter.log_likelihood(self.totals)
+        return self.fitter.log_likelihood(self.totals) / self.quasi_dispersion
 
     @cached_property
     def log_evidence(self) -> FloatArray:
-        return self.fitter.log_evidence(self.totals, self._column_sets)
+        return self.fitter.log_evidence(self.totals, self._column_sets, self.quasi_dispersion)
 
     def leverage(self, rows: Rows) -> FloatArray:
         if not isinstance(self.fitter, LeastSquares):
@@ -130,9 +141,9 @@ class LinearPath(Path):
             return super().leave_one_out()
         return left_out_by_leverage(self, self.sample.weights)
 
-    @property
-    def has_constant(self) -> bool:
-        return self.fitter.constant is not None
+    @cached_property
+    def has_constant(self) -> BoolArray | bool:
+        return self.fitter.design.formula.intercept or self.fitter.spans_constant(self.column_sets)
 
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
         labels = np.array(self.fitter.design.layout.labels, dtype=object)
@@ -142,7 +153,7 @@ class LinearPath(Path):
     def notes(self) -> list[str]:
         fitter = self.fitter
         is_kept = fitter.factorise(fitter.everything).is_kept
-        if is_kept.all() or is_kept.sum() >= self.nobs or fitter.design.indicators:
+        if is_kept.all() or is_kept.sum() >= fitter.saturation or fitter.design.indicators:
             return []
         aliased = [fitter.design.layout.labels[column] for column in np.flatnonzero(~is_kept)]
         return [f"Aliased with earlier columns, and not counted in complexity: {listing(aliased, 10)}."]

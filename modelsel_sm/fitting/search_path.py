@@ -67,7 +67,7 @@ class Chosen(Outline):
 
     @cached_property
     def log_evidence(self) -> FloatArray:
-        return self.fitter.log_evidence(self.totals, self.column_sets)
+        return self.fitter.log_evidence(self.totals, self.column_sets, self.quasi_dispersion)
 
     def own_offers(self) -> set[str]:
         return LinearPath.own_offers(self) | {"search"}
@@ -86,9 +86,9 @@ class SearchPath(Chosen):
 
     def on_fitter(self, fitter: Fitter) -> LinearPath:
         found = Chosen(self.terms, fitter, self.search(fitter))
-        sizes = np.where(
-            found.is_sound | (found.complexity == found.complexity.min()), found.complexity, np.inf
-        )
+        # A fold may lack some levels, so sizes are counted as in the whole sample.
+        ranks = self.terms.ranks(found.subsets) if self.terms.loses_rank(fitter) else found.complexity
+        sizes = np.where(found.is_sound | (ranks == ranks.min()), ranks, np.inf)
         order = np.lexsort([-found.totals.deviance, sizes])
         # A size that this sample lacks takes the next size below, or else the smallest there is.
         below = np.searchsorted(sizes[order], np.maximum(self.complexity, sizes.min()), "right") - 1

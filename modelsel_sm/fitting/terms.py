@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import IntArray
+from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.checks import suggestion
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.formula import Term, parse_terms, term_code, term_label
 from modelsel_sm.design.layout import Layout
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.linear_path import make_fitter
+from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.sample import Sample
 
@@ -73,7 +74,7 @@ class Terms:
             # patsy recodes a factor whose margin is absent, always to span every level.
             design = design.with_indicators(intercept=design.formula.intercept)
         self.fitter = make_fitter(sample, design)
-        self._spaces: tuple[Layout, int, Space] | None = None
+        self._spaces: dict[tuple[Layout, int], Space] = {}
 
     def closure(self, terms: Sequence[Term]) -> Any:
         """Mark some terms and all that they need."""
@@ -90,13 +91,49 @@ class Terms:
 
     def space(self, fitter: Fitter) -> Space:
         layout = fitter.design.layout
-        if self._spaces is None or self._spaces[:2] != (layout, self.max_free):
+        key = (layout, self.max_free)
+        if key not in self._spaces:
             fixed: list[IntArray] = [np.arange(int(self.design.formula.intercept))]
             fixed += [layout.columns[self.all[i]] for i in self.included]
             blocks = [layout.columns[self.all[i]] for i in self.free]
             needs = np.ascontiguousarray(self._needs[self.free][:, self.free])
-            self._spaces = (layout, self.max_free, Space(np.concatenate(fixed), blocks, needs, self.max_free))
-        return self._spaces[2]
+            if len(self._spaces) > 2:  # each fold may have a layout of its own
+                self._spaces.clear()
+            self._spaces[key] = Space(np.concatenate(fixed), blocks, needs, self.max_free)
+        return self._spaces[key]
+
+    def ranks(self, subsets: Sequence[Subset], fitter: Fitter | None = None) -> IntArray:
+        """Return the rank of each subset, by default in the whole sample."""
+        fitter = fitter or self.fitter
+        space = self.space(fitter)
+        return np.array([len(fitter.factorise(space.columns(subset)).columns) for subset in subsets])
+
+    def loses_rank(self, fitter: Fitter) -> bool:
+        """Whether another sample determines other coefficients than the whole one does."""
+        everything = [tuple(range(len(self.free)))]
+        return bool(self.ranks(everything, fitter) != self.ranks(everything))
+
+    def sizing_triangle(self, fitter: Fitter) -> FloatArray:
+        """Return a fold's triangle, in which each term is as large as in the whole sample.
+
+        A column that the fold leaves aliased gets a row of its own, with a response of 0.
+        That only fixes a coefficient that was free, so no fit changes.
+        """
+        if fitter is self.fitter or not self.loses_rank(fitter):
+            return fitter.r
+        lost: list[int] = []
+        whole_widths = self.space(self.fitter).widths
+        space = self.space(fitter)
+        for term in np.flatnonzero(whole_widths > 1).tolist():
+            margins = tuple(np.flatnonzero(space.needs[term]).tolist())
+            steps = [margins, (*margins, term)]
+            lacking = int(np.diff(self.ranks(steps) - self.ranks(steps, fitter))[0])
+            block = space.blocks[term]
+            is_kept = fitter.factorise(space.columns(steps[1])).is_kept
+            lost += block[~is_kept[len(is_kept) - len(block) :]][: max(lacking, 0)].tolist()
+        rows = np.zeros((len(lost), len(fitter.norms)))
+        rows[np.arange(len(lost)), lost] = np.where(fitter.norms[lost] > 0, fitter.norms[lost], 1)
+        return qr.merged([fitter.r, rows]) if lost else fitter.r
 
     def places(self, subset: Subset) -> list[int]:
         """Return a subset's places in the formula, with the included terms."""
@@ -114,4 +151,4 @@ class Terms:
 
     @property
     def is_wide(self) -> bool:
-        return 2 * self.columns > self.design.nobs
+        return 2 * self.columns > self.fitter.saturation

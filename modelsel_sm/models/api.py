@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from statsmodels.genmod.generalized_linear_model import GLM, GLMResults
-from statsmodels.regression.linear_model import WLS, RegressionResults
+from statsmodels.regression.linear_model import OLS, WLS, RegressionResults
 
 from modelsel_sm import saving
 from modelsel_sm.checks import check_positive, warn
@@ -13,12 +13,12 @@ from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.expression import caller_namespace
 from modelsel_sm.design.foreign import design_of_arrays, design_of_formula
-from modelsel_sm.families import Family, check_response, is_least_squares, resolve_family, unpack_family
+from modelsel_sm.families import LEAST_SQUARES, Family, check_response, resolve_family, unpack_family
+from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
 from modelsel_sm.models.generalized import generalized
 from modelsel_sm.models.linear import least_squares
-from modelsel_sm.models.reduction import Reduction
-from modelsel_sm.models.results import ExtendedResults, source_of
+from modelsel_sm.models.results import DesignedModel, ExtendedResults, source_of
 
 
 def ols(formula: str, data: Any, *, sigma: Any = None, weights: Any = None, subset: Any = None) -> Any:
@@ -49,7 +49,7 @@ def ols(formula: str, data: Any, *, sigma: Any = None, weights: Any = None, subs
     (23.38, 17.34, 18.16)
     """
     (design,) = build_designs([formula], data, caller_namespace(), weights=weights, subset=subset)
-    check_response(design, None)
+    check_response(design, LEAST_SQUARES)
     return least_squares(design, noise_level(sigma))
 
 
@@ -63,7 +63,8 @@ def glm(formula: str, data: Any, *, family: Any, weights: Any = None, subset: An
         two labels (the second is the event), or ``cbind(successes, failures)``.
     data : DataFrame, polars frame or dict
     family : str or statsmodels family
-        "binomial", "poisson", "gamma" or "gaussian" mean the family with its default link.
+        "binomial", "poisson", "gamma", "gaussian", "negative_binomial" (whose alpha is
+        estimated), "quasipoisson" or "quasibinomial" mean the family with its default link.
     weights : str, Series or array_like, optional
         statsmodels' ``var_weights``.
     subset : array_like, optional
@@ -89,8 +90,8 @@ def glm(formula: str, data: Any, *, family: Any, weights: Any = None, subset: An
 def extend(results: Any, *, sigma: Any = None) -> Any:
     """Give a statsmodels fit that you already have the criteria of model selection.
 
-    The fit itself is not changed. If it lost rank to badly scaled columns, or has rows of weight 0,
-    the result is a new fit, and a warning says so.
+    The fit itself is not changed. If it lost rank to badly scaled columns, has rows of
+    weight 0 or is not at its maximum, the result is a new fit, and a warning says so.
 
     Parameters
     ----------
@@ -109,44 +110,80 @@ def extend(results: Any, *, sigma: Any = None) -> Any:
     >>> round(ms.extend(smf.ols("mpg ~ weight", auto).fit(), sigma=4.0).aic_fixed, 2)
     18.84
     """
+    check_is_plain(results)
     design, source = design_of_fit(results, caller_namespace())
-    original = results.model
-    family = resolve_family(original.family) if isinstance(original, GLM) else None
+    family = family_of(results.model)
     if family is not None and sigma is not None:
         raise ValueError("sigma is for least squares. A GLM has no fixed-sigma criteria: leave it out.")
-    sigma = getattr(original, "sigma", None) if sigma is None else noise_level(sigma)
+    sigma = getattr(results.model, "sigma", None) if sigma is None else noise_level(sigma)
     model = make_model(design, family, sigma, source)
+    model.dispersion = getattr(results.model, "dispersion", None)
+    if flaw := flaw_of(results, model):
+        warn(f"{flaw} This is a new, accurate fit.")
+        return model.fit(**compat.fit_options(results))
+    return model.adopt(compat.estimates(results))
 
+
+def family_of(model: Any) -> Family | None:
+    """Return the family of a GLM, and None for least squares."""
+    if isinstance(model, DesignedModel):
+        return model.distribution
+    return resolve_family(model.family) if isinstance(model, GLM) else None
+
+
+def flaw_of(results: Any, model: Any) -> str | None:
+    """Say why a fit is not the one that ``model``, on the same data, would find."""
     rank, stock_rank = model.reduction.rank, round(results.nobs - results.df_resid)
-    if design.nobs < results.nobs:
-        warn("statsmodels counts rows of weight 0 as observations. This is a new fit without them.")
-    elif rank != stock_rank:
-        warn(
+    if len(model.endog) < results.nobs:
+        return "statsmodels counts rows of weight 0 as observations."
+    if rank != stock_rank:
+        return (
             f"statsmodels found rank {stock_rank} where the design has rank {rank}, because its "
-            "columns differ widely in scale. This is a new, accurate fit."
+            "columns differ widely in scale."
         )
-    else:
-        return model.adopt(compat.estimates(results))
-    return model.fit(**compat.inference_options(results))
+    is_ours = isinstance(results.model, DesignedModel)
+    if model.distribution is not None and not is_ours and not model.is_maximum(np.asarray(results.params)):
+        return "statsmodels stopped short of the maximum likelihood, or at means that are not valid."
+    return None
 
 
-def estimates_if_sound(results: Any, design: Design) -> dict[str, Any] | None:
-    """Return a fit's estimates, unless it lost rank, counted rows of weight 0 or is a Gaussian GLM."""
-    rank = Reduction.of(design.matrix(), design.y, design.weights).rank
-    is_same = design.nobs == results.nobs and rank == round(results.nobs - results.df_resid)
-    is_gaussian_glm = isinstance(results.model, GLM) and is_least_squares(results.model.family)
-    return compat.estimates(results) if is_same and not is_gaussian_glm else None
+def is_plain(results: Any) -> bool:
+    """Whether this is an OLS, WLS or GLM fit whose coefficients were all free."""
+    bare = compat.unwrapped(results)
+    if not isinstance(bare, RegressionResults | GLMResults):
+        return False
+    # A subclass, such as GEE or GLMGam, fits something else.
+    is_known = type(bare.model) in (OLS, WLS, GLM) or isinstance(bare.model, DesignedModel)
+    return is_known and not hasattr(bare, "constraints") and not hasattr(bare, "regularized")
+
+
+def check_is_plain(results: Any) -> None:
+    bare = compat.unwrapped(results)
+    check_is_not_regularized(bare)
+    if hasattr(bare, "constraints"):
+        raise ValueError(
+            "This fit has constraints on its coefficients, which its formula does not show. "
+            "Write them into the formula, or pass the fit to ms.compare."
+        )
+    if not is_plain(bare):
+        kind = type(getattr(bare, "model", bare)).__name__
+        raise TypeError(f"Expected the result of .fit() on an OLS, WLS or GLM model, not {kind}.")
+
+
+def check_is_not_regularized(bare: Any) -> None:
+    name = type(bare).__name__
+    if hasattr(bare, "regularized") or name.startswith(("Regularized", "L1")):
+        raise ValueError(
+            "This fit came from fit_regularized, so its likelihood and its degrees of freedom "
+            "are not those of its formula. Fit the terms that it kept with .fit()."
+        )
 
 
 def design_of_fit(results: Any, namespace: Mapping[str, Any]) -> tuple[Design, str]:
     """Return a fit's design, and whether it is known as a "formula", "frames" or "arrays"."""
     bare = compat.unwrapped(results)
-    if not isinstance(bare, RegressionResults | GLMResults) or not isinstance(bare.model, WLS | GLM):
-        raise TypeError(
-            f"Expected the result of .fit() on an OLS, WLS or GLM model, not {type(bare).__name__}."
-        )
     model = bare.model
-    if model.exog is None:
+    if model.endog is None:
         raise ValueError("This fit's data were removed. Use a fit that still has its data.")
     if np.any(getattr(model, "freq_weights", 1) != 1):
         raise ValueError("freq_weights are not supported. Repeat the rows, or use var_weights.")
@@ -155,7 +192,7 @@ def design_of_fit(results: Any, namespace: Mapping[str, Any]) -> tuple[Design, s
     design = design_of_formula(model, compat.get_spec(model), namespace)
     if design is not None:
         return design, "formula"
-    if hasattr(model, "formula"):
+    if hasattr(model, "formula") and is_plain(bare):
         warn(
             "This fit's formula no longer gives its design matrix (has its frame changed?), so "
             "predict will need that matrix's columns. Fit it with ms.ols or ms.glm instead."
@@ -184,6 +221,7 @@ def noise_level(sigma: Any) -> float | None:
 def _load(state: saving.State) -> Any:
     design, remains = Design.from_state(state["design"]), state["remains"]
     model = make_model(design, unpack_family(state["family"]), state["sigma"], state["source"])
+    model.dispersion = state["dispersion"]
     if remains:
         model.reduction = Reduction(*remains["reduction"])
     results = model.adopt(state["estimates"])

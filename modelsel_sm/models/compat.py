@@ -5,6 +5,7 @@ import html
 from typing import Any
 
 import statsmodels
+from statsmodels.base._constraints import LinearConstraints
 from statsmodels.base.data import PandasData
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.table import SimpleTable
@@ -12,7 +13,7 @@ from statsmodels.iolib.table import SimpleTable
 _SPEC = "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
 
 _INFERENCE = ("cov_type", "cov_kwds", "cov_params_default", "use_t", "df_resid_inference", "n_groups")
-OUTCOME = ("converged", "method", "mle_settings", "fit_history")
+_OUTCOME = ("converged", "separated", "method", "mle_settings", "fit_history")
 
 
 def get_spec(model: Any) -> Any:
@@ -31,6 +32,15 @@ def without_spec(data: Any) -> Any:
     return twin
 
 
+def without_formula(results: Any) -> Any:
+    """Return a twin of some results that takes a design matrix wherever it is given data."""
+    twin, model = (object.__new__(type(one)) for one in (results, results.model))
+    vars(model).update(vars(results.model), has_formula=False)
+    vars(model).pop("formula", None)
+    vars(twin).update(vars(results), model=model)
+    return twin
+
+
 def unwrapped(results: Any) -> Any:
     return getattr(results, "_results", results)
 
@@ -38,30 +48,37 @@ def unwrapped(results: Any) -> Any:
 def estimates(results: Any) -> dict[str, Any]:
     """Collect what a fit found and how its errors were computed, from which all else follows."""
     results = unwrapped(results)
-    settings = {name: vars(results)[name] for name in _INFERENCE + OUTCOME if name in vars(results)}
+    settings = {name: vars(results)[name] for name in _INFERENCE + _OUTCOME if name in vars(results)}
     settings["use_t"] = results.use_t
     settings["cov_kwds"] = {k: v for k, v in results.cov_kwds.items() if not callable(v)}
     if "fit_history" in settings:
         settings["fit_history"] = {"iteration": settings["fit_history"].get("iteration", 0)}
         settings["mle_settings"] = {"optimizer": getattr(results, "method", "")}
+    if hasattr(results, "constraints"):
+        settings |= {name: getattr(results, name) for name in ("k_constr", "df_model", "df_resid")}
+        settings["constraints"] = (*results.constraints, list(results.constraints.variable_names))
     return {
         "params": results.params,
         "normalized_cov_params": results.normalized_cov_params,
         "scale": results.scale,
+        "scaletype": getattr(results.model, "scaletype", None),
         "settings": settings,
     }
 
 
 def apply_settings(results: Any, estimates: dict[str, Any]) -> None:
     for name, value in estimates["settings"].items():
-        setattr(results, name, value)
+        setattr(results, name, LinearConstraints(*value) if name == "constraints" else value)
 
 
-def inference_options(results: Any) -> dict[str, Any]:
-    """Return the options of ``fit`` that give these results' kind of covariance."""
+def fit_options(results: Any) -> dict[str, Any]:
+    """Return the options of ``fit`` that give these results' kind of scale and covariance."""
     given = ("groups", "time", "maxlags", "use_correction", "weights_func", "scale")
     keywords = {name: value for name, value in results.cov_kwds.items() if name in given}
-    return {"cov_type": results.cov_type, "cov_kwds": keywords, "use_t": results.use_t}
+    options = {"cov_type": results.cov_type, "cov_kwds": keywords, "use_t": results.use_t}
+    if getattr(results.model, "scaletype", None) is not None:
+        options["scale"] = results.model.scaletype
+    return options
 
 
 def has_labels(model: Any) -> bool:
@@ -83,7 +100,7 @@ def remove_data(results: Any) -> None:
 def set_statistics(results: Any, statistics: dict[str, Any]) -> None:
     """Give a result values that it would otherwise compute from its data."""
     for name, value in statistics.items():
-        (vars(results) if name in vars(results) else results._cache)[name] = value
+        vars(results)[name] = results._cache[name] = value
 
 
 def with_notes(summary: Any, notes: list[str]) -> Any:

@@ -1,206 +1,269 @@
-"""statsmodels' GLM, with an equilibrated fit, a named event and the criteria of model selection."""
+"""statsmodels' GLM, fitted by the solver that also fills the tables."""
 
-import copy
-import warnings
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from statsmodels.genmod import families as stock_families
 from statsmodels.genmod import generalized_linear_model as stock
-from statsmodels.tools.sm_exceptions import DomainWarning, PerfectSeparationWarning
 
 from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import warn
+from modelsel_sm.checks import check_option, check_positive, warn
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.foreign import GIVEN_OFFSET
-from modelsel_sm.families import Family, has_scale, is_binomial
+from modelsel_sm.design.foreign import offset_and_exposure
+from modelsel_sm.families import Family, Response, resolve_family
+from modelsel_sm.kernels.newton import Columns, Moments
+from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
-from modelsel_sm.models.classes import class_labels, class_probabilities
-from modelsel_sm.models.likelihood import Problem
-from modelsel_sm.models.reduction import Reduction
-from modelsel_sm.models.results import DesignedModel, ExtendedResults, Wrapper
-
-_UNSOUND = (
-    "The fit separates the data or did not converge, so its coefficients and their errors mean "
-    "little. Merge rare levels, or remove the term that predicts the response perfectly."
-)
-
-
-class GLMResults(ExtendedResults, stock.GLMResults):
-    """A statsmodels GLM result with the criteria of model selection.
-
-    Attributes
-    ----------
-    vc_bound, aicc : float
-        The bound is for the deviance. ``bic`` is statsmodels' ``bic_llf``.
-    empirical_risk : float
-        The deviance over n.
-    complexity, vc_dim : int
-        The rank of the design.
-    event : object
-        For two classes, the label whose probability is modelled: the second, as in R.
-    converged : bool
-        False also if the fit separates the data.
-
-    Examples
-    --------
-    >>> cars = auto.assign(made=np.where(auto.origin == 1, "home", "imported"))
-    >>> fit = ms.glm("made ~ weight", cars, family="binomial").fit()
-    >>> fit.event, fit.predict({"weight": [2000, 4000]}, which="class").tolist()
-    ('imported', ['imported', 'home'])
-    """
-
-    _summaries = ("deviance", "llf", "aic", "bic_llf", "bse", "pearson_chi2")
-
-    @property
-    def _deviance(self) -> float:
-        return self.deviance
-
-    @property
-    def _has_scale(self) -> bool:
-        return has_scale(self.family)
-
-    @property
-    def bic(self) -> float:
-        """−2 ln L + d ln n."""
-        return self.bic_llf
-
-    @property
-    def _classes(self) -> tuple[Any, ...]:
-        if not is_binomial(self.family):
-            raise ValueError("Only a binomial model has classes. Use predict(new_data).")
-        return getattr(self.model.design, "classes", None) or (0, 1)
-
-    @property
-    def event(self) -> Any:
-        return self._classes[1] if is_binomial(self.family) else None
-
-    def _inputs(self, exog: Any, transform: bool, offset: Any) -> tuple[Any, Any, pd.Index | None]:
-        """Return the design matrix, the offset and the index for new data."""
-        if exog is None or not (transform and self.model.has_formula):
-            return exog, offset, None
-        design = self.model.design
-        if GIVEN_OFFSET in design.formula.offsets:  # the caller passes it, as to statsmodels
-            exog = pd.DataFrame(exog).assign(**{GIVEN_OFFSET.label: 0.0})
-        matrix, rows = self._read(exog)
-        own = design.offset(rows)
-        return (
-            matrix,
-            offset if own is None else own + np.asarray(0 if offset is None else offset),
-            rows.index,
-        )
-
-    def predict(self, exog: Any = None, transform: bool = True, *args: Any, **options: Any) -> Any:
-        """Predict the mean, as a Series on the new data's index. ``which="class"`` gives labels."""
-        if options.get("which") == "class":
-            means = self.predict(exog, transform, *args, **{**options, "which": "mean"})
-            labels = class_labels(np.asarray(means), self._classes)
-            return pd.Series(labels, means.index) if isinstance(means, pd.Series) else labels
-        exog, options["offset"], index = self._inputs(exog, transform, options.get("offset"))
-        means = super().predict(exog, False, *args, **options)
-        return means if index is None else pd.Series(np.asarray(means), index)
-
-    def predict_proba(self, exog: Any) -> pd.DataFrame:
-        """Return the probability of each class."""
-        means = self.predict(exog)
-        return class_probabilities(np.asarray(means), self._classes, getattr(means, "index", None))
-
-    def get_prediction(
-        self,
-        exog: Any = None,
-        exposure: Any = None,
-        offset: Any = None,
-        transform: bool = True,
-        **options: Any,
-    ) -> Any:
-        """Predict with intervals, keeping one row for each row of new data."""
-        exog, offset, index = self._inputs(exog, transform, offset)
-        options.setdefault("row_labels", index)
-        return super().get_prediction(exog, exposure, offset, False, **options)
-
-    def summary(self, *args: Any, **options: Any) -> Any:
-        """statsmodels' summary, with the criteria and the event."""
-        shown = {name: getattr(self, name) for name in ("vc_bound", "aic", "bic")}
-        notes = [] if self.event is None else [f"The event is {self.event!r}."]
-        notes += [] if getattr(self, "converged", True) else [_UNSOUND]
-        return self._with_criteria(super().summary(*args, **options), shown, notes)
-
-
-class _Wrapper(Wrapper, stock.GLMResultsWrapper):
-    pass
-
-
-def _counts(y: FloatArray, trials: FloatArray | None) -> FloatArray:
-    """Give statsmodels successes and failures, from which it takes the trials."""
-    return y if trials is None else np.column_stack([y * trials, (1 - y) * trials])
+from modelsel_sm.models.generalized_results import FIRTH, GLMResults, GLMWrapper
+from modelsel_sm.models.results import DesignedModel
+from modelsel_sm.models.solver import Fit, Solver, Start
 
 
 class GLM(DesignedModel, stock.GLM):
+    """``family`` is statsmodels' form of ``distribution``, which is what is fitted."""
+
+    distribution: Family
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        family: Any = None,
+        *args: Any,
+        distribution: Family | None = None,
+        **options: Any,
+    ) -> None:
+        self.distribution = distribution or resolve_family(family or "gaussian")
+        super().__init__(endog, exog, self._stock_family(), *args, **options)
+        self.family.n = self.n_trials
+        # statsmodels passes these on when it makes a model like this one.
+        self._init_keys.append("distribution")
+
+    def _stock_family(self) -> stock_families.Family:
+        family = self.distribution.to_statsmodels()
+        # statsmodels warns of a link that can leave the valid means. The solver never does.
+        family.safe_links = [stock_families.links.Link]
+        return family
+
     @staticmethod
     def _response(design: Design) -> tuple[Any, dict[str, Any]]:
-        endog = _counts(design.y, design.trials)
-        return endog, {"offset": design.offset(), "var_weights": design.weights}
+        endog = design.y
+        if design.trials is not None:  # statsmodels takes the trials from two columns
+            endog = np.column_stack([design.y, 1 - design.y]) * design.trials[:, None]
+        offset, exposure = offset_and_exposure(design)
+        return endog, {"offset": offset, "exposure": exposure, "var_weights": design.weights}
+
+    @cached_property
+    def response(self) -> Response:
+        offset = np.zeros(len(self.endog))
+        for part in (getattr(self, name, None) for name in ("offset", "exposure")):
+            offset += 0 if part is None else part
+        trials = self.n_trials if np.any(self.n_trials != 1) else None
+        return Response.of(np.asarray(self.endog, float), self.iweights, trials, offset)
 
     @cached_property
     def reduction(self) -> Reduction:
-        return Reduction.of(self.exog, np.zeros(len(self.exog)))
+        weights = getattr(self, "var_weights", None)
+        return Reduction.of(self.exog, np.zeros(len(self.exog)), weights)
 
     def initialize(self) -> None:
         self.wnobs = len(self.exog) if self.freq_weights is None else self.freq_weights.sum()
-        self.df_model, self.df_resid = self.reduction.rank - 1, self.wnobs - self.reduction.rank
+        self.df_model = self.reduction.rank - 1
+        self.df_resid = self.wnobs - self.reduction.rank
 
-    def fit(self, start_params: Any = None, **options: Any) -> Any:
-        """Fit, with statsmodels' options, on an orthonormal basis of the columns."""
-        if not self.reduction.rank:
-            width = self.exog.shape[1]
-            return self.adopt(
-                {
-                    "params": np.zeros(width),
-                    "normalized_cov_params": np.zeros((width, width)),
-                    "scale": self.estimate_scale(self.predict(np.zeros(width))),
-                    "settings": {},
-                }
+    def eta(self, params: FloatArray) -> FloatArray:
+        return self.exog @ params + self.response.offset
+
+    def moments(self, params: FloatArray) -> Moments:
+        with np.errstate(all="ignore"):
+            return self.distribution.likelihood(self.response)(self.eta(params))
+
+    def _columns(self) -> Columns:
+        fit = self.reduction.fit
+        columns = Columns.of(self.exog.T[fit.columns], fit.inverse)
+        is_whitened = self.response.trials is None and np.all(self.freq_weights == 1)
+        return columns if is_whitened else columns.under(self.response.weights)
+
+    # Fitting.
+
+    def fit(
+        self,
+        start_params: Any = None,
+        maxiter: int = 100,
+        method: str = "IRLS",
+        tol: float = 1e-8,
+        scale: str | float | None = None,
+        cov_type: str = "nonrobust",
+        cov_kwds: dict[str, Any] | None = None,
+        use_t: bool | None = None,
+        **optimiser: Any,
+    ) -> Any:
+        """Fit by maximum likelihood, with statsmodels' options.
+
+        Every ``method`` and ``tol`` gives the same fit, to full precision. As in statsmodels,
+        a method other than IRLS takes its errors from the observed information, and
+        ``maxiter=0`` stays at ``start_params``.
+        """
+        self.scaletype = _scale_option(scale)
+        if maxiter == 0 and start_params is not None:
+            params = np.asarray(start_params, dtype=float)
+            mean = self.predict(params)
+            self._take_shape(self.distribution.with_shape_for(self.response, mean))
+            outcome = _outcome("IRLS", 0, is_converged=False, is_separated=False)
+        else:
+            fit = self._maximum(None if start_params is None else np.asarray(start_params, float))
+            params = self._all_params(fit)
+            outcome = _outcome(method, fit.steps, fit.is_converged and not fit.is_separated, fit.is_separated)
+        is_observed = method.lower() != "irls" and cov_type.lower() != "eim"
+        cov_type = "nonrobust" if cov_type.lower() == "eim" else cov_type
+        estimates = self._estimates(params, outcome, is_observed)
+        results = self.adopt(estimates, cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t)
+        if maxiter:
+            for caution in results.cautions():
+                warn(caution)
+        return results
+
+    def fit_as_scored(self, scored: Fit, scale: str | float | None = None, **inference: Any) -> Any:
+        """Return the results of a fit to the same span, or if it is separated Firth's."""
+        self.scaletype = scale
+        solver, columns = Solver(self.distribution, self.response), self._columns()
+        if scored.is_separated:
+            fit = solver.fit_firth(columns, scored)
+        else:
+            # The coefficients carry over, unless a factor is coded in another way here.
+            is_alike = len(scored.params) == len(columns.matrix) and np.allclose(
+                scored.params @ columns.matrix + self.response.offset,
+                scored.eta,
+                1e-4,
+                1e-4 * np.median(np.abs(scored.eta)),
             )
-        inverse, inference = self.reduction.inverse, {}
-        for name in {"cov_type", "cov_kwds", "use_t"} & set(options):
-            inference[name] = options.pop(name)
-        basis = self.exog @ inverse
-        offset = np.broadcast_to(self._offset_exposure, len(basis))
-        solution = Problem(self.family, self.endog, self.iweights * self.n_trials, offset).solve(basis.T)
-        start = solution.params if start_params is None else basis.T @ (self.exog @ start_params)
+            fit = solver.fit(
+                columns, Start(scored.family, scored.eta, params=scored.params if is_alike else None)
+            )
+        self._take_shape(fit.family)
+        method = FIRTH if scored.is_separated else "IRLS"
+        outcome = _outcome(method, fit.steps, fit.is_converged, scored.is_separated)
+        return self.adopt(self._estimates(self._all_params(fit), outcome), **inference)
 
-        twin, has_trials = copy.copy(self.family), np.any(self.n_trials != 1)
-        endog = _counts(self.endog, self.n_trials if has_trials else None)
-        with warnings.catch_warnings():
-            for category in (DomainWarning, PerfectSeparationWarning, RuntimeWarning):
-                warnings.simplefilter("ignore", category)
-            weights = {"var_weights": self.var_weights, "freq_weights": self.freq_weights}
-            inner = stock.GLM(endog, basis, twin, offset=offset, **weights).fit(start, **options)
-        estimates = compat.estimates(inner)
-        self.scaletype = inner.model.scaletype
-        estimates["params"] = inverse @ inner.params
-        estimates["normalized_cov_params"] = inverse @ inner.normalized_cov_params @ inverse.T
-        outcome = {k: v for k, v in estimates["settings"].items() if k in compat.OUTCOME}
-        estimates["settings"] = {**outcome, "converged": solution.is_sound and outcome.get("converged", True)}
-        if not solution.is_sound:
-            warn(_UNSOUND)
-        return self.adopt(estimates, **inference)
+    def _maximum(self, start_params: FloatArray | None) -> Fit:
+        start = None if start_params is None else Start(self.distribution, self.eta(start_params))
+        fit = Solver(self.distribution, self.response).fit(self._columns(), start)
+        self._take_shape(fit.family)
+        return fit
+
+    def is_maximum(self, params: FloatArray) -> bool:
+        """Whether some coefficients reach the least deviance, to a millionth."""
+        solver = Solver(self.distribution, self.response)
+        least = solver.fit(self._columns(), Start(self.distribution, self.eta(params))).deviance
+        slack = 1e-6 * (least + 1e-3 * solver.objective.size)
+        return abs(solver.deviance_at(self.eta(params)) - least) <= slack
+
+    def _take_shape(self, family: Family) -> None:
+        if family != self.distribution:
+            self.distribution = family
+            self.family = self._stock_family()
+
+    def _all_params(self, fit: Fit) -> FloatArray:
+        params = np.zeros(self.exog.shape[1])
+        params[self.reduction.fit.columns] = fit.params
+        return params
+
+    def _estimates(
+        self, params: FloatArray, outcome: dict[str, Any], is_observed: bool = False
+    ) -> dict[str, Any]:
+        information = self.hessian_factor(params, 1.0, observed=is_observed)
+        # A row at the very end of its range has no information, or an infinite amount.
+        information = np.nan_to_num(information, posinf=1e100)
+        columns = self._columns()
+        whitened = columns.under(np.abs(information))
+        if len(whitened.basis) < len(columns.basis):
+            floor = 1e-16 * max(np.abs(information).max(), 1e-14)
+            whitened = columns.under(np.abs(information) + floor)
+        root = np.zeros((len(params), len(whitened.basis)))
+        root[self.reduction.fit.columns] = whitened.whitener
+        middle = np.eye(root.shape[1])
+        if (information < 0).any():
+            middle = np.linalg.inv((whitened.basis * information) @ whitened.basis.T)
+        return {
+            "params": params,
+            "normalized_cov_params": root @ middle @ root.T,
+            "scale": self.estimate_scale(self.predict(params)),
+            "scaletype": self.scaletype,
+            "settings": outcome,
+        }
 
     def adopt(self, estimates: dict[str, Any], **inference: Any) -> Any:
         """Return the results of an earlier fit to the same data."""
-        self.scale, self.mu = estimates["scale"], self.predict(estimates["params"])
-        self.weights = self.iweights * self.n_trials * self.family.weights(self.mu)
-        results = GLMResults(
-            self, estimates["params"], estimates["normalized_cov_params"], self.scale, **inference
-        )
+        params = estimates["params"]
+        self.scale = estimates["scale"]
+        self.scaletype = estimates["scaletype"]
+        self.mu = self.predict(params)
+        self.weights = self.hessian_factor(params, 1.0, observed=False)
+        if inference.get("use_t") is None and self.distribution.is_quasi:
+            inference["use_t"] = True  # as in R
+        results = GLMResults(self, params, estimates["normalized_cov_params"], self.scale, **inference)
         compat.apply_settings(results, estimates)
-        return _Wrapper(results)
+        return GLMWrapper(results)
+
+    # What statsmodels computes from the mean, and so loses where that rounds to 0 or 1.
+
+    def predict(self, params: Any, *args: Any, **options: Any) -> Any:
+        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+            return super().predict(params, *args, **options)
+
+    def estimate_scale(self, mu: FloatArray) -> float:
+        family, response = self.distribution, self.response
+        if isinstance(self.scaletype, float):
+            return self.scaletype
+        if self.scaletype is None and not family.estimates_dispersion:
+            return 1.0
+        if self.df_resid <= 0:
+            return np.nan
+        if self.scaletype == "dev":
+            with np.errstate(all="ignore"):
+                losses = np.where(response.y == mu, 0, family.unit_deviance(response.y, mu))
+            return float(response.weights @ losses / self.df_resid)
+        return float(np.sum(family.pearson(response, mu) ** 2) / self.df_resid)
+
+    def _scale_at(self, params: FloatArray, scale: float | None) -> float:
+        return self.estimate_scale(self.predict(params)) if scale is None else scale
+
+    def score_factor(self, params: FloatArray, scale: float | None = None) -> FloatArray:
+        return self.moments(params).score / self._scale_at(params, scale)
+
+    def hessian_factor(
+        self, params: FloatArray, scale: float | None = None, observed: bool = True
+    ) -> FloatArray:
+        if observed and not self.distribution.has_exact_curvature:
+            return super().hessian_factor(params, scale, observed)
+        with np.errstate(all="ignore"):
+            if observed:
+                factor = self.moments(params).curvature
+            else:
+                factor = self.response.weights * self.distribution.information(self.eta(params))
+            return factor / self._scale_at(params, scale)
+
+
+def _scale_option(scale: str | float | None) -> str | float | None:
+    if isinstance(scale, str):
+        check_option("scale", scale.lower(), ("x2", "dev"))
+        return scale.lower()
+    if scale is not None:
+        check_positive("scale", scale)
+    return None if scale is None else float(scale)
+
+
+def _outcome(method: str, steps: int, is_converged: bool, is_separated: bool) -> dict[str, Any]:
+    return {
+        "method": method,
+        "mle_settings": {"optimizer": method},
+        "fit_history": {"iteration": steps},
+        "converged": is_converged,
+        "separated": is_separated,
+    }
 
 
 def generalized(design: Design, family: Family, source: str = "formula") -> GLM:
     """Make the GLM of a design."""
-    with warnings.catch_warnings():
-        # statsmodels warns of its own default link for Gamma. The fit keeps the mean valid.
-        warnings.simplefilter("ignore", DomainWarning)
-        return GLM.from_design(design, source, family=copy.copy(family))
+    return GLM.from_design(design, source, distribution=family)

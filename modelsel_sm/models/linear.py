@@ -11,8 +11,8 @@ from statsmodels.regression import linear_model as stock
 from modelsel_sm.checks import check_option
 from modelsel_sm.design.design import Design
 from modelsel_sm.kernels import risk
+from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
-from modelsel_sm.models.reduction import Reduction
 from modelsel_sm.models.results import DesignedModel, ExtendedResults, Wrapper
 
 
@@ -43,7 +43,7 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
     _summaries = ("nobs", "ssr", "scale", "llf", "aic", "bic", "bse", "rsquared", "rsquared_adj")
 
     @property
-    def _deviance(self) -> float:
+    def _loss(self) -> float:
         return self.ssr
 
     @property

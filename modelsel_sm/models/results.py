@@ -11,12 +11,12 @@ from modelsel_sm import saving
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import listing, warn
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.foreign import design_of_arrays
+from modelsel_sm.design.foreign import design_of_arrays, formula_text, read_new
 from modelsel_sm.design.rows import Rows
-from modelsel_sm.families import pack_family
+from modelsel_sm.families import Family, pack_family
 from modelsel_sm.kernels import risk
+from modelsel_sm.kernels.reduction import spans_constant
 from modelsel_sm.models import compat
-from modelsel_sm.models.reduction import spans_constant
 
 
 class DesignedModel:
@@ -27,7 +27,10 @@ class DesignedModel:
 
     design: Design | None = None
     has_formula = False
+    distribution: Family | None = None
     sigma: float | None = None
+    dispersion: float | None = None
+    """For a quasi family, the one that a selection scored all its candidates with."""
     data: Any
     formula: str
 
@@ -53,7 +56,7 @@ class DesignedModel:
         if model.has_formula:
             columns = {n: v for n, v in design.rows.columns.items() if n in design.kinds and v.ndim == 1}
             model.data.frame = pd.DataFrame(columns, design.rows.index)
-            model.formula = model.data.formula = design.formula.text()
+            model.formula = model.data.formula = formula_text(design.formula)
             compat.set_spec(model, design.layout.design_info)
         return model
 
@@ -86,17 +89,22 @@ class ExtendedResults:
     """The criteria of a fit, under the names that they have in a selection's table."""
 
     model: Any
+    params: Any
     nobs: Any
     llf: Any
-    _deviance: Any
+    _loss: Any
+    """The total training loss."""
+    _extra_parameters: Any = 0
     _has_scale: Any
     _summaries: tuple[str, ...]
     """The statistics that stay when the data are removed."""
 
     @property
     def complexity(self) -> int:
-        """The rank of the design."""
-        return int(self.model.reduction.rank)
+        """The rank of the design, less any constraints on the coefficients."""
+        if getattr(self, "regularized", False):
+            return int(np.count_nonzero(self.params))
+        return int(self.model.reduction.rank) - getattr(self, "k_constr", 0)
 
     @property
     def vc_dim(self) -> int:
@@ -106,7 +114,7 @@ class ExtendedResults:
     @property
     def empirical_risk(self) -> float:
         """The mean training loss: the weighted RSS, or the deviance, over n."""
-        return float(self._deviance / self.nobs)
+        return float(self._loss / self.nobs)
 
     @property
     def vc_bound(self) -> float:
@@ -116,7 +124,9 @@ class ExtendedResults:
     @property
     def aicc(self) -> float:
         """AIC corrected for small samples, counting an estimated scale as R's MuMIn does."""
-        return float(risk.aicc(self.llf, self.complexity, self.nobs, self._has_scale))
+        return float(
+            risk.aicc(self.llf, self.complexity + self._extra_parameters, self.nobs, self._has_scale)
+        )
 
     @property
     def aliased(self) -> list[str]:
@@ -133,7 +143,7 @@ class ExtendedResults:
 
     def _read(self, data: Any) -> tuple[FloatArray, Rows]:
         """Build the design matrix of new data, with NaN where an input is missing."""
-        rows = self.model.design.read(data)
+        rows = read_new(self.model.design, data)
         matrix = self.model.design.matrix(rows)
         if (is_open := self.model.reduction.undetermined(matrix)).any():
             warn(
@@ -172,7 +182,8 @@ def _reduced(results: Any, is_wrapped: bool) -> Any:
         "fit",
         design=(model.design or design_of_arrays(model)).state(),
         source=source_of(model),
-        family=pack_family(getattr(model, "family", None)),
+        family=pack_family(model.distribution),
+        dispersion=model.dispersion,
         sigma=model.sigma,
         estimates=compat.estimates(results),
         remains=remains,

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm import families
 from modelsel_sm.checks import listing
 from modelsel_sm.path import Criterion, Path, Scores
 
@@ -19,15 +18,15 @@ def table_columns(path: Path, criteria: Sequence[Criterion], scores: Sequence[Sc
         "vc_dim": path.vc_dim,
         "empirical_risk": path.empirical_risk,
     }
-    if path.sample.is_regression:
+    if len(set(families := path.families())) > 1:
+        columns["family"] = families
+    if "regression" in path.offers:
         rss, df = path.empirical_risk * path.nobs, path.nobs - path.complexity
         columns["rss"] = rss
         columns["rsquared_adj"] = 1 - rss / np.where(df > 1e-9, df, np.nan) / path.null_variance
-    elif path.sample.loss.name == "deviance":
-        columns["deviance"] = path.empirical_risk * path.nobs
-    if (
-        "likelihood" in path.offers and not families.is_least_squares(path.sample.family)
-    ) or not path.is_sound.all():
+    else:
+        columns |= path.fit_columns()
+    if not path.is_sound.all():
         columns["converged"] = path.is_sound
     for criterion, own in zip(criteria, scores, strict=True):
         if criterion.name in columns:
@@ -58,13 +57,8 @@ def describe(
     if design.dropped is not None and len(design.dropped):
         title += f" ({len(design.dropped):,} dropped: {listing(design.dropped)})"
     heading = [title + "."]
-    if not sample.is_regression:
-        judged = f"Loss: {sample.loss.name}."
-        if not families.is_least_squares(sample.family):
-            judged = f"{families.describe(sample.family)}. {judged}"
-        if design.classes is not None and len(design.classes) == 2:
-            judged += f" The event is {design.classes[1]!r}."
-        heading.append(judged)
+    if "regression" not in path.offers:
+        heading += _how_judged(path)
     elif sample.sigma is not None:
         heading.append(f"sigma = {sample.sigma:.4g}, as given.")
     elif path.noise is not None:
@@ -86,11 +80,51 @@ def describe(
             notes.append(
                 f"{criterion.name} is infinite for every candidate, so it falls back on the simplest."
             )
-    return Words(heading, notes + unsound_note(path) + path.notes())
+    return Words(heading, notes + _separation_notes(path, winners) + unsound_note(path) + path.notes())
+
+
+def _how_judged(path: Path) -> list[str]:
+    sample, classes = path.sample, path.sample.design.classes
+    families = list(dict.fromkeys(path.families()))
+    loss = sample.loss.name
+    if sample.loss.family is not None and [sample.loss.family.describe()] != families:
+        loss = f"{sample.loss.family.name} {loss}"
+    line = f"Loss: {loss}."
+    if families != ["least squares"]:
+        line = f"{'; '.join(families)}. {line}"
+    if classes is not None and len(classes) == 2:
+        line += f" The event is {classes[1]!r}."
+    noise = path.noise if sample.family is not None and sample.family.is_quasi else None
+    if noise is None or noise.pearson is None:
+        return [line]
+    used = (
+        "" if path.quasi_dispersion == noise.pearson else f" As in MuMIn, {path.quasi_dispersion:g} is used."
+    )
+    return [
+        line,
+        f"Dispersion = {noise.pearson:.4g}, from {noise.source} ({noise.df:,.0f} residual df).{used}",
+    ]
+
+
+def _separation_notes(path: Path, winners: Mapping[str, int]) -> list[str]:
+    separated = np.flatnonzero(path.fit_columns().get("separated", [])).tolist()
+    if not separated:
+        return []
+    # Explain a winner if one is separated, and else the simplest that is.
+    place = next((won for won in winners.values() if won in separated), separated[0])
+    others = (
+        f" So do {len(separated) - 1} more."
+        if len(separated) > 2
+        else " So does 1 more." * (len(separated) - 1)
+    )
+    return [
+        f"{path.labels[place]} separates the data{path.separation(place)}.{others}",
+        "A separated fit is scored at its limit, and has Firth's finite coefficients.",
+    ]
 
 
 def unsound_note(path: Path) -> list[str]:
     unsound = [path.labels[place] for place in np.flatnonzero(~path.is_sound)]
     if not unsound:
         return []
-    return [f"These separate the data or did not converge, and cannot win: {listing(unsound, 3)}."]
+    return [f"These have no valid fit or did not converge, and cannot win: {listing(unsound, 3)}."]

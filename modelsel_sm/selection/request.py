@@ -11,7 +11,7 @@ from modelsel_sm.checks import check_count, listing
 from modelsel_sm.criteria.registry import check_support, resolve
 from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.design import Design
-from modelsel_sm.families import check_response, is_binomial, is_least_squares, resolve_family
+from modelsel_sm.families import check_response, resolve_family
 from modelsel_sm.losses import loss_name, resolve_loss
 from modelsel_sm.models.api import noise_level
 from modelsel_sm.path import Criterion, Path, Structure
@@ -94,14 +94,15 @@ def make_sample(
         family = resolve_family("binomial")
     if family is not None:
         check_response(design, family)
-        if not is_binomial(family):
+        if not family.is_binomial:
             design = replace(design, classes=None)
         elif not is_categorical and np.isin(design.y, (0, 1)).all():
             design = replace(design, classes=(0, 1))
 
     if loss is None:
         is_voted = design.classes is not None and not all(by_likelihood)
-        loss = "zero_one" if is_voted else "squared" if is_least_squares(family) else "deviance"
+        is_least_squares = family is None or family.is_least_squares
+        loss = "zero_one" if is_voted else "squared" if is_least_squares else "deviance"
     resolved = resolve_loss(loss, family, design.classes is not None)
     sample = Sample(design, family, resolved, guide, noise_level(sigma), as_seed(rng), n_jobs, criteria)
     sample = replace(sample, runs_estimators=any(hasattr(s, "estimators") for s in structures))

@@ -30,7 +30,7 @@ def default_criteria(path: Path) -> tuple[tuple[Criterion, ...], str]:
     """Return the path's safest criterion followed by the paper's three, and why it leads."""
     lead, reason, is_alone = path.advice
     companions = ["vc_bound", "aic_fixed", "bic_fixed"]
-    if not path.sample.is_regression:
+    if "regression" not in path.offers:
         lead, companions = "bic" if lead == "bic_fixed" else lead, ["bic", "aic"]
     elif path.sample.sigma is None and (path.noise is None or path.noise.df < _LEAST_DF):
         companions = ["vc_bound"]

@@ -39,7 +39,8 @@ def select(
     weights : str, Series or array_like, optional
         A column's name, a Series (aligned by index) or an array. Rows of weight 0 are dropped.
     family : str or statsmodels family, optional
-        "binomial", "poisson" or "gamma" for a GLM. A response of two labels implies binomial.
+        For a GLM: "binomial", "poisson", "gamma", "negative_binomial", "quasipoisson" or
+        "quasibinomial". A response of two labels implies binomial.
     loss : str or callable, optional
         "squared", "absolute", "deviance", "log_loss", "zero_one", or ``loss(y, prediction)`` giving
         each row's loss. By default the deviance for a GLM, "zero_one" for other classifiers, and

@@ -1,29 +1,18 @@
 """Where a selection's candidates came from, in a form that can be saved and fitted again."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from modelsel_sm import saving
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import pack_family, unpack_family
-from modelsel_sm.fitting.formula_path import FormulaPath
-from modelsel_sm.fitting.linear_path import make_fitter
 from modelsel_sm.losses import resolve_loss
 from modelsel_sm.path import SMOOTH_ADVICE, Path, Structure
 from modelsel_sm.sample import Sample
+from modelsel_sm.selection.members import Member
 from modelsel_sm.selection.request import guide
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.selection.stack import Stack
-
-
-class Member(NamedTuple):
-    """One of the models given to ``compare``."""
-
-    label: str
-    design: Design
-    source: str = "formula"
-    estimates: Any = None
 
 
 class Source(NamedTuple):
@@ -35,12 +24,7 @@ class Source(NamedTuple):
     def fit(self) -> Path:
         if self.structures:
             return fit_path(self.sample, self.structures, self.found)
-        sample, response = self.sample, self.sample.design
-        parts = []
-        for label, design, source, estimates in self.members:
-            own = sample.with_design(replace(design, y=response.y, classes=response.classes))
-            parts.append(FormulaPath(make_fitter(own), label, source, estimates))
-        stack = Stack(sample, parts)
+        stack = Stack(self.sample, [member.path(self.sample) for member in self.members])
         stack.structure, stack.advice = "compare", SMOOTH_ADVICE
         return stack
 
@@ -54,7 +38,7 @@ class Source(NamedTuple):
             "family": pack_family(sample.family),
             "sigma": sample.sigma,
             "seed": sample.seed,
-            "members": [(m.label, m.design.state(), m.source, m.estimates) for m in self.members],
+            "members": [member.state() for member in self.members],
             "options": saving.pack_code((sample.loss.given, sample.criteria, self.structures, found)),
         }
 
@@ -64,5 +48,5 @@ class Source(NamedTuple):
         loss, criteria, structures, found = saving.unpack_code(state["options"])
         loss = resolve_loss(loss, family, design.classes is not None)
         sample = Sample(design, family, loss, guide, state["sigma"], state["seed"], None, criteria)
-        members = [Member(label, Design.from_state(own), *rest) for label, own, *rest in state["members"]]
+        members = list(map(Member.from_state, state["members"]))
         return cls(sample, structures, members, found)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.design.foreign import given_labels, with_no_given_offset
 from modelsel_sm.design.rows import Rows, read_rows
 from modelsel_sm.path import GENERAL_ADVICE, HeldOut, Noise, Path, Split
 from modelsel_sm.sample import Sample
@@ -57,7 +58,14 @@ class Stack(Path):
         return self._across(rows, lambda part, own: part.leverage(own))
 
     def read(self, data: Any, argument: str = "new_data") -> Rows:
-        readers = [reader for part in self.parts for reader in part.sample.design.used_readers]
+        designs = [part.sample.design for part in self.parts]
+        if argument != "new_data" and given_labels(designs):
+            raise ValueError(
+                f"{argument} lacks the offset or exposure that a fit was given as an array. "
+                "Write it in a formula instead, as offset(log(exposure))."
+            )
+        data = with_no_given_offset(data, designs)
+        readers = [reader for design in designs for reader in design.used_readers]
         return read_rows(data, {name: kind for r in readers for name, kind in r.kinds.items()}, argument)
 
     def on(self, sample: Sample) -> Path:
@@ -87,7 +95,21 @@ class Stack(Path):
     def model(self, key: Any) -> Any:
         part = self.parts[key[0]]
         part.sigma = self.sigma
+        self._share_dispersion()
         return part.model(key[1])
+
+    def _share_dispersion(self) -> None:
+        """Give every part the one dispersion of a quasi family, before it is used."""
+        if self.sample.family is not None and self.sample.family.is_quasi:
+            noise = self.noise
+            for part in self.parts:
+                part.noise = noise
+                vars(part).pop("quasi_dispersion", None)
+
+    def _each(self, name: str) -> Any:
+        """Join a value that a part may give once for all its candidates."""
+        values = [np.broadcast_to(getattr(part, name), len(part)) for part in self.parts]
+        return np.concatenate(values)[self._order]
 
     @cached_property
     def complexity(self) -> FloatArray:  # type: ignore[override]
@@ -111,11 +133,23 @@ class Stack(Path):
 
     @property
     def log_likelihood(self) -> FloatArray:
+        self._share_dispersion()
         return self._joined("log_likelihood")
 
     @property
+    def extra_parameters(self) -> FloatArray:
+        self._share_dispersion()
+        # A mixed model counts its scale, so beside one the others must count theirs.
+        return self._each("extra_parameters") + (0 if self.has_scale else self._each("has_scale"))
+
+    @property
+    def has_scale(self) -> bool:
+        return all(part.has_scale for part in self.parts)
+
+    @property
     def log_evidence(self) -> FloatArray:
-        if len({part.has_constant for part in self.parts}) > 1 and self.sample.is_regression:
+        self._share_dispersion()
+        if len({bool(np.any(part.has_constant)) for part in self.parts}) > 1 and self.sample.is_regression:
             raise ValueError(
                 "neg_log_evidence cannot compare models with and without an intercept, because the "
                 "intercept's prior is flat. Use 'bic'."
@@ -132,7 +166,12 @@ class Stack(Path):
 
     @property
     def null_variance(self) -> FloatArray:
-        return np.concatenate([np.full(len(part), part.null_variance) for part in self.parts])[self._order]
+        return self._each("null_variance")
+
+    @cached_property
+    def offers(self) -> frozenset[str]:
+        is_regression = all("regression" in part.offers for part in self.parts)
+        return super().offers - (set() if is_regression else {"regression"})
 
     def own_offers(self) -> set[str]:
         return set.intersection(*(part.own_offers() for part in self.parts)) - {"basis"}
@@ -170,6 +209,26 @@ class Stack(Path):
         table = pd.concat([pd.DataFrame(part.columns()) for part in self.parts]).iloc[self._order]
         return {name: table[name].to_numpy() for name in [*table.columns.drop("formula"), "formula"]}
 
+    def families(self) -> list[str]:
+        return self._listed(lambda _, part: part.families())
+
+    def fit_columns(self) -> dict[str, Any]:
+        owns = [part.fit_columns() for part in self.parts]
+        absent = {"converged": True, "separated": False}
+        columns = {}
+        for name in dict.fromkeys(name for own in owns for name in own):
+            values = [
+                own.get(name, np.full(len(part), absent.get(name, np.nan)))
+                for part, own in zip(self.parts, owns, strict=True)
+            ]
+            columns[name] = np.concatenate(values)[self._order]
+        return columns
+
+    def separation(self, place: int) -> str | None:
+        number, key = self.keys[place]
+        part = self.parts[number]
+        return part.separation(part.keys.index(key))
+
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
         pairs = zip(self.parts, self._places, strict=True)
         listed = [
@@ -190,4 +249,7 @@ class Stack(Path):
         return {int(places[i]): remedy for part, places in pairs for i, remedy in part.edges().items()}
 
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for part in self.parts for note in part.notes()))
+        notes = list(dict.fromkeys(note for part in self.parts for note in part.notes()))
+        if "likelihood" in self.offers and not self.has_scale and any(p.has_scale for p in self.parts):
+            notes.append("Every model's scale counts as a parameter here, as it does in R.")
+        return notes

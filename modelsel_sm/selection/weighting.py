@@ -77,7 +77,7 @@ def mixture(
         raise ValueError(
             "A prior for each listed row needs listed_only=True. Or give one probability for every term."
         )
-    return over_all_subsets(path, [criterion], [scores], prior, with_params)[0]
+    return over_all_subsets(path, [criterion], prior, with_params)[0]
 
 
 def table_weights(path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]) -> list[FloatArray]:
@@ -88,7 +88,7 @@ def table_weights(path: Path, criteria: Sequence[Criterion], scores: Sequence[Sc
     for i in set(places).difference(summed):
         weights[i] = mixture(path, criteria[i], scores[i]).listed
     if summed and has_census(path):
-        mixtures = over_all_subsets(path, [criteria[i] for i in summed], [scores[i] for i in summed])
+        mixtures = over_all_subsets(path, [criteria[i] for i in summed])
         for i, one in zip(summed, mixtures, strict=True):
             weights[i] = one.listed
     return weights
@@ -97,14 +97,12 @@ def table_weights(path: Path, criteria: Sequence[Criterion], scores: Sequence[Sc
 def over_all_subsets(
     path: Path,
     criteria: Sequence[Any],
-    scores: Sequence[Scores],
     prior: Any = None,
     with_params: bool = False,
 ) -> list[Mixture]:
     """Weigh every subset by several criteria in one pass."""
-    listed = [
-        c.log_weights(path, s.values) + log_prior(path, prior) for c, s in zip(criteria, scores, strict=True)
-    ]
+    # The listed rows are scored just as the rest are, whatever release scored the table.
+    listed = [c.log_weights(path, score(path, c).values) + log_prior(path, prior) for c in criteria]
 
     def weigh(criterion: Any, top: float, subsets: Path) -> FloatArray:
         subsets.sigma = path.sigma

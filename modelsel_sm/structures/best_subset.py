@@ -94,7 +94,7 @@ class BestSubset:
 
     def _terms(self, sample: Sample) -> Terms:
         terms = Terms(sample, self.include, self.hierarchy, self.max_terms)
-        is_hard = terms.columns + 1 >= sample.nobs or (
+        is_hard = terms.columns + 1 >= terms.fitter.saturation or (
             terms.is_wide and len(terms.free) > _MOST_UNLIMITED_TERMS
         )
         if self.max_terms is None and self.nbest != "all" and is_hard:
@@ -108,7 +108,10 @@ class BestSubset:
             pruning = pruning_by([self.prune_by, *fitter.sample.criteria], fitter, space, nbest)
         with Progress("Searching (max_terms, prune_by or max_seconds shorten this)", "nodes") as progress:
             return fitter.best_subsets(
-                space, SearchOptions(nbest, pruning, self.max_seconds, progress.advance)
+                space,
+                SearchOptions(
+                    terms.sizing_triangle(fitter), nbest, pruning, self.max_seconds, progress.advance
+                ),
             )
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.checks import check_count, check_option
 from modelsel_sm.design.rows import Rows
-from modelsel_sm.families import is_least_squares
 from modelsel_sm.kernels import risk
 from modelsel_sm.losses import resolve_loss
 from modelsel_sm.models.neighbours import KNNModel, Smoother
@@ -150,7 +149,7 @@ class NeighbourPath(Path):
         def fitted() -> FloatArray:
             return self._smoother.predict(self.sample.design.rows, k)[:, 0]
 
-        scale = rss / df if is_least_squares(self.sample.family) else 1.0
+        scale = rss / df if self.sample.is_least_squares else 1.0
         return Noise(scale, df, trace, f"{k[0]} neighbours", False, fitted) if df > 0.5 else None
 
     def predict(self, rows: Rows) -> FloatArray:

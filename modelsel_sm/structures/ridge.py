@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.arrays import BoolArray, FloatArray
 from modelsel_sm.checks import check_positive
 from modelsel_sm.design.rows import Rows
-from modelsel_sm.families import is_least_squares
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.linear_path import left_out_by_leverage, make_fitter
 from modelsel_sm.kernels import qr
@@ -51,7 +50,7 @@ class Ridge:
 
     def fit(self, sample: Sample) -> Path:
         design = sample.design
-        if not is_least_squares(sample.family) or design.classes is not None:
+        if not sample.is_least_squares or design.classes is not None:
             raise ValueError(
                 "Ridge is for least squares. For classes or a GLM, put a penalised model, such as "
                 "scikit-learn's LogisticRegression, in Estimators."
@@ -102,6 +101,10 @@ class RidgePath(Path):
     @cached_property
     def noise(self) -> Noise | None:
         return self._fitter.noise(self._fitter.everything, "the full unpenalised model")
+
+    @property
+    def interpolates(self) -> BoolArray:
+        return self.complexity >= self._fitter.saturation
 
     @property
     def has_constant(self) -> bool:

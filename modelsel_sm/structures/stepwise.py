@@ -63,7 +63,7 @@ class Stepwise:
         fitter = terms.fitter
         if self.direction == "backward" and _Walk(self, terms, fitter).is_saturated:
             raise ValueError(
-                f"A backward search cannot start from a model that fits all {sample.nobs} rows "
+                f"A backward search cannot start from a model that can fit all {sample.nobs} rows "
                 "exactly. Use direction='forward', or give a smaller start."
             )
         return StepPath(self, terms, *_Walk(self, terms, fitter).listed())
@@ -93,9 +93,10 @@ class _Walk:
 
     @property
     def is_saturated(self) -> bool:
-        return (
-            len(self._fitter.factorise(self._space.columns(self._start)).columns) >= self._fitter.sample.nobs
-        )
+        columns, nobs = self._space.columns(self._start), self._fitter.sample.nobs
+        rank = len(self._fitter.factorise(columns).columns)
+        # Replicates leave a model with more columns than rows just short of an exact fit.
+        return rank >= self._fitter.saturation or (len(columns) >= nobs and 2 * rank > nobs)
 
     def _scores(self, totals: Totals, counts: Any) -> Any:
         return self._score(Outline(self._fitter, totals, counts, len(self._space)))
@@ -137,7 +138,7 @@ class _Walk:
         totals = self._fitter.moves(space, current, added, dropped)
         is_added = np.arange(len(added) + len(dropped)) < len(added)
         scores = self._scores(totals, len(current) + 2 * is_added - 1)
-        is_open = ~is_added | ((totals.rank > rank) & (totals.rank < self._fitter.sample.nobs))
+        is_open = ~is_added | ((totals.rank > rank) & (totals.rank < self._fitter.saturation))
         is_free = ~is_added & (totals.rank == rank)
         if is_free.any():  # as in R, an aliased term goes first, and the last of several
             place = int(np.flatnonzero(is_free)[-1])

@@ -1,16 +1,17 @@
 """A learning problem whose truth is known."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from modelsel_sm import saving
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import check_count, check_positive, listing
 from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.rows import Rows
-from modelsel_sm.families import draw, has_scale, is_binomial, resolve_family
+from modelsel_sm.families import LEAST_SQUARES, resolve_family
 from modelsel_sm.path import Criterion, Structure
 from modelsel_sm.sample import Sample
 from modelsel_sm.selection.request import make_sample, wants_classes
@@ -30,8 +31,9 @@ class Problem:
     nobs : int
         The size of a training sample.
     sigma : float, optional
-        The standard deviation of normal noise, or for the Gamma family its share of the mean.
-        Classes and counts need none.
+        The standard deviation of normal noise. For another family, the square root of its
+        dispersion, or of the alpha that "negative_binomial" estimates. Classes and Poisson
+        counts need none.
     bounds : list of (low, high), optional
         Inputs are uniform on these, one pair for each.
     inputs : callable, optional
@@ -71,6 +73,15 @@ class Problem:
                 raise ValueError(
                     f"bounds={self.bounds!r} must be a list of pairs with low < high, as in [(0, 1)]."
                 )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
+        return saving.reduced("problem", options=saving.pack_code(options))
+
+
+@saving.loader("problem")
+def _load(state: saving.State) -> Problem:
+    return Problem(**saving.unpack_code(state["options"]))
 
 
 class Draw(NamedTuple):
@@ -118,15 +129,19 @@ class World:
                 f"problem must be an ms.Problem, not {type(problem).__name__}. For your own data, use assess."
             )
         self.problem = problem
-        self._noise = None if family is None else resolve_family(family)
+        self._noise = LEAST_SQUARES if family is None else resolve_family(family)
         if family is None and wants_classes(structures, loss):
             self._noise = resolve_family("binomial")
-        if has_scale(self._noise) and problem.sigma is None:
+        needs_sigma = self._noise.estimates_dispersion or bool(self._noise.free_shape)
+        if needs_sigma and problem.sigma is None:
             raise ValueError(
                 "The problem needs sigma, unless family is binomial or Poisson or the loss is for classes."
             )
-        if not has_scale(self._noise) and problem.sigma:
+        if not needs_sigma and problem.sigma:
             raise ValueError(f"sigma={problem.sigma} has no effect on classes or counts. Leave it out.")
+        self._dispersion = (problem.sigma or 0) ** 2 if self._noise.estimates_dispersion else 1.0
+        shape: dict[str, Any] = dict.fromkeys(self._noise.free_shape, (problem.sigma or 0) ** 2)
+        self._noise = replace(self._noise, **shape)
         generator = np.random.default_rng(0)
         rows, mean = draw_inputs(problem, generator, problem.nobs)
         (design,) = build_designs(["y ~ ."], {"y": self.responses(mean, generator), **rows.columns}, {})
@@ -137,12 +152,13 @@ class World:
         self.template.design.layout  # noqa: B018  (every run then shares it)
 
     def responses(self, mean: FloatArray, rng: np.random.Generator) -> FloatArray:
-        if is_binomial(self._noise) and (is_bad := (mean < 0) | (mean > 1)).any():
+        low, high = self._noise.means
+        if (is_bad := (mean < low) | (mean > high)).any():
+            needed = "probabilities" if self._noise.is_binomial else "means of 0 or more"
             raise ValueError(
-                f"For classes, target must return probabilities, not {listing(mean[is_bad], 2)}."
+                f"For the {self._noise.name} family, target must return {needed}, not {listing(mean[is_bad], 2)}."
             )
-        scale = (self.problem.sigma or 0) ** 2 if has_scale(self._noise) else 1.0
-        return draw(self._noise, mean, scale, 1, rng)
+        return self._noise.draw(mean, np.ones(len(mean)), self._dispersion, rng)
 
     def run(self, number: int) -> tuple[Sample, FloatArray, np.random.Generator]:
         """Return a run's training sample, its noise-free response, and the generator to go on with."""

@@ -67,7 +67,7 @@ def test_the_log_of_a_negative_names_the_term_and_the_rows(d):
         (lambda d: smf.ols("y ~ x", d[1:].reset_index()), "different responses"),
         (lambda d: smf.wls("y ~ x", d[:-1], weights=d.x[:-1]), "different weights"),
         (lambda d: smf.ols("np.log(y) ~ x", d[:-1]), r"different responses \(y and np.log\(y\)\)"),
-        (lambda d: ms.glm("y ~ x", d[:-1], family="gamma"), "differ in their family"),
+        (lambda d: ms.glm("y ~ x", d[:-1], family="poisson"), "a density and a probability"),
     ],
 )
 def test_unlike_fits_are_refused(d, other, message):

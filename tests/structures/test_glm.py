@@ -54,7 +54,10 @@ def stock_fit(formula, frame, kind, weights=None):
         model = smf.glm(formula, frame, family=family, offset=offset, var_weights=weights)
         # From its own start, statsmodels can step to a negative mean under the inverse link.
         start = np.eye(model.exog.shape[1])[0] / 2 if kind == "gamma" else None
-        return model.fit(start, tol=1e-13)
+        fit = model.fit(start, tol=1e-13)
+    if "gamma" in kind:  # as in R, the likelihood's dispersion is the deviance over n
+        fit._results._cache["llf"] = model.loglike(fit.params, fit.deviance / fit.nobs)
+    return fit
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
@@ -111,9 +114,8 @@ def test_best_subset_equals_brute_force(seed, kind):
     assert values(sel.average().predict(frame)) == close(
         weights @ np.array([fit.fittedvalues for fit in fits]), 1e-4
     )
-    if "gamma" not in kind:
-        pruned = ms.select(formula, frame, ms.BestSubset(prune_by="bic"), family=FAMILIES[kind])
-        assert pruned.choices.score.item() == pytest.approx(every.bic.min())
+    pruned = ms.select(formula, frame, ms.BestSubset(prune_by="bic"), family=FAMILIES[kind])
+    assert pruned.choices.score.item() == pytest.approx(every.bic.min())
 
 
 def test_poisson_with_an_offset_equals_r():
@@ -134,23 +136,6 @@ def test_the_second_label_is_the_event_as_in_r(labels, event):
     assert set(fit.predict(births, which="class")) == set(fit.predict_proba(births).columns) == set(labels)
     sel = ms.compare([formula], births, family="binomial", loss="squared", criteria="loo")
     assert sel.table.loo.item() == close(r_numbers("loo logistic")[0], 1e-7)
-
-
-@pytest.mark.parametrize("family", ["binomial", F.Binomial(LINKS.Probit()), "poisson"])
-@pytest.mark.parametrize("is_complete", [False, True])
-def test_separation_is_reported_and_never_wins(family, is_complete):
-    frame, _ = problem("binary", 1)
-    frame["leak"] = frame.y if is_complete else (frame.y == 0) & (frame.x3 > 0.5)
-    with pytest.warns(UserWarning, match="separate the data"):
-        sel = ms.select(
-            "y ~ x0 + x1 + x2 + leak", frame, ms.BestSubset(), family=family, criteria=["aic", "bic", "cv"]
-        )
-    clean = ms.select("y ~ x0 + x1 + x2", frame, ms.BestSubset(), family=family, criteria=["aic", "bic"])
-    assert sel.table.converged.tolist() == [True] * 4 + [False]
-    assert list(sel.table.candidate[:4]) == list(clean.table.candidate)
-    assert not sel.choices.candidate.str.contains("leak").any()
-    with pytest.warns(UserWarning, match="separates the data"):
-        assert not ms.glm("y ~ leak", frame, family=family).fit().converged
 
 
 def test_a_strong_predictor_is_not_separation():

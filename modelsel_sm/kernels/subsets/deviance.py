@@ -2,7 +2,7 @@
 
 A node has terms that are in and terms that are free. The deviance with all of them bounds every
 subset below it. Fixing a term costs no fit, and dropping one costs a fit that starts from the last.
-A subset that separates the data, and so all its supersets, is passed over.
+A subset that has no fit, because no coefficients give valid means, bounds nothing.
 """
 
 import time
@@ -20,7 +20,7 @@ class Fit(NamedTuple):
     bound: float
     """What no smaller model can beat."""
     is_sound: bool
-    importance: Callable[[], dict[int, float]]
+    importance: Callable[[], list[float]]
     """Roughly how much the deviance would rise without each term."""
     start: Any
 
@@ -32,7 +32,7 @@ class _Node(NamedTuple):
     high: int
     fit: Fit | None
     """The fit of the nearest superset that has one."""
-    importance: dict[int, float] | None
+    importance: list[float] | None
     """Known once ``fit`` is this node's own."""
 
 
@@ -42,13 +42,14 @@ def best_subsets(
     size_of: Callable[[Subset], int],
     *,
     room: int,
+    rounding: float,
     nbest: int = 1,
     pruning: Pruning | None = None,
     max_seconds: float | None = None,
     report: Callable[[int], None] = lambda nodes: None,
 ) -> Found:
     """Find the lowest deviances at each size below ``room``, the size that would interpolate."""
-    search = _Search(space, fit, size_of, room, nbest, pruning)
+    search = _Search(space, fit, size_of, room, rounding, nbest, pruning)
     deadline = time.monotonic() + (np.inf if max_seconds is None else max_seconds)
     while search.stack:
         search.visit(search.stack.pop())
@@ -56,7 +57,7 @@ def best_subsets(
         if time.monotonic() > deadline:
             break
     found = search.shortlist.result(s for node in search.stack for s in range(node.size, node.high + 1))
-    # A size with no sound subset lists the best that was seen, so that separation is reported.
+    # A size with no sound subset lists the best that was seen, so that it is reported.
     listed = {size_of(subset) for subset in found.subsets}
     unsound = [subset for size, (_, subset) in search.unsound.items() if size not in listed]
     return Found(found.subsets + unsound, found.is_exact + [False] * len(unsound))
@@ -69,6 +70,7 @@ class _Search:
         fit: Callable[[Subset, Any], Fit],
         size_of: Callable[[Subset], int],
         room: int,
+        rounding: float,
         nbest: int,
         pruning: Pruning | None,
     ) -> None:
@@ -78,14 +80,16 @@ class _Search:
         largest = max(min(size_of(everything), self._most_added(everything, 0), room - 1), 0)
         self.deviances: dict[Subset, float] = {}
         self.unsound: dict[int, tuple[float, Subset]] = {}
-        self.shortlist = Shortlist(space, self._measure, largest, nbest, 0.0, pruning)
+        self.shortlist = Shortlist(space, self._measure, largest, nbest, rounding, pruning)
         self.checks_each = nbest > 1 and size_of(everything) < sum(self.widths)
         self.needs = [set(np.flatnonzero(row).tolist()) for row in space.needs]
         self._offer((), None)
         self.stack = [_Node((), everything, 0, largest, None, None)]
 
     def _measure(self, subset: Subset) -> tuple[int, float]:
-        return self.size_of(subset), self.deviances.get(subset, np.inf)
+        if subset not in self.deviances:
+            self.deviances[subset] = self.fit(subset, None).deviance
+        return self.size_of(subset), self.deviances[subset]
 
     def _most_added(self, free: Subset, terms: int) -> int:
         widths = sorted((self.widths[term] for term in free), reverse=True)
@@ -100,7 +104,7 @@ class _Search:
             self.unsound[size] = min(self.unsound.get(size, (np.inf, subset)), (fit.deviance, subset))
         elif not (self.checks_each and self.space.is_redundant(subset, self.size_of)):
             self.deviances[subset] = fit.deviance
-            self.shortlist.add(subset, size, fit.deviance, fit.deviance)
+            self.shortlist.add_measured(subset)
             self.shortlist.tighten()
         return fit
 
@@ -122,11 +126,9 @@ class _Search:
             fit = self._offer(union, node.fit)
             node = node._replace(fit=fit, importance=fit.importance())
             high = self._highest(node._replace(high=min(high, self.size_of(union))))
-        is_doubtful = node.fit is None or not node.fit.is_sound
-        is_due = high == size or self.shortlist.limit[size] == np.inf or is_doubtful
-        is_due = is_due and high >= size and inside not in self.deviances
-        if is_due and not self._offer(inside, node.fit).is_sound:
-            return
+        is_due = high == size or self.shortlist.limit[size] == np.inf
+        if is_due and high >= size and inside not in self.deviances:
+            self._offer(inside, node.fit)
         if high > size and free:
             self._branch(node._replace(high=high))
 

@@ -1,0 +1,96 @@
+"""The share of events among some trials."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+from statsmodels.genmod import families as stock
+
+from modelsel_sm.arrays import BoolArray, FloatArray
+from modelsel_sm.families.family import Family, Response
+from modelsel_sm.families.links import Logit
+from modelsel_sm.kernels.newton import Likelihood, Moments
+
+
+def _entropy(y: FloatArray) -> FloatArray:
+    return -(xlogy(y, y) + xlogy(1 - y, 1 - y))
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    original = stock.Binomial
+
+    @property
+    def is_binomial(self) -> bool:
+        return True
+
+    @property
+    def has_scale(self) -> bool:
+        return False
+
+    @property
+    def means(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def invalid(self, y: FloatArray) -> tuple[BoolArray, str]:
+        return (y < 0) | (y > 1), "0 or 1, a proportion, booleans or two labels"
+
+    def constant_mean(self, response: Response) -> float:
+        mean = super().constant_mean(response)
+        return mean if mean < 1 else 1 - 0.5 / len(response)
+
+    def variance(self, mean: FloatArray) -> FloatArray:
+        return mean * (1 - mean)
+
+    def unit_deviance(self, y: FloatArray, mean: FloatArray) -> FloatArray:
+        return -2 * (xlogy(y, mean) + xlogy(1 - y, 1 - mean) + _entropy(y))
+
+    def likelihood(self, response: Response) -> Likelihood:
+        events = response.weights * response.y
+        others = response.weights - events
+        least = 2 * response.weights * _entropy(response.y)
+
+        def moments(eta: FloatArray) -> Moments:
+            event, other = self.link.log_mean(eta), self.link.log_complement(eta)
+            return Moments(
+                -2 * (events * event.value + others * other.value) - least,
+                events * event.slope + others * other.slope,
+                -(events * event.bend + others * other.bend),
+            )
+
+        def logistic(eta: FloatArray) -> Moments:
+            # One exponential serves both classes, which halves the cost of a search.
+            size = np.abs(eta)
+            odds = np.exp(-size)
+            larger = 1 / (1 + odds)
+            smaller = response.weights * odds * larger
+            unlikely = np.where(np.signbit(eta), events, others)
+            return Moments(
+                2 * (response.weights * np.log1p(odds) + unlikely * size) - least,
+                np.copysign(1.0, eta) * (smaller - unlikely),
+                smaller * larger,
+            )
+
+        return logistic if isinstance(self.link, Logit) else moments
+
+    def information(self, eta: FloatArray) -> FloatArray:
+        event, other = self.link.log_mean(eta), self.link.log_complement(eta)
+        return -np.multiply(event.slope, other.slope)
+
+    @property
+    def is_convex(self) -> bool:
+        return self.link.is_log_concave
+
+    def saturated(self, response: Response, scale: FloatArray) -> float:
+        # As in R, the weights of a proportion are its trials.
+        trials = response.weights if response.trials is None else response.trials
+        events = trials * response.y
+        log_ways = gammaln(trials + 1) - gammaln(events + 1) - gammaln(trials - events + 1)
+        return float(response.weights @ (log_ways / trials - _entropy(response.y)))
+
+    def draw(
+        self, mean: FloatArray, weights: FloatArray, dispersion: float, rng: np.random.Generator
+    ) -> FloatArray:
+        # Overdispersion is the same as having fewer trials.
+        trials = np.maximum((weights / dispersion).round(), 1).astype(int)
+        return rng.binomial(trials, mean.clip(0, 1)) / trials

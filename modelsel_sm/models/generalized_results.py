@@ -1,0 +1,272 @@
+"""A fitted GLM, with a named event and the criteria of model selection."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod import generalized_linear_model as stock
+
+from modelsel_sm.arrays import FloatArray
+from modelsel_sm.checks import check_option, warn
+from modelsel_sm.families import Family
+from modelsel_sm.kernels.newton import Columns
+from modelsel_sm.models import compat
+from modelsel_sm.models.classes import class_labels, class_probabilities
+from modelsel_sm.models.results import ExtendedResults, Wrapper
+from modelsel_sm.models.separation import describe_separation
+from modelsel_sm.models.solver import Solver
+
+FIRTH = "Firth"
+"""The ``method`` of a winner that separates the data."""
+
+
+class GLMResults(ExtendedResults, stock.GLMResults):
+    """A statsmodels GLM result with the criteria of model selection.
+
+    Attributes
+    ----------
+    vc_bound, aicc : float
+        The bound is for the deviance. ``bic`` is statsmodels' ``bic_llf``.
+    empirical_risk : float
+        The deviance over n. With an estimated ``alpha``, the Poisson deviance.
+    complexity, vc_dim : int
+        The rank of the design.
+    event : object
+        For two classes, the label whose probability is modelled: the second, as in R.
+    alpha : float
+        For the negative binomial, whose variance is μ + αμ². It is 1/theta in R.
+    separated : bool
+        Whether the likelihood is greatest only at infinite coefficients. A selection's
+        winner then has Firth's finite ones, and its ``method`` is "Firth".
+    converged : bool
+        False also for a maximum-likelihood fit that is separated.
+
+    Examples
+    --------
+    >>> cars = auto.assign(made=np.where(auto.origin == 1, "home", "imported"))
+    >>> fit = ms.glm("made ~ weight", cars, family="binomial").fit()
+    >>> fit.event, fit.predict({"weight": [2000, 4000]}, which="class").tolist()
+    ('imported', ['imported', 'home'])
+    """
+
+    separated = False
+    converged = True
+    _summaries = ("deviance", "llf", "aic", "bic_llf", "bse", "pearson_chi2", "_loss", "_extra_parameters")
+
+    @property
+    def _distribution(self) -> Family:
+        return self.model.distribution
+
+    @property
+    def alpha(self) -> float:
+        return self._distribution.alpha  # type: ignore[attr-defined]
+
+    # The likelihood.
+
+    @cached_property
+    def _solver(self) -> Solver:
+        return Solver(self._distribution, self.model.response)
+
+    @cached_property
+    def deviance(self) -> float:
+        return self._solver.deviance_at(self.model.eta(self.params))
+
+    @cached_property
+    def _loss(self) -> float:
+        judge = self._distribution.judge
+        if judge is self._distribution:
+            return self.deviance
+        return Solver(judge, self.model.response).deviance_at(self.model.eta(self.params))
+
+    @property
+    def _has_scale(self) -> bool:
+        return self._distribution.has_scale
+
+    @cached_property
+    def _quasi_dispersion(self) -> float:
+        pearson = self.model.dispersion or self.scale
+        return self._distribution.quasi_dispersion(self.model.response, pearson)
+
+    @cached_property
+    def _extra_parameters(self) -> int:
+        return self._distribution.extra_parameters(self._quasi_dispersion)
+
+    def _log_likelihood(self, deviance: float) -> float:
+        family, response, option = self._distribution, self.model.response, self.model.scaletype
+        misfit = family.misfit(response, deviance)
+        if family.has_scale:
+            scale = option if isinstance(option, float) else None
+            return (
+                float(family.log_likelihood(response, misfit, scale))
+                if family.has_likelihood(response)
+                else np.nan
+            )
+        if option is None or family.is_quasi or family.is_binomial:
+            return float(family.log_likelihood(response, misfit)) / self._quasi_dispersion
+        # statsmodels divides a likelihood of counts by any scale that it was asked for.
+        return float(family.log_likelihood(response, misfit)) / self.scale
+
+    @cached_property
+    def llf(self) -> float:
+        """The log-likelihood. As in R, its scale is the deviance over n."""
+        return self._log_likelihood(self.deviance)
+
+    @cached_property
+    def _null_eta(self) -> FloatArray:
+        weights = self.model.response.weights
+        constant = Columns.spanning(np.ones((len(weights), 1)), weights)
+        return self._solver.with_fixed_shape().fit(constant).eta
+
+    @property
+    def null(self) -> FloatArray:
+        """The fitted values of the intercept alone, with any offset."""
+        return self._distribution.link.mean(self._null_eta)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        return self._solver.deviance_at(self._null_eta)
+
+    @cached_property
+    def llnull(self) -> float:
+        return self._log_likelihood(self.null_deviance)
+
+    def info_criteria(self, crit: str, scale: float | None = None, dk_params: int = 0) -> float:
+        """statsmodels' criteria, counting an estimated alpha or quasi dispersion."""
+        return super().info_criteria(crit, scale, dk_params + self._extra_parameters)
+
+    @property
+    def bic(self) -> float:
+        """−2 ln L + d ln n."""
+        return self.bic_llf
+
+    @property
+    def resid_pearson(self) -> FloatArray:
+        return self._distribution.pearson(self.model.response, self.mu)
+
+    @property
+    def resid_deviance(self) -> FloatArray:
+        deviances = self._solver.row_deviances(self.model.eta(self.params))
+        return np.sign(self.model.response.y - self.mu) * np.sqrt(deviances.clip(0))
+
+    @cached_property
+    def pearson_chi2(self) -> float:
+        return float(np.sum(self.resid_pearson**2))
+
+    def remove_data(self) -> None:
+        super().remove_data()
+        for holder, name in ((self, "_solver"), (self, "_null_eta"), (self.model, "response")):
+            vars(holder).pop(name, None)
+
+    # Prediction.
+
+    @property
+    def _classes(self) -> tuple[Any, ...]:
+        if not self._distribution.is_binomial:
+            raise ValueError("Only a binomial model has classes. Use predict(new_data).")
+        return getattr(self.model.design, "classes", None) or (0, 1)
+
+    @property
+    def event(self) -> Any:
+        return self._classes[1] if self._distribution.is_binomial else None
+
+    def _inputs(self, exog: Any, transform: bool, offset: Any) -> tuple[Any, Any, pd.Index | None]:
+        """Return the design matrix, the offset and the index for new data."""
+        if exog is None or not (transform and self.model.has_formula):
+            return exog, offset, None
+        matrix, rows = self._read(exog)
+        own = self.model.design.offset(rows)
+        if own is not None:
+            offset = own if offset is None else own + np.asarray(offset)
+        return matrix, offset, rows.index
+
+    def predict(self, exog: Any = None, transform: bool = True, *args: Any, **options: Any) -> Any:
+        """Predict the mean, as a Series on the new data's index. ``which="class"`` gives labels."""
+        which = options.get("which", "mean")
+        check_option("which", which, ("mean", "linear", "var_unscaled", "class"))
+        if which == "class":
+            means = self.predict(exog, transform, *args, **{**options, "which": "mean"})
+            labels = class_labels(np.asarray(means), self._classes)
+            return pd.Series(labels, means.index) if isinstance(means, pd.Series) else labels
+        exog, options["offset"], index = self._inputs(exog, transform, options.get("offset"))
+        means = super().predict(exog, False, *args, **options)
+        if which == "mean":
+            self._check_means(np.asarray(means))
+        return means if index is None else pd.Series(np.asarray(means), index)
+
+    def _check_means(self, means: FloatArray) -> None:
+        low, high = self._distribution.means
+        count = np.count_nonzero((means < low - 1e-9) | (means > high + 1e-9))
+        if count:
+            warn(
+                f"{count} of the predictions are not valid means for the "
+                f"{self._distribution.describe()}, because their inputs lie beyond the "
+                "training rows. A link such as the log or the logit has no such limit."
+            )
+
+    def predict_proba(self, exog: Any) -> pd.DataFrame:
+        """Return the probability of each class."""
+        means = self.predict(exog)
+        return class_probabilities(np.asarray(means), self._classes, getattr(means, "index", None))
+
+    def get_prediction(
+        self,
+        exog: Any = None,
+        exposure: Any = None,
+        offset: Any = None,
+        transform: bool = True,
+        **options: Any,
+    ) -> Any:
+        """Predict with intervals, keeping one row for each row of new data."""
+        if exog is None:
+            # statsmodels would leave out the training rows' own offset and exposure.
+            own = self.model._get_init_kwds()
+            offset = own["offset"] if offset is None else offset
+            exposure = own["exposure"] if exposure is None else exposure
+        exog, offset, index = self._inputs(exog, transform, offset)
+        options.setdefault("row_labels", index)
+        plain = compat.without_formula(self)
+        return stock.GLMResults.get_prediction(plain, exog, exposure, offset, False, **options)
+
+    # Words.
+
+    def cautions(self) -> list[str]:
+        """Say why the coefficients may not mean what they seem to."""
+        if self.separated:
+            model = self.model
+            where = describe_separation(model.design, self._distribution) if model.exog is not None else ""
+            if self.method == FIRTH:
+                return [
+                    f"The data are separated{where}. The scores of a selection are those of "
+                    "the limit, whose coefficients are infinite. These are Firth's finite ones."
+                ]
+            return [
+                f"The fit separates the data{where}, so some coefficients are infinite and "
+                "their values here mean little. Merge rare levels, or take Firth's finite "
+                "coefficients from ms.compare([formula], data).best()."
+            ]
+        if not self.converged:
+            if self.deviance == np.inf:
+                return [f"No coefficients give valid means under the {self._distribution.describe()}."]
+            return ["The fit did not converge, so its coefficients and their errors mean little."]
+        return []
+
+    def summary(self, *args: Any, **options: Any) -> Any:
+        """statsmodels' summary, with the criteria and the event."""
+        shown = {name: getattr(self, name) for name in ("vc_bound", "aic", "bic")}
+        shown |= self._distribution.free_shape
+        notes = [] if self.event is None else [f"The event is {self.event!r}."]
+        if self._distribution.is_quasi:
+            notes.append(
+                "The family is quasi: Scale is this fit's Pearson dispersion, and aic and bic "
+                f"divide the log-likelihood by {self._quasi_dispersion:.4g}."
+            )
+        if self.model.exog is not None and self._solver.touches_wall(self.model.eta(self.params)):
+            notes.append("Some means are at the end of their range, so the errors are unreliable.")
+        with np.errstate(all="ignore"):
+            summary = super().summary(*args, **options)
+        return self._with_criteria(summary, shown, notes + self.cautions())
+
+
+class GLMWrapper(Wrapper, stock.GLMResultsWrapper):
+    pass

@@ -1,0 +1,83 @@
+"""Name the terms and levels that separate the data."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm.checks import listing
+from modelsel_sm.design.design import Design
+from modelsel_sm.design.formula import Term, term_label
+from modelsel_sm.families import Family, Response
+from modelsel_sm.kernels.newton import Columns
+from modelsel_sm.models.solver import Solver
+
+_MOST_NAMED = 4
+
+
+def describe_separation(design: Design | None, family: Family) -> str:
+    """Return words such as " by g (y is always 0 at the level 'c')"."""
+    if design is None:
+        return ""
+    solver = Solver(family, Response.of(design.y, design.weights, design.trials, design.offset()))
+    if _is_pure(solver, np.zeros(design.nobs, dtype=int)).all():
+        return f", since {_always(design, design.y[0])}"
+    causes = list(_causes(design, solver))
+    if not causes:
+        labels = map(term_label, design.formula.terms)
+        return f" by a combination of {listing(labels, 10)}"
+    return f" by {', '.join(causes[:_MOST_NAMED])}" + ", and others" * (len(causes) > _MOST_NAMED)
+
+
+def _causes(design: Design, solver: Solver) -> Iterator[str]:
+    """Yield each term that separates the data by itself, unless a part of it does."""
+    named: list[Term] = []
+    for term in sorted(design.formula.terms, key=len):
+        if any(set(part) <= set(term) for part in named):
+            continue
+        levels = _pure_levels(design, solver, term)
+        if levels or _separates_alone(design, solver, term):
+            named.append(term)
+            yield term_label(term) + (f" ({levels})" if levels else "")
+
+
+def _always(design: Design, value: float) -> str:
+    label = design.formula.response.label
+    if design.classes is not None:
+        return f"{label} is always {design.classes[int(value)]!r}"
+    return f"{label} is always {value:g}" if value >= 0 else f"{label} is never positive"
+
+
+def _is_pure(solver: Solver, cells: np.ndarray) -> np.ndarray:
+    """Mark the cells whose responses all lie at the same end of the range."""
+    counts = np.bincount(cells)
+    at_an_end = solver.objective.may_vanish
+    at_top = np.bincount(cells, at_an_end & (solver.response.y > 0))
+    at_bottom = np.bincount(cells, at_an_end & (solver.response.y <= 0))
+    return np.maximum(at_top, at_bottom) == counts
+
+
+def _pure_levels(design: Design, solver: Solver, term: Term) -> str:
+    """Describe the levels of a factor, or the values of an indicator, that never vary."""
+    columns = []
+    for reader in map(design.readers.__getitem__, term):
+        values = reader.values(design.rows)
+        if reader.levels is not None:
+            columns.append(np.array(reader.levels, dtype=object)[values])
+        elif reader.width == 1 and len(np.unique(values)) == 2:
+            columns.append(values)
+        else:
+            return ""
+    cells, levels = pd.factorize(pd.MultiIndex.from_arrays(columns), sort=False)
+    by_response: dict[str, list[object]] = {}
+    for cell in np.flatnonzero(_is_pure(solver, cells)):
+        level = levels[cell][0] if len(term) == 1 else ":".join(map(str, levels[cell]))
+        by_response.setdefault(_always(design, design.y[cells == cell][0]), []).append(level)
+    return "; ".join(f"{words} at {listing(found)}" for words, found in by_response.items())
+
+
+def _separates_alone(design: Design, solver: Solver, term: Term) -> bool:
+    alone = design.with_formula(replace(design.formula, terms=(term,)))
+    columns = Columns.spanning(alone.matrix(), solver.response.weights)
+    return solver.with_fixed_shape().fit(columns).is_separated
