@@ -161,14 +161,13 @@ class CrossValidation(Resampling):
             sum(tally.add(*block).sum(axis=0) for block in fold) for fold in held_out(path, folds, self.name)
         ]
         means = np.array(totals) / [[len(test)] for _, test in folds]
-        # Repeats reuse the same rows, so they do not shrink the standard error.
-        return Scores(
-            means.mean(axis=0), standard_error(means, len(folds) // self.repeats), tally.error_products
-        )
+        se = standard_error(means, splits.independent_folds(folds))
+        return Scores(means.mean(axis=0), se, tally.error_products)
 
 
-def standard_error(values: FloatArray, count: int) -> FloatArray:
-    if len(values) < 2:
+def standard_error(values: FloatArray, count: float) -> FloatArray:
+    """Return the error of each column's mean, worth ``count`` independent rows."""
+    if len(values) < 2 or count == 0:
         return np.full(values.shape[1:], np.nan)
     with np.errstate(invalid="ignore", over="ignore"):
         return values.std(axis=0, ddof=1) / np.sqrt(count)

@@ -63,4 +63,24 @@ def from_splitter(splitter: Any, y: FloatArray, groups: IntArray | None) -> list
             f"{type(splitter).__name__} must give non-empty positions among the {len(y)} usable "
             "rows. If it was made for the whole frame, drop the incomplete rows first."
         )
-    return splits
+    # A splitter may also mark rows by a mask, or count them from the end.
+    rows = np.arange(len(y))
+    return [(rows[train], rows[test]) for train, test in splits]
+
+
+def independent_folds(splits: list[Split]) -> float:
+    """Return what to divide the folds' variance by, for the variance of their mean.
+
+    That is the number of folds if no row is held out twice. Otherwise a row held out
+    m times has m times the weight, which multiplies the variance by sum(m²)/sum(m).
+    So repeats of K folds count as K.
+
+    >>> halves = from_folds(np.array([0, 0, 1, 1]))
+    >>> independent_folds(halves), independent_folds(halves * 20)
+    (2.0, 2.0)
+    """
+    times_held_out = np.bincount(np.concatenate([test for _, test in splits]))
+    count = float(len(splits) * times_held_out.sum() / (times_held_out @ times_held_out))
+    # Folds that share most of their rows also agree too well, and show only the part
+    # 1 − 1/count of the variance. This takes over where that part is below a half.
+    return min(count, 2 * (count - 1))

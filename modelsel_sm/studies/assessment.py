@@ -10,7 +10,7 @@ import pandas as pd
 from modelsel_sm.arrays import IntArray
 from modelsel_sm.checks import check_count
 from modelsel_sm.criteria import splits
-from modelsel_sm.criteria.resampling import CrossValidation
+from modelsel_sm.criteria.resampling import CrossValidation, standard_error
 from modelsel_sm.design.expression import caller_namespace
 from modelsel_sm.fitting.formula_path import AsWritten
 from modelsel_sm.path import Path
@@ -190,11 +190,16 @@ def learning_curve(
 
     folds = each_run(run, len(nested.splits), "Learning curve", n_jobs)
     runs = pd.DataFrame([row for fold in folds for row in fold], columns=["nobs", *Outcome._fields])
+    independent = splits.independent_folds(nested.splits)
+
+    def error_of_mean(risks: pd.Series) -> float:
+        return float(standard_error(risks.to_numpy(), independent))
+
     table = runs.groupby(["nobs", "criterion"], sort=False, as_index=False).agg(
         complexity=("complexity", "mean"),
         training_error=("empirical_risk", "mean"),
         test_error=("risk", "mean"),
-        se=("risk", "sem"),
+        se=("risk", error_of_mean),
     )
     return LearningCurve(table, f"Mean {sample.loss.name} loss over {len(folds)} folds")
 

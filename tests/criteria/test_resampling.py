@@ -259,3 +259,44 @@ def test_seeds(d):
 
     assert scores(0) == ms.select("y ~ x", d, ms.Polynomial(), criteria="cv").table.cv.tolist() != scores(1)
     assert scores(np.random.default_rng(5)) == scores(np.random.default_rng(5))
+
+
+def standard_error_of(frame, criterion):
+    return ms.compare(["y ~ 1"], frame, criteria=criterion).tidy().se.item()
+
+
+def test_a_repeated_splitter_counts_as_one_set_of_folds():
+    frame = noise(200, 1)
+    splitter = skms.RepeatedKFold(n_splits=5, n_repeats=20, random_state=0)
+    losses = [np.mean((frame.y[test] - frame.y[train].mean()) ** 2) for train, test in splitter.split(frame)]
+    expected = np.std(losses, ddof=1) / np.sqrt(5)
+    assert standard_error_of(frame, ms.CrossValidation(splitter)) == pytest.approx(expected)
+    assert standard_error_of(frame, ms.CrossValidation(5, repeats=20)) == pytest.approx(expected, rel=0.2)
+    curve = ms.learning_curve("y ~ 1", frame, sizes=[1.0], cv=splitter)
+    assert curve.table.se.item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("splitter", "rows"),
+    [
+        (skms.ShuffleSplit(100, test_size=0.1, random_state=0), 300),
+        (skms.ShuffleSplit(100, test_size=0.8, random_state=0), 300),
+        (skms.LeavePOut(2), 20),
+    ],
+)
+def test_overlapping_folds_give_the_standard_error_of_the_rows(splitter, rows):
+    frame = noise(rows, 1)
+    expected = ((frame.y - frame.y.mean()) ** 2).sem()
+    assert standard_error_of(frame, ms.CrossValidation(splitter)) == pytest.approx(expected, rel=0.35)
+
+
+def test_one_split_given_twice_has_no_standard_error():
+    class Twice:
+        def split(self, x, y, groups):
+            is_held_out = np.arange(len(y)) < 5
+            return [(~is_held_out, is_held_out)] * 2
+
+    frame = noise(20, 1)
+    tidy = ms.compare(["y ~ 1"], frame, criteria=ms.CrossValidation(Twice())).tidy()
+    assert tidy.score.item() == pytest.approx(np.mean((frame.y[:5] - frame.y[5:].mean()) ** 2))
+    assert np.isnan(tidy.se.item())
