@@ -41,6 +41,13 @@ class _Nested:
         design = build_design(formula, data, namespace, weights, [*rules.criteria, self.outer])
         self.sample = make_sample(design, self.structures, rules.criteria, **options, n_jobs=1)
         self.splits = self.outer.splits(self.sample, _OUTER_STREAM)
+        self.fewest_rows = min(len(train) for train, _ in self.splits)
+        if self.fewest_rows < 2:
+            raise ValueError(
+                f"cv={self.outer.folds!r} leaves a fold only one of the "
+                f"{self.sample.nobs} usable rows to train on, and choosing a model "
+                "needs at least two. Use more rows, or a cv that holds fewer out."
+            )
 
     def fit(self, train: IntArray) -> Path:
         return fit_path(self.sample.take(train), self.structures)
@@ -169,7 +176,7 @@ def learning_curve(
         **options,
     )
     sample = nested.sample
-    counts = _sizes(sizes, min(len(train) for train, _ in nested.splits), sample.design.layout.width)
+    counts = _sizes(sizes, nested.fewest_rows, sample.design.layout.width)
 
     def part(fold: int, count: int) -> IntArray:
         train = nested.splits[fold][0]

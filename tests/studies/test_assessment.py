@@ -74,3 +74,12 @@ def test_classifiers_are_assessed_by_their_error_rate():
     curve = ms.learning_curve("type ~ glu + bmi", pima, ms.KNN(), sizes=[0.2, 1.0], cv=4)
     assert curve.table.nobs.tolist() == [30, 150]
     assert curve.table.test_error.iloc[-1] < always_no
+
+
+@pytest.mark.parametrize("study", [ms.assess, ms.learning_curve])
+@pytest.mark.parametrize("structure", [ms.Polynomial(), ms.KNN(), ms.Stepwise(), ms.Ridge()], ids=repr)
+def test_a_fold_needs_two_training_rows(study, structure):
+    for rows, folds in ((2, 10), (3, 2)):
+        with pytest.raises(ValueError, match=f"cv={folds} leaves a fold only one of the {rows} usable"):
+            study("y ~ x0", noise(rows, 1), structure, cv=folds)
+    assert len(study("y ~ x0", noise(3, 1), structure, criteria=["cv", "loo"]).table)
