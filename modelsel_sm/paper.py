@@ -105,7 +105,8 @@ def _setup(
     if isinstance(structure, str):
         structure = KNN(range(2, nobs + 1), structure, standardize=False)  # type: ignore[arg-type]
     problem = Problem(target, nobs=nobs, sigma=sigma, bounds=bounds, ntest=ntest)
-    return Setup(f"{title}, n = {nobs}, σ = {sigma:g}", problem, structure)
+    # Titles are printed, and not every terminal can encode a Greek letter.
+    return Setup(f"{title}, n = {nobs}, sigma = {sigma:g}", problem, structure)
 
 
 _DEGREES, _COSINES = Polynomial(max_degree=19), Trigonometric(max_harmonics=19, domain=(0, 1))

@@ -46,3 +46,19 @@ def test_the_elements_reports_risk_within_the_range(method):
     table = ms.paper.elements(method, runs=10).table
     assert table.risk.between(0, 100).all()
     assert table.risk.max() > 0
+
+
+def test_printed_text_is_ascii(d):
+    problem = ms.paper.FIGURES["1a"].problem
+    selection = ms.select("y ~ x + z", d, [ms.KNN(), ms.Ridge(), ms.Stepwise()])
+    printed = [
+        ms.paper.FIGURES,
+        ms.paper.figure("1a", runs=2),
+        ms.paper.figure("7"),
+        ms.paper.elements("knn", runs=2),
+        ms.bias_variance(problem, ms.Polynomial(), runs=2),
+        ms.learning_curve("y ~ x", d),
+        selection.summary(),
+        selection.average(),
+    ]
+    assert [text for text in map(str, printed) if not text.isascii()] == []
