@@ -6,16 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, Positions
+from modelsel_sm.arrays import FloatArray, Positions, row_blocks
 from modelsel_sm.checks import check_count
 from modelsel_sm.criteria import splits
 from modelsel_sm.design.build import read_labelled
+from modelsel_sm.design.rows import Rows
 from modelsel_sm.losses import one_hot
 from modelsel_sm.path import HeldOut, Path, Scores, Split
 from modelsel_sm.progress import tracked
 from modelsel_sm.sample import Sample
 
 _FOLD_STREAM, _HOLDOUT_STREAM = 1, 2
+
+MOST_STACKED = 2**12
+"""Stacking needs a number for each pair of candidates: 128 MiB for this many."""
+
+_MOST_PREDICTIONS = 2**22
 
 
 class Resampling:
@@ -30,7 +36,9 @@ class Tally:
     def __init__(self, sample: Sample, candidates: int) -> None:
         self._sample = sample
         self.count, self.total, self._squares = 0, np.zeros(candidates), np.zeros(candidates)
-        self.error_products = np.zeros((candidates, candidates))
+        self.error_products: FloatArray | None = None
+        if candidates <= MOST_STACKED:
+            self.error_products = np.zeros((candidates, candidates))
 
     def add(self, positions: Positions, predictions: FloatArray) -> FloatArray:
         """Count a block of predictions, and return their losses."""
@@ -41,8 +49,9 @@ class Tally:
             )
             if sample.weights is not None:
                 errors = (errors.T * np.sqrt(sample.weights[positions])).T
-            flat = errors if errors.ndim == 2 else errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
-            self.error_products += flat.T @ flat
+            if self.error_products is not None:
+                flat = errors if errors.ndim == 2 else errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
+                self.error_products += flat.T @ flat
             is_same = sample.loss.name == "squared" and errors.ndim == 2
             losses = np.square(errors, out=errors) if is_same else sample.losses(positions, predictions)
             self.count += len(losses)
@@ -65,6 +74,12 @@ def held_out(path: Path, folds: list[Split], label: str) -> Iterator[HeldOut]:
     rows = path.sample.design.rows
     for fold, (_, test) in tracked(zip(path.refits(folds), folds, strict=True), label, "fits", len(folds)):
         yield ((test[block], predictions) for block, predictions in fold.predictions(rows.take(test)))
+
+
+def _in_small_blocks(path: Path, rows: Rows) -> HeldOut:
+    """Predict so few rows at a time that even a listing of every subset fits."""
+    for block in row_blocks(len(rows), len(path), at_least=_MOST_PREDICTIONS // len(path)):
+        yield block, path.predict(rows.take(block))
 
 
 def _strata(sample: Sample) -> FloatArray | None:
@@ -235,7 +250,7 @@ class Holdout(Resampling):
         if self.data is not None:
             argument = "Holdout's data"
             design = read_labelled(sample.design, path.read(self.data, argument), self.data, argument)
-            return Tally(sample.with_design(design), len(path)).over(path.predictions(design.rows))
+            return Tally(sample.with_design(design), len(path)).over(_in_small_blocks(path, design.rows))
         count = int(np.clip(round((self.fraction or 0.2) * sample.nobs), 1, sample.nobs - 1))
         order = splits.shuffled(sample.nobs, _strata(sample), sample.rng(_HOLDOUT_STREAM))
         test = splits.spread(order, count)

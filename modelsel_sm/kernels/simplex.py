@@ -6,6 +6,8 @@ from scipy.optimize import nnls
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.kernels.qr import column_norms
 
+_BATCH = 256
+
 
 def shortest_mixture(errors: FloatArray) -> FloatArray:
     """Return the weights that make ``errors @ weights`` shortest.
@@ -29,3 +31,26 @@ def square_root(products: FloatArray) -> FloatArray:
     scales = np.where(lengths > 0, lengths, 1)
     eigenvalues, vectors = np.linalg.eigh(products / np.outer(scales, scales))
     return np.sqrt(eigenvalues.clip(0))[:, None] * vectors.T * lengths
+
+
+def stacking_weights(products: FloatArray) -> FloatArray:
+    """Return the weights of the shortest mixture of columns with these inner products.
+
+    Few columns get any weight. So this solves for a batch of the shortest, and then
+    brings in those that would shorten the mixture, until there are none.
+
+    >>> stacking_weights(np.array([[1.0, -3.0], [-3.0, 9.0]])).round(2).tolist()
+    [0.75, 0.25]
+    """
+    is_tried = np.zeros(len(products), dtype=bool)
+    entering = np.argsort(products.diagonal(), kind="stable")[:_BATCH]
+    weights = np.zeros(len(products))
+    while len(entering):
+        is_tried[entering] = True
+        tried = np.flatnonzero(is_tried)
+        weights[tried] = shortest_mixture(square_root(products[np.ix_(tried, tried)]))
+        # A column helps if it overlaps the mixture less than the mixture itself does.
+        overlaps = weights[tried] @ products[tried]
+        helpful = np.flatnonzero(~is_tried & (overlaps < overlaps @ weights))
+        entering = helpful[np.argsort(overlaps[helpful], kind="stable")[:_BATCH]]
+    return weights

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.checks import suggestion
+from modelsel_sm.criteria.resampling import MOST_STACKED
 from modelsel_sm.design.rows import Rows
-from modelsel_sm.kernels.simplex import shortest_mixture, square_root
+from modelsel_sm.kernels.simplex import stacking_weights
 from modelsel_sm.path import Criterion, Path, Scores
 from modelsel_sm.selection.scoring import score
 
@@ -56,6 +57,12 @@ def mixture(
     with_params: bool = False,
 ) -> Mixture:
     if not has_weights(criterion, scores):
+        if getattr(criterion, "is_resampling", False) and len(path) > MOST_STACKED:
+            raise ValueError(
+                f"Weights by {criterion.name!r} come from stacking, which takes up to "
+                f"{MOST_STACKED:,} candidates, and there are {len(path):,}. List "
+                "fewer, as with nbest=100, or use a criterion such as 'aic' or 'bic'."
+            )
         raise ValueError(
             f"{criterion.name!r} gives no weights here. Use a criterion such as 'aic', 'bic' or 'cv'."
         )
@@ -159,9 +166,9 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
         return np.log(weights)
 
 
-def _stacked(error_products: FloatArray, is_allowed: Any) -> FloatArray:
+def _stacked(error_products: FloatArray, is_allowed: BoolArray) -> FloatArray:
     """Minimise the held-out squared error over weights that are not negative and sum to 1."""
     places = np.flatnonzero(is_allowed & np.isfinite(error_products.diagonal()))
     weights = np.zeros(len(is_allowed))
-    weights[places] = shortest_mixture(square_root(error_products[np.ix_(places, places)]))
+    weights[places] = stacking_weights(error_products[np.ix_(places, places)])
     return weights

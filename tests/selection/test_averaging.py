@@ -1,4 +1,6 @@
 import itertools
+import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -111,3 +113,32 @@ def test_stacking_minimises_the_held_out_error(d):
     assert values(sel.average().predict(d)) == close(
         expected @ np.array([fit.fittedvalues for fit in fits]), 1e-6
     )
+
+
+def test_stacking_many_candidates_meets_the_conditions_for_a_minimum():
+    frame = noise(30, 10)
+    later = noise(200, 10, 1)
+    sel = ms.select("y ~ .", frame, ms.BestSubset(nbest="all"), criteria=ms.Holdout(data=later))
+    errors = values(sel.predict(later).sub(later.y, axis=0))
+    weights = values(sel.average().weights)
+    mixed = errors @ weights
+    assert weights.min() >= 0
+    assert weights.sum() == pytest.approx(1)
+    # The loss is convex, so it is least where no step towards a candidate lowers it.
+    assert (mixed @ errors).min() == pytest.approx(mixed @ mixed, rel=1e-7)
+
+
+def test_too_many_candidates_to_stack_are_scored_in_small_memory():
+    frame = noise(40, 13)
+    later = noise(1500, 13, 1)
+    tracemalloc.start()
+    sel = ms.select("y ~ .", frame, ms.BestSubset(nbest="all"), criteria=ms.Holdout(data=later))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**28
+    full = smf.ols(sel.table.formula.iloc[-1], frame).fit()
+    assert sel.table.holdout.iloc[-1] == pytest.approx(np.mean((full.predict(later) - later.y) ** 2))
+    assert pickle.loads(pickle.dumps(sel)).tidy().weight.isna().all()
+    with pytest.raises(ValueError, match="up to 4,096 candidates, and there are 8,192"):
+        sel.average()
+    assert sel.average("bic").weights.sum() == pytest.approx(1)
