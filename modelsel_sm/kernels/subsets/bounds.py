@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from modelsel_sm.kernels.subsets.compiling import inner
 from modelsel_sm.kernels.subsets.lanes import LANES, each, if_less, load, places, size, store, total
-from modelsel_sm.kernels.subsets.stack import V_DIAGONAL, B, C, U, inner
+from modelsel_sm.kernels.subsets.stack import V_DIAGONAL, B, C, U
 
 _FIRST_S, _SECOND_S, _COST, _SORTED, _RANK, _CHEAPEST = range(6)
 

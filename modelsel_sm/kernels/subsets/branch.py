@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from modelsel_sm.kernels.subsets.compiling import inner
 from modelsel_sm.kernels.subsets.lanes import LANES, each, if_less, load, places, size, store, total
 from modelsel_sm.kernels.subsets.stack import (
     AMPLITUDE,
@@ -15,7 +16,6 @@ from modelsel_sm.kernels.subsets.stack import (
     B,
     C,
     U,
-    inner,
 )
 
 _LOST_DIGITS = 1e5 * NOISE

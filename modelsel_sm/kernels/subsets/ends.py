@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from modelsel_sm.kernels.subsets.compiling import inner
 from modelsel_sm.kernels.subsets.lanes import LANES, each, if_less, load, places, store, total
 from modelsel_sm.kernels.subsets.shortlist import TIE
 from modelsel_sm.kernels.subsets.stack import (
@@ -20,7 +21,6 @@ from modelsel_sm.kernels.subsets.stack import (
     B,
     C,
     U,
-    inner,
 )
 
 _SHIFTED, _DIAGONAL = range(2)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm.kernels.qr import RANK_TOLERANCE
+from modelsel_sm.kernels.subsets.compiling import entry_point, inner
 from modelsel_sm.kernels.subsets.lanes import LANES, each, load, store, total
 from modelsel_sm.kernels.subsets.stack import (
     AMPLITUDE,
@@ -21,8 +22,6 @@ from modelsel_sm.kernels.subsets.stack import (
     B,
     C,
     U,
-    entry_point,
-    inner,
 )
 
 _MOST_SLACK = 1e-2

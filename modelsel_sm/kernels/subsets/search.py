@@ -15,6 +15,7 @@ import numpy as np
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets import stack
+from modelsel_sm.kernels.subsets.compiling import check_compiled
 from modelsel_sm.kernels.subsets.lanes import LANES
 from modelsel_sm.kernels.subsets.refactor import project, rebuild
 from modelsel_sm.kernels.subsets.shortlist import Found, Pruning, Shortlist
@@ -49,6 +50,7 @@ def best_subsets(
 
     ``pruning`` is given the rank of the fixed columns, and ``report`` the nodes since its last call.
     """
+    check_compiled(explore)
     search = _Search(r, space, nobs, rounding, nbest, pruning)
     search.seconds = np.inf if max_seconds is None else max_seconds
     search.run(min(threads, max(MOST_BYTES // (search.bytes_each + 1), 1)), report)

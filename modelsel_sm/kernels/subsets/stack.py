@@ -1,28 +1,11 @@
-"""The memory of one thread of the compiled search, and the decorator for its functions."""
+"""The memory of one thread of the compiled search."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from modelsel_sm.arrays import EPS
 from modelsel_sm.kernels.subsets.lanes import LANES
-
-# Reassociation lets sums vectorise. Infinity must keep its meaning, so this is not all of fastmath.
-_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "_nrt": False}
-
-inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
-# LLVM optimises a function again in each caller, so the middle layer is spliced in before that.
-spliced = njit(inline="always", **_OPTIONS)
-
-
-def entry_point(function: Any) -> Any:
-    """Compile a function for Python to call, cached on disk where some folder is writable."""
-    try:
-        return njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-
 
 U = np.uint64
 """An unsigned index skips numba's check for negative ones, which blocks vectorisation."""

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm.kernels.subsets import bounds, branch, ends
+from modelsel_sm.kernels.subsets.compiling import entry_point, inner, spliced
 from modelsel_sm.kernels.subsets.stack import (
     G_DIAGONAL,
     IN,
@@ -24,9 +25,6 @@ from modelsel_sm.kernels.subsets.stack import (
     V_DIAGONAL,
     B,
     U,
-    entry_point,
-    inner,
-    spliced,
 )
 
 # Plain numbers would have numba compile each callee again for each.
