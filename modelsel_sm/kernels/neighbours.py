@@ -14,15 +14,20 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from modelsel_sm.arrays import EPS, BoolArray, FloatArray, IntArray, row_blocks
+from modelsel_sm.arrays import BoolArray, FloatArray, IntArray, row_blocks
+from modelsel_sm.kernels.qr import column_norms
+from modelsel_sm.kernels.ties import Rounding, run_starts
 
 _TREE_DIMENSIONS = 10
 
+# A number this many times the size of others takes too many of their digits.
+_REMOTE = 1e3
+
 
 class Neighbourhoods:
-    """``rounding`` is the distance below which the inputs themselves are uncertain."""
+    """Points to search, each with a column of ``loads``."""
 
-    def __init__(self, points: FloatArray, loads: FloatArray, rounding: float, threads: int) -> None:
+    def __init__(self, points: FloatArray, loads: FloatArray, threads: int) -> None:
         order = np.argsort(points[:, 0])
         if points.shape[1] > 1 and not np.diff(points[order, 0]).all():
             order = np.lexsort(points.T[::-1])
@@ -33,7 +38,8 @@ class Neighbourhoods:
         stacked = np.vstack([np.ones(len(points)), loads])[:, order]
         self.loads = np.add.reduceat(stacked, np.flatnonzero(is_first), axis=1)
         self._has_repeats = len(self.points) < len(points)
-        self._rounding, self._threads = rounding + 1e-300, threads
+        self._rounding = Rounding(self.points)
+        self._threads = threads
 
     def sums(self, queries: FloatArray, k: IntArray) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
         """Yield positions of queries, their loads (load × query × k), and the share that each k
@@ -48,9 +54,6 @@ class Neighbourhoods:
                 rows,
                 *(self._on_line(queries[rows, 0], k) if is_line else self._in_space(queries[rows], k)),
             )
-
-    def _tolerance(self, distances: FloatArray) -> FloatArray:
-        return 64 * EPS * distances + self._rounding
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -68,21 +71,39 @@ class Neighbourhoods:
 
     def _by_brute_force(self, queries: FloatArray, count: int) -> tuple[FloatArray, IntArray]:
         if 8 * count >= len(self.points):
-            distances = cdist(queries, self.points)
-            order = distances.argsort(axis=1)[:, :count]
-            return np.take_along_axis(distances, order, axis=1), order
+            return self._by_differences(queries, count)
         # BLAS finds the candidates. Its distances are too rough to tell ties, so measure again.
-        rough = np.einsum("ij,ij->i", self.points, self.points) / 2 - queries @ self.points.T
+        centre, centred, half_squares = self._centred
+        shifted = queries - centre
+        rough = half_squares - shifted @ centred.T
         near = rough.argpartition(count + 4, axis=1)[:, : count + 4]
         gaps = self.points[near] - queries[:, None]
         distances = np.sqrt(np.einsum("ijk,ijk->ij", gaps, gaps))
         order = distances.argsort(axis=1)[:, :count]
-        return np.take_along_axis(distances, order, axis=1), np.take_along_axis(near, order, axis=1)
+        distances = np.take_along_axis(distances, order, axis=1)
+        near = np.take_along_axis(near, order, axis=1)
+        # Its error grows with the distance from the centre, and may swamp a cluster.
+        is_remote = column_norms(shifted.T) > _REMOTE * distances[:, -1]
+        if is_remote.any():
+            distances[is_remote], near[is_remote] = self._by_differences(queries[is_remote], count)
+        return distances, near
+
+    @cached_property
+    def _centred(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The median, the points less it, and half of their squared lengths."""
+        centre = np.median(self.points, axis=0)
+        centred = self.points - centre
+        return centre, centred, np.einsum("ij,ij->i", centred, centred) / 2
+
+    def _by_differences(self, queries: FloatArray, count: int) -> tuple[FloatArray, IntArray]:
+        distances = cdist(queries, self.points)
+        order = distances.argsort(axis=1)[:, :count]
+        return np.take_along_axis(distances, order, axis=1), order
 
     def _in_space(self, queries: FloatArray, k: IntArray, count: int = 0) -> tuple[FloatArray, FloatArray]:
         count = min(count or int(k.max()) + 1, len(self.points))
         distances, near = self._nearest(queries, count)
-        is_tied = np.diff(distances, axis=1) <= self._tolerance(distances[:, 1:])
+        near, is_tied = self._rounding.ties(queries, self.points, near, distances)
         has_ties = is_tied.any(axis=1) | self._has_repeats
         sums, shares = (np.empty((len(self.loads), len(queries), len(k))), np.ones((len(queries), len(k))))
         if not has_ties.all():
@@ -93,8 +114,11 @@ class Neighbourhoods:
             rows = np.flatnonzero(has_ties)
             sums[:, rows], shares[rows], is_cut = self._with_ties(near[rows], is_tied[rows], k)
             if is_cut.any() and count < len(self.points):
-                rows = rows[is_cut]
-                sums[:, rows], shares[rows] = self._in_space(queries[rows], k, 2 * count + 8)
+                cut = rows[is_cut]
+                wider = 2 * count + 8
+                for block in row_blocks(len(cut), wider // 2, at_least=16):
+                    rows = cut[block]
+                    sums[:, rows], shares[rows] = self._in_space(queries[rows], k, wider)
         return sums, shares
 
     def _with_ties(
@@ -104,8 +128,8 @@ class Neighbourhoods:
         count, places = near.shape[1], np.arange(1, near.shape[1])
         running = np.zeros((len(self.loads), len(near), count + 1))
         np.cumsum(self.loads[:, near], axis=2, out=running[:, :, 1:])
-        starts, stops = np.zeros_like(near), np.full_like(near, count)
-        starts[:, 1:] = np.maximum.accumulate(np.where(is_tied, 0, places), axis=1)
+        starts = run_starts(is_tied)
+        stops = np.full_like(near, count)
         stops[:, :-1] = np.minimum.accumulate(np.where(is_tied, count, places)[:, ::-1], axis=1)[:, ::-1]
         # One search for all rows: lift each row's counts above those of the row before.
         row = np.arange(len(near))[:, None]
@@ -115,28 +139,69 @@ class Neighbourhoods:
         return *_shared(running[:, row, start], running[:, row, stop], k), (stop == count).any(axis=1)
 
     @cached_property
-    def _line(self) -> tuple[FloatArray, FloatArray]:
-        running = np.hstack([np.zeros((len(self.loads), 1)), self.loads.cumsum(axis=1)])
-        return np.repeat(self.points[:, 0], self.loads[0].astype(int)), running
+    def _line(self) -> tuple[FloatArray, "_RunningSums"]:
+        """The sorted points with their repeats, and sums over the distinct ones."""
+        return np.repeat(self.points[:, 0], self.loads[0].astype(int)), _RunningSums(self.loads)
 
     def _on_line(self, queries: FloatArray, k: IntArray) -> tuple[FloatArray, FloatArray]:
         """In one dimension the neighbours are a window of the sorted points, whatever k is."""
-        (ordered, running), points = self._line, self.points[:, 0]
-        radius = np.empty((len(k), len(queries)))
-        for row, size in zip(radius, k.tolist(), strict=True):
+        ordered, running = self._line
+        points = self.points[:, 0]
+        lowest = np.empty((len(k), len(queries)))
+        highest = np.empty_like(lowest)
+        start, stop = np.searchsorted(ordered, [queries.min(), queries.max()]).tolist()
+        for row, size in enumerate(k.tolist()):
             # Only windows within `size` of the queries can be nearest, and their centres rise.
-            low, high = np.searchsorted(ordered, [queries.min(), queries.max()])
-            low, high = max(low - size, 0), min(high + 1, len(ordered) - size)
+            low = max(start - size, 0)
+            high = min(stop + 1, len(ordered) - size)
             first = low + np.searchsorted(ordered[low:high] + ordered[low + size : high + size], 2 * queries)
-            row[:] = np.maximum(queries - ordered[first], ordered[first + size - 1] - queries)
+            lowest[row] = ordered[first]
+            highest[row] = ordered[first + size - 1]
 
-        def within(reach: FloatArray) -> FloatArray:
-            left = np.searchsorted(points, queries - reach)
-            right = np.maximum(np.searchsorted(points, queries + reach, "right"), left)
-            return (running.take(right, axis=1) - running.take(left, axis=1)).transpose(0, 2, 1)
+        # The window's far end is a point, and keeps its digits however far the query
+        # is. Only its mirror image on the other side takes on the query's rounding.
+        is_left = queries - lowest >= highest - queries
+        end = np.where(is_left, lowest, highest)
+        mirror = 2 * queries - end
+        outward = np.where(is_left, -1.0, 1.0)
+        end_blur = outward * self._rounding.of(end)
+        mirror_blur = end_blur + outward * self._rounding.of(queries)
 
-        tolerance = self._tolerance(radius + np.abs(queries))
-        return _shared(within(radius - tolerance), within(radius + tolerance), k)
+        def between(own_side: FloatArray, other_side: FloatArray) -> FloatArray:
+            left = np.searchsorted(points, np.where(is_left, own_side, other_side))
+            right = np.searchsorted(points, np.where(is_left, other_side, own_side), "right")
+            return running.between(left, np.maximum(right, left)).transpose(0, 2, 1)
+
+        nearer = between(end - end_blur, mirror + mirror_blur)
+        with_tied = between(end + end_blur, mirror - mirror_blur)
+        return _shared(nearer, with_tied, k)
+
+
+class _RunningSums:
+    """Sums over ranges of loads, which a huge load outside the range does not spoil."""
+
+    def __init__(self, loads: FloatArray) -> None:
+        self._sums = _running(loads)
+        self._lost: FloatArray | None = None
+        sizes = np.abs(loads)
+        is_small = (sizes > 0) & (_REMOTE * sizes < sizes.max(axis=1, keepdims=True))
+        # Continuous responses always have a few values near 0, which need no help.
+        if (10 * is_small.sum(axis=1) > np.count_nonzero(sizes, axis=1)).any():
+            # Knuth's two-sum gives exactly what each addition rounded away.
+            before = self._sums[:, :-1]
+            after = self._sums[:, 1:]
+            added = after - before
+            self._lost = _running((before - (after - added)) + (loads - added))
+
+    def between(self, left: IntArray, right: IntArray) -> FloatArray:
+        sums = self._sums.take(right, axis=1) - self._sums.take(left, axis=1)
+        if self._lost is not None:
+            sums += self._lost.take(right, axis=1) - self._lost.take(left, axis=1)
+        return sums
+
+
+def _running(loads: FloatArray) -> FloatArray:
+    return np.hstack([np.zeros((len(loads), 1)), loads.cumsum(axis=1)])
 
 
 def _shared(nearer: FloatArray, with_tied: FloatArray, k: IntArray) -> tuple[FloatArray, FloatArray]:

@@ -20,18 +20,19 @@ class Smoother:
     def __init__(self, design: Design, standardize: bool, n_jobs: int | None = None) -> None:
         self.design = design
         matrix = design.matrix()
-        self._centre, spread, size = (matrix.mean(axis=0), matrix.std(axis=0), np.abs(matrix).max(axis=0))
-        varies = spread > 64 * EPS * size
+        spread = matrix.std(axis=0)
+        varies = spread > 64 * EPS * np.abs(matrix).max(axis=0)
         self._scale = varies / np.where(varies & standardize, spread, 1)
-        self.points = (matrix - self._centre) * self._scale
+        # Distances need no centring, and a mean that an outlier moved would cost digits.
+        self.points = matrix * self._scale
         weights = (np.ones(design.nobs) if v is None else v for v in (design.weights, design.trials))
         self._weights = np.multiply(*weights)
-        # Running sums keep more digits around the mean.
-        self._shift = design.y.mean() if design.classes is None and design.trials is None else 0.0
+        # Running sums keep more digits around the median.
+        is_number = design.classes is None and design.trials is None
+        self._shift = float(np.median(design.y)) if is_number else 0.0
         responses = one_hot(design.y, *class_axis(design)).T if class_axis(design) else design.y - self._shift
         self._loads = np.vstack([self._weights, self._weights * responses])
-        rounding = 16 * EPS * float(np.linalg.norm(size * self._scale))
-        self._near = Neighbourhoods(self.points, self._loads, rounding, thread_count(n_jobs))
+        self._near = Neighbourhoods(self.points, self._loads, thread_count(n_jobs))
 
     def _means(self, loads: FloatArray) -> FloatArray:
         means = loads[1:] / loads[0]
@@ -42,7 +43,7 @@ class Smoother:
 
         def predict(matrix: FloatArray) -> FloatArray:
             predictions = np.empty((len(matrix), *shape))
-            for positions, sums, _ in self._near.sums((matrix - self._centre) * self._scale, k):
+            for positions, sums, _ in self._near.sums(matrix * self._scale, k):
                 predictions[positions] = self._means(sums[1:])
             return predictions
 

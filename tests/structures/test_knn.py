@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,3 +110,70 @@ def test_classes_equal_scikit_learn(labels):
     assert values(model.predict_proba(new)) == close(peer.predict_proba(new), abs=1e-12)
     assert list(model.predict(new)) == list(peer.predict(new))
     assert model.predict(new.assign(x0=[np.nan] + [0] * 39)).isna().sum() == 1
+
+
+def by_exact_distances(queries, points, y, k, standardize=False):
+    """Brute force in fractions, which no outlier can round."""
+    exact = np.vectorize(Fraction, otypes=[object])
+    variances = exact(points.var(axis=0)) if standardize else 1
+    others = exact(points)
+    orders = [np.argsort(((others - query) ** 2 / variances).sum(axis=1)) for query in exact(queries)]
+    return np.array([[y[order[:size]].mean() for size in k] for order in orders])
+
+
+def predictions(queries, points, y, k, standardize=False):
+    frame = pd.DataFrame(points).add_prefix("x").assign(y=y)
+    sel = ms.select("y ~ .", frame, ms.KNN(k, standardize=standardize), criteria="gcv")
+    return values(sel.predict(pd.DataFrame(queries).add_prefix("x")))[:, ::-1]
+
+
+SHAPES = [(40, 1), (600, 1), (40, 3), (600, 3), (40, 20), (150, 20)]
+
+
+@pytest.mark.parametrize(("rows", "columns"), SHAPES)
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("outliers", [0, 1, 15])
+def test_outlying_rows_and_queries_equal_brute_force(rows, columns, standardize, outliers):
+    rng = np.random.default_rng(0)
+    points = rng.random((rows, columns))
+    points[:outliers, 0] = 1e12 if columns > 1 else 1e12 + 1e3 * rng.random(outliers)
+    queries = np.vstack([rng.random((6, columns)), points[:2], points[-2:]])
+    queries[:3, 0] = [-1e12, 1e11, -1e15]
+    case = (queries, points, rng.normal(size=rows), [1, 3, 8], standardize)
+    assert predictions(*case) == close(by_exact_distances(*case), abs=1e-12)
+
+
+def test_a_column_that_an_outlier_squeezed_still_counts():
+    rng = np.random.default_rng(0)
+    points = np.column_stack([rng.random(400), rng.integers(1, 3, 400)])
+    points[0, 0] = 1e13
+    case = (points[:20], points, rng.normal(size=400), [1, 3, 8], True)
+    assert predictions(*case) == close(by_exact_distances(*case), abs=1e-12)
+
+
+@pytest.mark.parametrize(("rows", "columns"), SHAPES)
+def test_an_outlying_response_spoils_no_other_mean(rows, columns):
+    rng = np.random.default_rng(0)
+    points = rng.random((rows, columns))
+    y = rng.normal(size=rows)
+    y[points[:, 0].argmin()] = 1e15
+    case = (rng.random((5, columns)), points, y, [1, 3, 8])
+    assert predictions(*case) == close(by_exact_distances(*case), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "levels"), [(40, 1, 9), (500, 1, 400), (300, 3, 8), (300, 20, 2)]
+)
+@pytest.mark.parametrize("shift", [0, -0.4, 1e9])
+@pytest.mark.parametrize("outlier", [0, 10**13])
+def test_ties_survive_rounding_and_outliers(rows, columns, levels, shift, outlier):
+    rng = np.random.default_rng(0)
+    grid = rng.integers(levels, size=(rows, columns))
+    grid[0, 0] += outlier
+    part = rng.integers(3, size=grid.shape)
+    # The same value is reached in several ways, as 0.3 is by 0.1 + 0.2.
+    points = (grid - part) / 10 + part / 10 + shift
+    y = rng.normal(size=rows)
+    k = [1, 3, 8]
+    expected = np.column_stack([smoother(grid[1:], grid, 1, size) @ y for size in k])
+    assert predictions(points[1:], points, y, k) == close(expected, abs=1e-10)

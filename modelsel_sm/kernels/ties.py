@@ -1,0 +1,90 @@
+"""Which distances differ only by the rounding of the inputs.
+
+0.1 + 0.2 and 0.3 are the same value, and a grid stays a grid when 1e9 is added to it.
+So each coordinate is uncertain by a few units in its last place. That depends on its
+own size, and never on the largest in its column: one outlier must not blur the rest.
+"""
+
+import numpy as np
+
+from modelsel_sm.arrays import EPS, BoolArray, FloatArray, IntArray
+from modelsel_sm.kernels.qr import column_norms
+
+_COARSE = 1e-9
+
+
+class Rounding:
+    """The uncertainty of coordinates like those of ``points``."""
+
+    def __init__(self, points: FloatArray) -> None:
+        self._least_size = np.empty(points.shape[1])
+        self._finest_spread = np.inf
+        for place, column in enumerate(points.T):
+            # Among distinct values, a code such as 1e12 for "missing" counts once.
+            distinct = np.unique(column)
+            quarter = (len(distinct) - 1) // 4
+            # A value near 0 is often a difference of ordinary ones, and has their error.
+            self._least_size[place] = 2 * np.partition(np.abs(distinct), quarter)[quarter]
+            if len(distinct) > 1:
+                spread = distinct[2 * quarter + 1] - distinct[quarter]
+                self._finest_spread = min(self._finest_spread, spread)
+
+    def of(self, coordinates: FloatArray) -> FloatArray:
+        return 16 * EPS * np.maximum(np.abs(coordinates), self._least_size) + 1e-300
+
+    def ties(
+        self, queries: FloatArray, points: FloatArray, near: IntArray, distances: FloatArray
+    ) -> tuple[IntArray, BoolArray]:
+        """Return each query's neighbours in order, and which are tied with the next.
+
+        ``near`` has the places of the nearest ``points``, sorted by ``distances``.
+        """
+        blur = column_norms(self.of(queries).T)
+        is_tied = np.diff(distances, axis=1) <= 64 * EPS * distances[:, 1:] + blur[:, None]
+        # Where the blur could hide real differences in some column, look closer.
+        rows = np.flatnonzero((blur > _COARSE * self._finest_spread) & is_tied.any(axis=1))
+        if not len(rows):
+            return near, is_tied
+        has_all = near.shape[1] == len(points)
+        order, is_tied[rows] = self._separated(queries[rows], points[near[rows]], is_tied[rows], has_all)
+        near = near.copy()
+        near[rows] = np.take_along_axis(near[rows], order, axis=1)
+        return near, is_tied
+
+    def _separated(
+        self, queries: FloatArray, neighbours: FloatArray, is_tied: BoolArray, has_all: bool
+    ) -> tuple[IntArray, BoolArray]:
+        """Order each run of seeming ties by how much farther each is than its first.
+
+        |p − q|² − |c − q|² = (p − c)·((p − q) + (c − q)) keeps its digits when q is
+        far away, and a coordinate that p and c share adds no error at all.
+        """
+        starts = run_starts(is_tied)
+        first = np.take_along_axis(neighbours, starts[:, :, None], axis=1)
+        query = queries[:, None]
+        step = neighbours - first
+        reach = neighbours - query
+        excess = (step * (reach + (first - query))).sum(axis=2)
+        errors = np.abs(reach) * self.of(neighbours) + np.abs(step) * self.of(query)
+        slack = 2 * np.where(step == 0, 0, errors).sum(axis=2)
+
+        order = np.lexsort([excess, starts])
+        excess = np.take_along_axis(excess, order, axis=1)
+        slack = np.take_along_axis(slack, order, axis=1)
+        is_close = np.diff(excess, axis=1) <= slack[:, 1:] + slack[:, :-1]
+        if not has_all:
+            # The last run may have members that were not fetched, so it stays whole.
+            is_close |= starts[:, 1:] == starts[:, -1:]
+        return order, is_tied & is_close
+
+
+def run_starts(is_tied: BoolArray) -> IntArray:
+    """Return, for each neighbour, the place of the first in its run of ties.
+
+    >>> run_starts(np.array([[False, True, True, False]])).tolist()
+    [[0, 1, 1, 1, 4]]
+    """
+    count = is_tied.shape[1] + 1
+    starts = np.zeros((len(is_tied), count), dtype=int)
+    starts[:, 1:] = np.maximum.accumulate(np.where(is_tied, 0, np.arange(1, count)), axis=1)
+    return starts
