@@ -96,7 +96,7 @@ def project(
             k += 1
     _place(work, k, work, count, rows, 0.0)
     node.free = k
-    node.fixed = node.fixed if node.fixed > d else d  # the stack has one level for each size
+    node.fixed = node.fixed if node.fixed > d else d  # no node is deeper than its size
 
 
 @entry_point

@@ -6,6 +6,7 @@ oldest waiting node to any idle thread.
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,13 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modelsel_sm.arrays import FloatArray
-from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets import stack
+from modelsel_sm.kernels.subsets.cases import Case, split
 from modelsel_sm.kernels.subsets.compiling import check_compiled
 from modelsel_sm.kernels.subsets.lanes import LANES
 from modelsel_sm.kernels.subsets.refactor import project, rebuild
 from modelsel_sm.kernels.subsets.shortlist import Found, Pruning, Shortlist
-from modelsel_sm.kernels.subsets.space import Space, Subset, duplicates, reduce
+from modelsel_sm.kernels.subsets.space import Space, Subset, duplicates
 from modelsel_sm.kernels.subsets.tree import explore
 
 MOST_BYTES = 2**31
@@ -51,44 +52,73 @@ def best_subsets(
     ``pruning`` is given the rank of the fixed columns, and ``report`` the nodes since its last call.
     """
     check_compiled(explore)
-    search = _Search(r, space, nobs, rounding, nbest, pruning)
-    search.seconds = np.inf if max_seconds is None else max_seconds
-    search.run(min(threads, max(MOST_BYTES // (search.bytes_each + 1), 1)), report)
-    unproved = (size for task in search.tasks for size in range(task.low, task.high + 1))
-    return search.shortlist.result(unproved)
+    cases = split(r, space)
+    fixed_rank = cases[frozenset()].lowest_rank
+    wide = frozenset(space.wide)
+
+    def measure(subset: Subset) -> tuple[int, float]:
+        rank, rss = cases[wide.intersection(subset)].measure(subset)
+        return rank - fixed_rank, rss
+
+    highest_rank = max(case.highest_rank for case in cases.values())
+    largest = max(min(highest_rank, nobs - 1) - fixed_rank, 0)
+    limits = pruning(fixed_rank) if pruning else None
+    shortlist = Shortlist(space, measure, largest, nbest, rounding, limits)
+    for case in cases.values():
+        if nbest == 1 or not shortlist.is_redundant(case.inside):
+            shortlist.add_measured(case.inside)
+
+    clock = _Clock(np.inf if max_seconds is None else max_seconds)
+    searches = [_Search(case, case.lowest_rank - fixed_rank, nobs, shortlist) for case in cases.values()]
+    waiting = deque(searches)
+    while waiting:
+        # Each case gets its share of the time, and another turn if others leave some.
+        clock.start_turn(shares=len(waiting))
+        search = waiting.popleft()
+        search.run(min(threads, max(MOST_BYTES // (search.bytes_each + 1), 1)), clock, report)
+        if search.tasks and time.monotonic() < clock.deadline:
+            waiting.append(search)
+    return shortlist.result(size for search in searches for size in search.unproved())
 
 
-class _Search:
-    seconds: float
+class _Clock:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self.start_turn(shares=1)
 
     @cached_property
     def deadline(self) -> float:
         """The clock starts after the first slice, so that compiling does not count."""
-        return time.monotonic() + self.seconds
+        return time.monotonic() + self._seconds
 
-    def __init__(
-        self,
-        r: FloatArray,
-        space: Space,
-        nobs: int,
-        rounding: float,
-        nbest: int,
-        pruning: Callable[[int], Pruning] | None,
-    ) -> None:
-        self.space, self.reduced = space, (reduced := reduce(r, space))
-        norms = qr.column_norms(r)
-        self.data = np.zeros((len(reduced.vectors), -(-len(r) // LANES) * LANES))
-        self.data[:, : len(r)] = reduced.vectors
+    def start_turn(self, shares: int) -> None:
+        self._shares = shares
+        self._turn_ends: float | None = None
 
-        def measure(subset: Subset) -> tuple[int, float]:
-            fit = qr.factorise(r, space.columns(subset), norms)
-            return len(fit.columns) - reduced.fixed_rank, fit.rss
+    def is_turn_over(self) -> bool:
+        now = time.monotonic()
+        if self._turn_ends is None:
+            self._turn_ends = now + (self.deadline - now) / self._shares
+        return now > self._turn_ends
 
-        widths = np.sort(np.bincount(reduced.owner, minlength=len(space)))[::-1]
-        rank = measure(tuple(range(len(space))))[0]
-        room = nobs - reduced.fixed_rank
-        largest = max(min(rank, int(widths[: space.max_terms].sum()), room - 1), 0)
-        self.levels = largest + 3
+
+class _Search:
+    """The search of one case. Its size 0 is the shortlist's size ``offset``."""
+
+    def __init__(self, case: Case, offset: int, nobs: int, shortlist: Shortlist) -> None:
+        self.space = space = case.space
+        self.reduced = reduced = case.reduced
+        self.offset = offset
+        self.shortlist = shortlist
+        # A view, so that every case gains from the limits that the others reach.
+        self.limit = shortlist.limit[offset:]
+        rows = len(case.r)
+        self.data = np.zeros((len(reduced.vectors), -(-rows // LANES) * LANES))
+        self.data[:, :rows] = reduced.vectors
+
+        room = nobs - case.lowest_rank
+        largest = max(min(case.highest_rank - case.lowest_rank, room - 1), 0)
+        self.levels = min(largest, case.spare_terms) + 3
         self.bytes_each = stack.bytes_needed(len(reduced.owner), self.levels)
         if self.bytes_each > MOST_BYTES:
             raise ValueError(
@@ -96,34 +126,36 @@ class _Search:
                 f"{self.bytes_each / 2**30:.1f} GB, and the limit is {MOST_BYTES >> 30} GB. "
                 "Use a smaller max_terms, or Stepwise('forward')."
             )
-        self.is_pruned = pruning is not None
-        limits = pruning(reduced.fixed_rank) if pruning else None
-        self.shortlist = Shortlist(space, measure, largest, nbest, rounding, limits)
-        self.shortlist.add_measured(())
 
-        is_singular = rank < len(reduced.owner)
+        is_singular = case.free_rank < len(reduced.owner)
         has_links = bool(space.needs.any())
-        has_blocks = bool((widths > 1).any())
-        # A subset can hide a useless term only among dependent blocks or behind hierarchy.
-        self.checks_each = is_singular and (has_blocks or has_links) and nbest > 1
+        has_blocks = bool((case.widths > 1).any())
+        # A subset can hide a useless term only among dependent blocks, behind
+        # hierarchy, or among the terms that the case put in unasked.
+        may_hide = bool(case.inside) or (is_singular and (has_blocks or has_links))
+        self.checks_each = may_hide and shortlist.nbest > 1
         self.rules = np.zeros(1, stack.RULES)
-        self.rules[0] = space.max_terms, room, rounding, has_blocks, has_links, False, -1, 0, 0, 0
-        has_empty = is_singular or not widths.all()
-        self.rules["may_tighten"] = nbest == 1 and not (
-            has_links and has_empty and space.max_terms < len(space)
-        )
+        self.rules[0] = space.max_terms, room, shortlist.rounding, has_blocks, has_links, False, -1, 0, 0, 0
+        has_empty = is_singular or not case.widths.all()
+        may_exceed = has_links and has_empty and space.max_terms < len(space)
+        self.rules["may_tighten"] = shortlist.nbest == 1 and not may_exceed
         status = np.full(len(space), stack.FREE, np.int8)
-        if is_singular and nbest == 1:
+        status[case.is_in] = stack.IN
+        status[case.is_out] = stack.OUT
+        if is_singular and shortlist.nbest == 1:
             status[duplicates(reduced, space)] = stack.OUT
 
         self.tasks = [_Task(status, 1, largest)] if largest else []
         self.turn = threading.Condition()
         self.busy = self.idle = self.visited = 0
-        self.is_stopped = False
-        self.helpers: list[threading.Thread] = []
         self.error: BaseException | None = None
 
-    def run(self, threads: int, report: Callable[[int], None]) -> None:
+    def run(self, threads: int, clock: _Clock, report: Callable[[int], None]) -> None:
+        """Search until done or out of time. What is left stays in ``tasks``."""
+        self.clock = clock
+        self.is_stopped = False
+        self.helpers: list[threading.Thread] = []
+
         def between_slices(budget: int) -> None:
             visited, self.visited = self.visited, 0
             report(visited)
@@ -140,6 +172,10 @@ class _Search:
         if self.error is not None:
             raise self.error
 
+    def unproved(self) -> list[int]:
+        """Return the shortlist's sizes that were still open when the search stopped."""
+        return [self.offset + size for task in self.tasks for size in range(task.low, task.high + 1)]
+
     def _stop(self) -> None:
         with self.turn:
             self.is_stopped = True
@@ -153,16 +189,14 @@ class _Search:
             self._stop()
 
     def _work(self, between_slices: Callable[[int], None]) -> None:
-        s = stack.allocate(
-            len(self.reduced.owner), self.levels, self.rules, self.space.needs, self.shortlist.limit
-        )
+        s = stack.allocate(len(self.reduced.owner), self.levels, self.rules, self.space.needs, self.limit)
         work = stack.aligned(len(self.data), self.data.shape[1] + stack.stride(len(self.data)))
         budget = _FIRST_SLICE
         while self._start_task(s):
             while s.rules["depth"][0] >= 0:
                 self._slice(s, work, budget)
                 with self.turn:
-                    self.is_stopped |= time.monotonic() > self.deadline
+                    self.is_stopped |= self.clock.is_turn_over()
                     if self.is_stopped or (self.idle and not self.tasks):
                         self._give_up_nodes(s)
                     s = self._collect(s)
@@ -215,27 +249,28 @@ class _Search:
         count = int(rules["found"])
         self.visited, rules["visited"] = self.visited + int(rules["visited"]), 0
         # Where the compiled code lowers the limits itself, most finds are beaten if they wait.
-        may_wait = rules["may_tighten"] and not self.is_pruned and 2 * count < len(s.finds)
+        may_wait = rules["may_tighten"] and not shortlist.is_pruned and 2 * count < len(s.finds)
         if not count or (may_wait and rules["depth"] >= 0):
             return s
         rules["found"] = 0
-        found, before = s.finds[:count], shortlist.limit.copy()
+        found = s.finds[:count]
+        before = self.limit.copy()
         alive = np.flatnonzero(found["least"] <= before[found["size"]])
         members = s.members[alive] > 0
         if rules["has_links"]:
             members |= members @ self.space.needs
         for is_in, (size, least, most, *_) in zip(members, found[alive].tolist(), strict=True):
             subset = tuple(is_in.nonzero()[0].tolist())
-            if len(subset) > self.space.max_terms or least > shortlist.limit[size]:
+            if len(subset) > self.space.max_terms or least > self.limit[size]:
                 continue
             if self.checks_each and shortlist.is_redundant(subset):
                 continue
             if shortlist.rounding**2 < least and most < least * (1 + 1e-4):
-                shortlist.add(subset, size, least, most)
+                shortlist.add(subset, self.offset + size, least, most)
             else:
                 shortlist.add_measured(subset, least)
         shortlist.tighten()
-        if count == len(s.finds) and np.array_equal(before, shortlist.limit):
+        if count == len(s.finds) and np.array_equal(before, self.limit):
             # One node has more ties than there is room for.
             return s._replace(
                 finds=np.zeros(2 * count, stack.FIND), members=np.empty((2 * count, len(self.space)), np.int8)

@@ -43,7 +43,10 @@ class Shortlist:
         self.limit = np.full(largest + 1, np.inf)
         """The loss that a subset must not exceed, at each size. It is -1 where nothing can enter."""
         self.rounding = rounding
-        self._space, self._measure, self._nbest = space, cache(measure), nbest
+        self.nbest = nbest
+        self.is_pruned = pruning is not None
+        self._space = space
+        self._measure = cache(measure)
         self._pruning = pruning
         self._entries: dict[int, dict[Subset, tuple[float, float]]] = defaultdict(dict)
         self._best = np.full((largest + 1, nbest), np.inf)
@@ -65,7 +68,7 @@ class Shortlist:
             self._smallest_exact_fit = size
             for larger, subsets in self._extensions([subset]).items():
                 self._entries[larger] = dict.fromkeys(subsets, (0.0, 0.0))
-                self.limit[larger] = -1 if len(subsets) == self._nbest else self.limit[larger]
+                self.limit[larger] = -1 if len(subsets) == self.nbest else self.limit[larger]
 
     def is_redundant(self, subset: Subset) -> bool:
         return self._space.is_redundant(subset, lambda terms: self._measure(terms)[0])
@@ -76,10 +79,10 @@ class Shortlist:
             return
         for size in self._changed:
             entries = self._entries[size]
-            best = sorted(most for _, most in entries.values())[: self._nbest]
+            best = sorted(most for _, most in entries.values())[: self.nbest]
             self._best[size, : len(best)] = best
             limit = self.limit[size] = min(self.limit[size], self._tied_with(self._best[size, -1]))
-            if len(entries) > self._nbest and limit >= 0:
+            if len(entries) > self.nbest and limit >= 0:
                 self._entries[size] = {s: span for s, span in entries.items() if span[0] <= limit}
         self._changed.clear()
         if self._pruning is not None:
@@ -106,7 +109,7 @@ class Shortlist:
             return subsets
         losses = {subset: self._measure(subset)[1] for subset in subsets}
         ranked: list[Subset] = []
-        while losses and len(ranked) < self._nbest:
+        while losses and len(ranked) < self.nbest:
             tie = self._tied_with(min(losses.values()))
             ranked.append(min((s for s in losses if losses[s] <= tie), key=lambda s: (len(s), s)))
             del losses[ranked[-1]]
@@ -121,12 +124,12 @@ class Shortlist:
             size = self._measure(subset)[0]
             for term in self._space.addable(subset):
                 hoped = min(size + len(self._space.blocks[term]), len(self.limit) - 1)
-                if len(grown.get(hoped, ())) == self._nbest:
+                if len(grown.get(hoped, ())) == self.nbest:
                     continue
                 larger = tuple(sorted((*subset, term)))
                 reached = self._measure(larger)[0]
                 is_new = size < reached < len(self.limit) and larger not in grown[reached]
-                if is_new and len(grown[reached]) < self._nbest:
+                if is_new and len(grown[reached]) < self.nbest:
                     grown[reached].append(larger)
                     waiting.append(larger)
         return grown

@@ -1,5 +1,6 @@
 """The subsets that may be chosen, and their least-squares problem in its best-conditioned form."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,11 @@ from modelsel_sm.kernels import qr
 
 Subset: TypeAlias = tuple[int, ...]
 """Free terms, by number, in order."""
+
+WIDE = 64
+"""From this many columns, a term is decided before the others. See ``cases``."""
+
+_MOST_CASES = 2**10
 
 
 @dataclass(frozen=True)
@@ -29,9 +35,26 @@ class Space:
         return len(self.blocks)
 
     @cached_property
+    def wide(self) -> Subset:
+        """The terms to decide first, each after those that it needs.
+
+        There are none if they have too many subsets to try each one.
+        """
+        terms = np.flatnonzero(self.widths >= WIDE).tolist()
+        counts = range(min(len(terms), self.max_terms) + 1)
+        if sum(math.comb(len(terms), count) for count in counts) > _MOST_CASES:
+            return ()
+        return tuple(sorted(terms, key=lambda term: self.needs[term].sum()))
+
+    @cached_property
     def order(self) -> IntArray:
-        """The terms, each after all that it needs."""
-        return np.argsort(self.needs.sum(axis=1), kind="stable")
+        """The terms, each after all that it needs.
+
+        Wide ones come early, where a walk over the subsets meets them least often.
+        """
+        is_wide = self.marked(self.wide)
+        is_early = is_wide | self.needs[is_wide].any(axis=0)
+        return np.lexsort([self.needs.sum(axis=1), ~is_early])
 
     @cached_property
     def _linked(self) -> tuple[IntArray, IntArray]:
@@ -100,12 +123,14 @@ class Reduced(NamedTuple):
     fixed_rank: int
 
 
-def reduce(r: FloatArray, space: Space) -> Reduced:
+def reduce(r: FloatArray, space: Space, norms: FloatArray | None = None) -> Reduced:
     """Project each term off the fixed columns and the terms that it needs, and drop what vanishes.
 
     No admissible subset changes its span, and an interaction stops being collinear with its parts.
+    ``norms`` has the columns' sizes for the rank rule, if those are not their lengths.
     """
-    norms = qr.column_norms(r)
+    if norms is None:
+        norms = qr.column_norms(r)
     fixed = qr.factorise(r, space.fixed, norms)
     basis = _orthonormal(r, fixed)
     overlap = basis.T @ r

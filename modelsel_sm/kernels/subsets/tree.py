@@ -133,8 +133,12 @@ def _split(
     nodes: Any, d: int, column: int, status: Any, owner: Any, vectors: Any, matrices: Any,
     scratch: Any, rules: Any, needs: Any, limit: Any,
 ) -> None:  # fmt: skip
-    """Leave the child that drops the column at this depth, and put the one that fixes it above."""
-    node, child, own = nodes[U(d)], nodes[U(d + 1)], vectors[U(d)]
+    """Leave the child that drops the column here, and put the one that fixes it above.
+
+    A column of a term that is already in cannot be dropped, so there the one child
+    takes its parent's place. The stack then needs a level for each term, not column.
+    """
+    node, own = nodes[U(d)], vectors[U(d)]
     gram, inverse = matrices[U(node.gram)], matrices[U(node.inverse)]
     was, k = status[U(d), U(owner[U(d), U(column)])], node.free - 1
     node.free, node.suspect = k, -1
@@ -142,18 +146,23 @@ def _split(
     branch.take_out(gram, k, column, scratch, _G_PIVOTS)
     if node.has_inverse:
         branch.take_out(inverse, k, column, scratch, _V_PIVOTS)
-    spare_gram, spare_inverse = child.gram, child.inverse
-    nodes[U(d + 1)] = node
-    child.gram, node.inverse = spare_gram, spare_inverse
-    child.terms += branch.decide(status, owner, d, k, needs, rules.has_links)
+    level = d if was == IN else d + 1
+    child = nodes[U(level)]
+    if was != IN:
+        spare_gram = child.gram
+        spare_inverse = child.inverse
+        nodes[U(level)] = node
+        child.gram = spare_gram
+        node.inverse = spare_inverse
+        child.terms += branch.decide(status, owner, d, k, needs, rules.has_links)
 
     if was != OUT and child.fixed < child.high and child.terms <= rules.max_terms:
         branch.eliminate(gram, matrices[U(child.gram)], k, scratch, _G_PIVOTS, own[G_DIAGONAL, U(k)])
-        branch.fix(child, own, vectors[U(d + 1)], scratch, _G_PIVOTS)
-        rules.depth += 1
-    if was == IN:
+        branch.fix(child, own, vectors[U(level)], scratch, _G_PIVOTS)
+        rules.depth = level
+    elif was == IN:
         node.high = -1
-    elif node.has_inverse:
+    if was != IN and node.has_inverse:
         node.rss += own[B, U(k)] ** 2 / own[V_DIAGONAL, U(k)]
         _trim(node, k, limit)
         if node.low <= node.high:
