@@ -1,27 +1,31 @@
 """An estimator with scikit-learn's interface, fitted to a design."""
 
 import copy
-import inspect
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from modelsel_sm import saving
 from modelsel_sm.arrays import FloatArray
+from modelsel_sm.checks import listing
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.losses import one_hot
+from modelsel_sm.models.estimator_parts import Estimator, picked_names
+from modelsel_sm.models.estimator_weights import routing, weight_options
 from modelsel_sm.models.predictor import Predictor, class_axis, on_complete_rows
 
+_TAKES_FRAME = "_modelsel_sm_takes_frame"
+"""Marks a copy that was fitted to a frame. It is saved with it, so must not change."""
 
-def is_classifier(estimator: Any) -> bool:
+
+def is_classifier(estimator: Estimator) -> bool:
     if hasattr(estimator, "__sklearn_tags__"):
         return estimator.__sklearn_tags__().estimator_type == "classifier"
     return getattr(estimator, "_estimator_type", None) == "classifier"
 
 
-def fresh_copy(estimator: Any, seed: int) -> Any:
+def fresh_copy(estimator: Estimator, seed: int) -> Estimator:
     """Copy an estimator unfitted, and seed whatever randomness the user left to chance."""
     twin = (
         estimator.__sklearn_clone__() if hasattr(estimator, "__sklearn_clone__") else copy.deepcopy(estimator)
@@ -32,33 +36,67 @@ def fresh_copy(estimator: Any, seed: int) -> Any:
     return twin
 
 
-def fit_estimator(estimator: Any, design: Design, matrix: FloatArray, seed: int) -> Any:
-    twin, options = fresh_copy(estimator, seed), {}
-    if design.weights is not None:
-        name, last = getattr(twin, "steps", [("", twin)])[-1]
-        if "sample_weight" not in inspect.signature(last.fit).parameters:
-            raise ValueError(
-                f"{type(last).__name__} takes no sample_weight. Leave weights out, or leave it out."
-            )
-        options[f"{name}__sample_weight" if name else "sample_weight"] = design.weights
+def fit_estimator(estimator: Estimator, design: Design, matrix: FloatArray, seed: int) -> Estimator:
+    """Fit a copy to the columns: as an array, unless it needs their names."""
+    if names := picked_names(estimator):
+        try:
+            return _fit_copy(estimator, design, matrix, seed, as_frame=True)
+        except (KeyError, ValueError) as error:
+            labels = design.layout.labels
+            if unknown := [name for name in names if name not in labels]:
+                raise ValueError(
+                    f"{type(estimator).__name__} picks {listing(unknown)}, but its "
+                    f"columns are {listing(labels, 20)}. Pick among those: a factor "
+                    "comes with an indicator for each level, and needs no encoder."
+                ) from error
+            raise
+    try:
+        return _fit_copy(estimator, design, matrix, seed, as_frame=False)
+    except Exception as error:
+        # Only trying tells whether the user's own code wants x[:, 0] or x["age"].
+        try:
+            return _fit_copy(estimator, design, matrix, seed, as_frame=True)
+        except Exception as second:
+            if str(second) != str(error):
+                error.add_note(f"Given a DataFrame instead, it raised {second!r}.")
+        raise
+
+
+def _fit_copy(
+    estimator: Estimator, design: Design, matrix: FloatArray, seed: int, *, as_frame: bool
+) -> Estimator:
+    twin = fresh_copy(estimator, seed)
+    x = _named(matrix, design) if as_frame else matrix
     y = design.y if design.classes is None else np.array(design.classes)[design.y.astype(int)]
-    twin.fit(matrix, y, **options)
+    if design.weights is None:
+        twin.fit(x, y)
+    else:
+        options, is_routed = weight_options(twin, design.weights)
+        with routing(is_routed):
+            twin.fit(x, y, **options)
+    if as_frame:
+        setattr(twin, _TAKES_FRAME, True)
     return twin
 
 
-def predict_estimator(estimator: Any, design: Design, matrix: FloatArray, votes: bool) -> FloatArray:
+def _named(matrix: FloatArray, design: Design) -> pd.DataFrame:
+    return pd.DataFrame(matrix, columns=design.layout.labels)
+
+
+def predict_estimator(estimator: Estimator, design: Design, matrix: FloatArray, votes: bool) -> FloatArray:
     """Predict numbers or class probabilities. With ``votes``, the estimator's own label gets 1."""
 
     def predict(complete: FloatArray) -> FloatArray:
+        x = _named(complete, design) if hasattr(estimator, _TAKES_FRAME) else complete
         if design.classes is None:
-            return np.asarray(estimator.predict(complete), dtype=float).reshape(len(complete))
+            return np.asarray(estimator.predict(x), dtype=float).reshape(len(x))
         places = pd.Index(np.array(design.classes)).get_indexer
         if votes or not hasattr(estimator, "predict_proba"):
-            shares = one_hot(places(estimator.predict(complete)), len(design.classes))
+            shares = one_hot(places(estimator.predict(x)), len(design.classes))
         else:
-            shares = np.zeros((len(complete), len(design.classes)))
+            shares = np.zeros((len(x), len(design.classes)))
             known = getattr(estimator, "classes_", sorted(design.classes))
-            shares[:, places(known)] = estimator.predict_proba(complete)
+            shares[:, places(known)] = estimator.predict_proba(x)
         return shares if class_axis(design) else shares[:, 1]
 
     return on_complete_rows(matrix, class_axis(design), predict)
@@ -84,7 +122,7 @@ class EstimatorModel(Predictor):
     'weight'
     """
 
-    def __init__(self, design: Design, estimator: Any) -> None:
+    def __init__(self, design: Design, estimator: Estimator) -> None:
         super().__init__(design.without_rows())
         self.estimator, self.features = estimator, design.layout.labels
 

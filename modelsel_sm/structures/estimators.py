@@ -19,7 +19,8 @@ class Estimators:
     """Named estimators with ``fit`` and ``predict``, such as trees and support vector machines.
 
     Each gets the formula's columns as an array, unscaled, with no intercept and an indicator for
-    every level. Copies are fitted, and a ``random_state`` left as None is seeded from ``rng``.
+    every level. One that picks columns by name gets them as a DataFrame. Copies are
+    fitted, and a ``random_state`` left as None is seeded from ``rng``.
 
     Parameters
     ----------
@@ -43,9 +44,9 @@ class Estimators:
         if not isinstance(self.estimators, Mapping) or not self.estimators:
             raise TypeError("Estimators takes a dict of names and estimators, as in {'tree': tree}.")
         for name, estimator in self.estimators.items():
-            if isinstance(estimator, type) or not (
-                hasattr(estimator, "fit") and hasattr(estimator, "predict")
-            ):
+            # A stack hides its predict until it is fitted, but its class has one.
+            can_predict = hasattr(estimator, "predict") or hasattr(type(estimator), "predict")
+            if isinstance(estimator, type) or not (hasattr(estimator, "fit") and can_predict):
                 raise TypeError(
                     f"The estimator {name!r} must be an object with fit and predict, not {estimator!r}."
                 )
@@ -71,12 +72,6 @@ class Estimators:
         design = sample.design
         if design.trials is not None:
             raise ValueError("Estimators need one class in each row, not counts of successes and failures.")
-        lacking = [name for name, e in self.estimators.items() if not hasattr(e, "predict_proba")]
-        if lacking and design.classes is not None and sample.loss.name in ("log_loss", "deviance"):
-            raise ValueError(
-                f"loss={sample.loss.name!r} needs probabilities, which {listing(lacking)} cannot give. "
-                "Use loss='zero_one'."
-            )
         return EstimatorPath(self, sample.with_design(design.as_inputs("Estimators")), found)
 
 
@@ -93,6 +88,26 @@ class EstimatorPath(Path):
             matrix, seed = sample.design.matrix(), int(sample.rng().integers(2**31))
             fitted = [fit_estimator(options.estimators[name], sample.design, matrix, seed) for name in names]
         self.found = fitted
+        self._check_methods()
+
+    def _check_methods(self) -> None:
+        """Ask the fitted copies, since a stack or a search knows only then what it has."""
+
+        def lacking(method: str) -> list[Hashable]:
+            fits = zip(self.keys, self.found, strict=True)
+            return [name for name, fit in fits if not hasattr(fit, method)]
+
+        if names := lacking("predict"):
+            raise TypeError(
+                f"{listing(names)} cannot predict once fitted. End a pipeline with a "
+                "model, and leave refit on in a search."
+            )
+        loss = self.sample.loss.name
+        needs_probabilities = self.sample.design.classes is not None and loss in ("log_loss", "deviance")
+        if needs_probabilities and (names := lacking("predict_proba")):
+            raise ValueError(
+                f"loss={loss!r} needs probabilities, which {listing(names)} cannot give. Use loss='zero_one'."
+            )
 
     def predict(self, rows: Rows) -> FloatArray:
         design, votes = self.sample.design, self.sample.loss.name == "zero_one"
