@@ -39,6 +39,9 @@ def test_cv_equals_scikit_learn(auto, splitter, criterion):
         ms.Polynomial(max_degree=4),
         criteria=criterion or ms.CrossValidation(splitter),
     )
+    # Two folds are correlated by the share of their rows that they have in common.
+    tests = [set(test) for _, test in splitter.split(auto, groups=auto.year)]
+    correlation = np.mean([len(one & other) / len(one) for one in tests for other in tests])
     for row in sel.tidy()[1:].itertuples():
         pipe = make_pipeline(
             StandardScaler(), PolynomialFeatures(int(row.complexity) - 1), LinearRegression()
@@ -51,7 +54,7 @@ def test_cv_equals_scikit_learn(auto, splitter, criterion):
             cv=splitter,
             scoring="neg_mean_squared_error",
         )
-        assert [row.score, row.se] == close([folds.mean(), folds.std(ddof=1) / len(folds) ** 0.5])
+        assert [row.score, row.se] == close([folds.mean(), folds.std(ddof=1) * correlation**0.5])
 
 
 def refitted(formula, frame, splits, weights=None):
