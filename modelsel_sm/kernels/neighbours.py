@@ -9,6 +9,7 @@ responses. Every result is a sum of loads.
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -160,20 +161,19 @@ class Neighbourhoods:
 
         # The window's far end is a point, and keeps its digits however far the query
         # is. Only its mirror image on the other side takes on the query's rounding.
-        is_left = queries - lowest >= highest - queries
-        end = np.where(is_left, lowest, highest)
-        mirror = 2 * queries - end
-        outward = np.where(is_left, -1.0, 1.0)
-        end_blur = outward * self._rounding.of(end)
-        mirror_blur = end_blur + outward * self._rounding.of(queries)
+        left = np.minimum(lowest, 2 * queries - highest)
+        right = np.maximum(highest, 2 * queries - lowest)
+        query_blur = self._rounding.of(queries)
+        left_blur = self._rounding.of(left) + query_blur * (left < lowest)
+        right_blur = self._rounding.of(right) + query_blur * (right > highest)
 
-        def between(own_side: FloatArray, other_side: FloatArray) -> FloatArray:
-            left = np.searchsorted(points, np.where(is_left, own_side, other_side))
-            right = np.searchsorted(points, np.where(is_left, other_side, own_side), "right")
-            return running.between(left, np.maximum(right, left)).transpose(0, 2, 1)
+        def between(low: FloatArray, high: FloatArray) -> FloatArray:
+            first = _places(points, low, "left")
+            after = np.maximum(_places(points, high, "right"), first)
+            return running.between(first, after).transpose(0, 2, 1)
 
-        nearer = between(end - end_blur, mirror + mirror_blur)
-        with_tied = between(end + end_blur, mirror - mirror_blur)
+        nearer = between(left + left_blur, right - right_blur)
+        with_tied = between(left - left_blur, right + right_blur)
         return _shared(nearer, with_tied, k)
 
 
@@ -198,6 +198,12 @@ class _RunningSums:
         if self._lost is not None:
             sums += self._lost.take(right, axis=1) - self._lost.take(left, axis=1)
         return sums
+
+
+def _places(ordered: FloatArray, keys: FloatArray, side: Literal["left", "right"]) -> IntArray:
+    """Do as ``searchsorted`` does, but faster for keys that lie close together."""
+    start, stop = np.searchsorted(ordered, [keys.min(), keys.max()], side)
+    return start + np.searchsorted(ordered[start:stop], keys, side)
 
 
 def _running(loads: FloatArray) -> FloatArray:

@@ -17,20 +17,24 @@ class Rounding:
     """The uncertainty of coordinates like those of ``points``."""
 
     def __init__(self, points: FloatArray) -> None:
-        self._least_size = np.empty(points.shape[1])
-        self._finest_spread = np.inf
-        for place, column in enumerate(points.T):
-            # Among distinct values, a code such as 1e12 for "missing" counts once.
-            distinct = np.unique(column)
-            quarter = (len(distinct) - 1) // 4
-            # A value near 0 is often a difference of ordinary ones, and has their error.
-            self._least_size[place] = 2 * np.partition(np.abs(distinct), quarter)[quarter]
-            if len(distinct) > 1:
-                spread = distinct[2 * quarter + 1] - distinct[quarter]
-                self._finest_spread = min(self._finest_spread, spread)
+        sizes = np.abs(points.T, order="C")
+        sizes.sort(axis=1)
+        # Among distinct sizes, a code such as 1e12 for "missing" counts only once.
+        is_new = np.ones(sizes.shape, dtype=bool)
+        is_new[:, 1:] = sizes[:, 1:] > sizes[:, :-1]
+        distinct = sizes[is_new]
+        counts = is_new.sum(axis=1)
+        firsts = counts.cumsum() - counts
+        quarters = (counts - 1) // 4
+        quartiles = distinct[firsts + quarters]
+        middles = distinct[firsts + 2 * quarters + (counts > 1)]
+        spreads = middles - quartiles
+        # A value near 0 is often a difference of ordinary ones, and has their error.
+        self._least_size = 2 * quartiles + 1e-280
+        self._finest_spread = spreads.min(where=spreads > 0, initial=np.inf)
 
     def of(self, coordinates: FloatArray) -> FloatArray:
-        return 16 * EPS * np.maximum(np.abs(coordinates), self._least_size) + 1e-300
+        return 16 * EPS * np.maximum(np.abs(coordinates), self._least_size)
 
     def ties(
         self, queries: FloatArray, points: FloatArray, near: IntArray, distances: FloatArray

@@ -23,13 +23,13 @@ class Smoother:
         spread = matrix.std(axis=0)
         varies = spread > 64 * EPS * np.abs(matrix).max(axis=0)
         self._scale = varies / np.where(varies & standardize, spread, 1)
-        # Distances need no centring, and a mean that an outlier moved would cost digits.
+        # Distances need no centring, and a mean moved by an outlier would cost digits.
         self.points = matrix * self._scale
         weights = (np.ones(design.nobs) if v is None else v for v in (design.weights, design.trials))
         self._weights = np.multiply(*weights)
         # Running sums keep more digits around the median.
         is_number = design.classes is None and design.trials is None
-        self._shift = float(np.median(design.y)) if is_number else 0.0
+        self._shift = np.sort(design.y)[design.nobs // 2] if is_number else 0.0
         responses = one_hot(design.y, *class_axis(design)).T if class_axis(design) else design.y - self._shift
         self._loads = np.vstack([self._weights, self._weights * responses])
         self._near = Neighbourhoods(self.points, self._loads, thread_count(n_jobs))
