@@ -1,4 +1,4 @@
-"""The estimators inside pipelines, searches and ensembles, and the columns they name."""
+"""The estimators inside pipelines, searches and ensembles, and what they pick."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias

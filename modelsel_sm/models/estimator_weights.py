@@ -35,7 +35,8 @@ def weight_options(estimator: Estimator, weights: FloatArray) -> tuple[dict[str,
     for model in _models(estimator):
         if not _members(model) and not _names_weight(model):
             raise ValueError(
-                f"{type(model).__name__} takes no sample_weight. Leave weights out, or leave it out."
+                f"{type(model).__name__} takes no sample_weight. Leave weights out, "
+                "or use an estimator that takes them."
             )
     keyword = _keyword(estimator)
     if keyword is not None:

@@ -91,7 +91,7 @@ class EstimatorPath(Path):
         self._check_methods()
 
     def _check_methods(self) -> None:
-        """Ask the fitted copies, since a stack or a search knows only then what it has."""
+        """Ask the fitted copies: a stack or a search knows only then what it has."""
 
         def lacking(method: str) -> list[Hashable]:
             fits = zip(self.keys, self.found, strict=True)
@@ -106,7 +106,8 @@ class EstimatorPath(Path):
         needs_probabilities = self.sample.design.classes is not None and loss in ("log_loss", "deviance")
         if needs_probabilities and (names := lacking("predict_proba")):
             raise ValueError(
-                f"loss={loss!r} needs probabilities, which {listing(names)} cannot give. Use loss='zero_one'."
+                f"loss={loss!r} needs probabilities, which {listing(names)} cannot "
+                "give. Use loss='zero_one', or an estimator with predict_proba."
             )
 
     def predict(self, rows: Rows) -> FloatArray:
