@@ -10,7 +10,7 @@ import pandas as pd
 from modelsel_sm.arrays import IntArray
 from modelsel_sm.checks import check_count
 from modelsel_sm.criteria import splits
-from modelsel_sm.criteria.resampling import CrossValidation
+from modelsel_sm.criteria.resampling import CrossValidation, standard_error
 from modelsel_sm.design.expression import caller_namespace
 from modelsel_sm.fitting.formula_path import AsWritten
 from modelsel_sm.path import Path
@@ -41,6 +41,13 @@ class _Nested:
         design = build_design(formula, data, namespace, weights, [*rules.criteria, self.outer])
         self.sample = make_sample(design, self.structures, rules.criteria, **options, n_jobs=1)
         self.splits = self.outer.splits(self.sample, _OUTER_STREAM)
+        self.fewest_rows = min(len(train) for train, _ in self.splits)
+        if self.fewest_rows < 2:
+            raise ValueError(
+                f"cv={self.outer.folds!r} leaves a fold only one of the "
+                f"{self.sample.nobs} usable rows to train on, and choosing a model "
+                "needs at least two. Use more rows, or a cv that holds fewer out."
+            )
 
     def fit(self, train: IntArray) -> Path:
         return fit_path(self.sample.take(train), self.structures)
@@ -169,7 +176,7 @@ def learning_curve(
         **options,
     )
     sample = nested.sample
-    counts = _sizes(sizes, min(len(train) for train, _ in nested.splits), sample.design.layout.width)
+    counts = _sizes(sizes, nested.fewest_rows, sample.design.layout.width)
 
     def part(fold: int, count: int) -> IntArray:
         train = nested.splits[fold][0]
@@ -190,11 +197,16 @@ def learning_curve(
 
     folds = each_run(run, len(nested.splits), "Learning curve", n_jobs)
     runs = pd.DataFrame([row for fold in folds for row in fold], columns=["nobs", *Outcome._fields])
+    independent = splits.independent_folds(nested.splits)
+
+    def error_of_mean(risks: pd.Series) -> float:
+        return float(standard_error(risks.to_numpy(), independent))
+
     table = runs.groupby(["nobs", "criterion"], sort=False, as_index=False).agg(
         complexity=("complexity", "mean"),
         training_error=("empirical_risk", "mean"),
         test_error=("risk", "mean"),
-        se=("risk", "sem"),
+        se=("risk", error_of_mean),
     )
     return LearningCurve(table, f"Mean {sample.loss.name} loss over {len(folds)} folds")
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm.kernels.qr import RANK_TOLERANCE
+from modelsel_sm.kernels.subsets.compiling import entry_point, inner
 from modelsel_sm.kernels.subsets.lanes import LANES, each, load, store, total
 from modelsel_sm.kernels.subsets.stack import (
     AMPLITUDE,
@@ -21,8 +22,6 @@ from modelsel_sm.kernels.subsets.stack import (
     B,
     C,
     U,
-    entry_point,
-    inner,
 )
 
 _MOST_SLACK = 1e-2
@@ -97,7 +96,7 @@ def project(
             k += 1
     _place(work, k, work, count, rows, 0.0)
     node.free = k
-    node.fixed = node.fixed if node.fixed > d else d  # the stack has one level for each size
+    node.fixed = node.fixed if node.fixed > d else d  # no node is deeper than its size
 
 
 @entry_point
