@@ -12,9 +12,11 @@ from modelsel_sm.arrays import BoolArray, FloatArray
 from modelsel_sm.checks import listing
 from modelsel_sm.design.columns import Kind, Table, clean, missing
 from modelsel_sm.design.design import Design
+from modelsel_sm.design.evaluation import Recipe
 from modelsel_sm.design.expression import columns_in, is_built_in, names_in, snapshot
 from modelsel_sm.design.formula import Formula, parse
-from modelsel_sm.design.readers import Reader, learn, missing_results
+from modelsel_sm.design.probes import find_recipe, missing_results
+from modelsel_sm.design.readers import Frame, Reader, learn_recipe
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.design.syntax import Factor, quote
 
@@ -41,15 +43,16 @@ def build_designs(
     factors = list(dict.fromkeys(f for formula in formulas for f in _all_factors(formula)))
     everything, kinds, scope = _gather(factors, table, namespace)
     for formula, text in zip(formulas, texts, strict=True):
-        _check_headers(formula, text)
+        _check_headers(formula, text, table)
 
     is_wanted = _subset_mask(subset, table)
     weights = _read_weights(weights, table, everything)
-    gaps = _gaps(factors, everything, kinds, scope)
+    recipes = [find_recipe(factor, everything, kinds, scope) for factor in factors]
+    gaps = _gaps(recipes, everything)
     if weights is not None:
         gaps["weights"] = ~(weights > 0)
     is_usable = is_wanted & ~np.logical_or.reduce(list(gaps.values()))
-    _check_some_left(is_usable, gaps)
+    _check_some_left(is_usable, gaps, table)
 
     index, dropped = table.frame.index, table.frame.index[:0]
     for key, values in (extras or {}).items():
@@ -60,11 +63,13 @@ def build_designs(
         rows.index, dropped = index[is_usable], index[is_wanted & ~is_usable]
         weights = None if weights is None else weights[is_usable]
 
-    is_strict = levels is None
-    readers = {
-        f: learn(f, rows, kinds, scope, is_strict=is_strict, levels=(levels or {}).get(f.name))
-        for f in factors
-    }
+    frame = Frame(everything, is_usable)
+    readers = {}
+    for recipe in recipes:
+        known_levels = (levels or {}).get(recipe.factor.name)
+        readers[recipe.factor] = learn_recipe(
+            recipe, rows, frame, is_strict=levels is None, levels=known_levels
+        )
     designs = []
     for formula in formulas:
         for offset in formula.offsets:
@@ -79,16 +84,16 @@ def read_labelled(design: Design, rows: Rows, data: Any, argument: str) -> Desig
     """Add the response to the rows read from more data, such as a validation set."""
     table = Table(data, argument)
     response = design.formula.response
-    answers, kinds, _ = _gather([response], table, design.scope)
-    gaps = _gaps([response], answers, kinds, design.scope)
-    gaps |= {name: missing(values) for name, values in rows.columns.items()}
+    everything, kinds, _ = _gather([response], table, design.scope)
+    recipe = find_recipe(response, everything, kinds, design.scope)
+    gaps = _gaps([recipe], everything) | _gaps_in_predictors(design, rows)
     is_usable = ~np.logical_or.reduce(list(gaps.values()))
-    _check_some_left(is_usable, gaps)
+    _check_some_left(is_usable, gaps, table)
     kept = np.flatnonzero(is_usable)
-    answers = answers.take(kept)
+    answers = everything.take(kept)
     reader: Any = design.readers.get(response)
-    if reader is None or reader.levels is not None:
-        reader = learn(response, answers, kinds, design.scope)
+    if reader is None or reader.levels is not None or recipe.is_positional:
+        reader = learn_recipe(recipe, answers, Frame(everything, is_usable))
     y, classes, trials = _response(reader, answers)
     if design.classes is not None and classes != design.classes:
         labels = y if classes is None else np.array(classes, dtype=object)[y.astype(int)]
@@ -116,13 +121,22 @@ def _parse(text: str, table: Table, namespace: Mapping[str, Any]) -> Formula:
     return parse(text, table.labels, lambda factor: columns_in(factor, table.labels))
 
 
-def _check_headers(formula: Formula, text: str) -> None:
-    for factor in formula.factors:
-        if factor.label.startswith("Unnamed: ") and factor.label not in text:
-            raise ValueError(
-                f"'.' takes in {factor.label!r}, a column with no header, which is usually a saved "
-                f"index. Read the file with index_col=0, or write '. - `{factor.label}`'."
-            )
+def _check_headers(formula: Formula, text: str, table: Table) -> None:
+    for name in (factor.label for factor in formula.factors):
+        if not name.startswith("Unnamed: ") or name in text or name not in table.labels:
+            continue
+        if table.column(name).isna().all():
+            cause = "and no values, as when each line ends in a separator"
+            remedy = "Drop it with data.dropna(axis=1, how='all')"
+        elif name.startswith("Unnamed: 0"):
+            cause = "in first place, which is usually a saved index"
+            remedy = "Read the file with index_col=0"
+        else:
+            cause = "to say what its values are"
+            remedy = "Give it a name"
+        raise ValueError(
+            f"'.' takes in {name!r}, a column with no header {cause}. {remedy}, or write '. - `{name}`'."
+        )
 
 
 def _gather(
@@ -139,7 +153,10 @@ def _gather(
             return
         value = namespace.get(name)
         if name in table.labels:
-            rows.columns[name], kinds[name] = clean(table.column(name), name)
+            column = table.column(name)
+            rows.columns[name], kinds[name] = clean(column, name)
+            if column.dtype.kind in "iu" and rows.columns[name].dtype.kind == "f":
+                rows.nullable_integers |= {name}
         elif isinstance(value, np.ndarray) and value.ndim == 2 and len(value) == len(rows):
             rows.columns[name], kinds[name] = value.astype(float), "numbers"
         elif isinstance(value, pd.DataFrame) and len(value) == len(rows):
@@ -173,31 +190,50 @@ def _gather(
     return rows, kinds, scope
 
 
-def _gaps(
-    factors: Iterable[Factor], rows: Rows, kinds: Mapping[str, Kind], scope: Mapping[str, Any]
-) -> dict[str, BoolArray]:
-    """Mark the rows that each column leaves unusable."""
+def _gaps(recipes: Iterable[Recipe], rows: Rows) -> dict[str, BoolArray]:
+    """Mark the rows that each factor leaves unusable, under the name to blame."""
     gaps = {"": np.zeros(len(rows), dtype=bool)}
-    for factor in factors:
-        if factor.column is None and names_in(factor.code).handles_missing:
-            gaps[factor.label] = missing_results(factor, rows, kinds, scope)
+    for recipe in recipes:
+        is_missing = missing_results(recipe, rows)
+        if not is_missing.any():
             continue
-        for name in columns_in(factor, kinds):
-            if (is_missing := missing(rows.columns[name])).any():
-                gaps[name] = is_missing
+        if recipe.is_positional:
+            gaps[recipe.factor.label] = is_missing
+            continue
+        for name in recipe.kinds:
+            gaps[name] = gaps.get(name, False) | (is_missing & missing(rows.columns[name]))
     return gaps
 
 
-def _check_some_left(is_usable: BoolArray, gaps: Mapping[str, BoolArray]) -> None:
+def _gaps_in_predictors(design: Design, rows: Rows) -> dict[str, BoolArray]:
+    """Mark the new rows for which some term has no value."""
+    readers = [
+        reader
+        for reader in design.readers.values()
+        if isinstance(reader, Reader)
+        and reader.factor != design.formula.response
+        and reader.kinds.keys() <= rows.columns.keys()
+    ]
+    gaps = {reader.factor.label: reader.gaps(rows) for reader in readers}
+    # In a comparison of fits, other columns belong to the other models.
+    others = rows.columns.keys() - {name for reader in readers for name in reader.kinds}
+    return gaps | {name: missing(rows.columns[name]) for name in others}
+
+
+def _check_some_left(is_usable: BoolArray, gaps: Mapping[str, BoolArray], table: Table) -> None:
     if is_usable.any():
         return
     counts = sorted(((int(gap.sum()), name) for name, gap in gaps.items() if gap.any()), reverse=True)
     if not counts:
         raise ValueError("There are no rows to fit: the data, or its subset, is empty.")
     worst = ", ".join(f"{name!r} ({count})" for count, name in counts[:4])
+    remedy = "Leave such a column out of the formula, or fill it in."
+    # With one field too many in each line, pandas takes the first as the index.
+    is_last_empty = counts[0] == (len(is_usable), next(reversed(table.labels), None))
+    if is_last_empty and not isinstance(table.frame.index, pd.RangeIndex):
+        remedy += " If the file's lines end in a separator, read it with index_col=False."
     raise ValueError(
-        f"None of the {len(is_usable)} rows is complete. The most rows are lost to {worst}. "
-        "Leave such a column out of the formula, or fill it in."
+        f"None of the {len(is_usable)} rows is complete. The most rows are lost to {worst}. {remedy}"
     )
 
 

@@ -26,12 +26,46 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         return data.to_frame().T.infer_objects()
     if isinstance(data, Mapping):
         is_one_row = all(np.ndim(value) == 0 for value in data.values())
-        return pd.DataFrame([dict(data)] if is_one_row else dict(data))
+        if is_one_row:
+            return pd.DataFrame([dict(data)])
+        return pd.DataFrame({name: _from_polars(values) for name, values in data.items()})
+    if _library_of(data) == "dask" and hasattr(data, "compute"):
+        raise TypeError(
+            f"{argument} is a Dask frame, and the rows must be in memory. Call "
+            f"{argument}.compute(), or take a sample: {argument}.sample(frac=0.01).compute()."
+        )
+    if _library_of(data) == "polars" and hasattr(data, "collect"):
+        raise TypeError(f"{argument} is a lazy polars frame. Call {argument}.collect().")
     if hasattr(data, "to_pandas"):
-        return data.to_pandas()
+        frame = data.to_pandas()
+        if _library_of(data) == "polars" and isinstance(frame, pd.DataFrame):
+            for column in filter(_is_polars_categorical, data.get_columns()):
+                frame[column.name] = _from_polars(column)
+        return frame
     if isinstance(data, np.ndarray) and data.dtype.names:
         return pd.DataFrame(data)
     raise TypeError(f"{argument} must be a DataFrame or a dict of columns, not {type(data).__name__}.")
+
+
+def _library_of(value: object) -> str:
+    """Name the package that a value's class is from, without importing it."""
+    return type(value).__module__.partition(".")[0].removesuffix("_expr")
+
+
+def _is_polars_categorical(column: Any) -> bool:
+    return type(column.dtype).__name__ == "Categorical"
+
+
+def _from_polars(values: Any) -> Any:
+    """Convert a polars column, and leave any other values as they are."""
+    if _library_of(values) != "polars":
+        return values
+    array = values.to_pandas().array
+    if not _is_polars_categorical(values):
+        return array
+    # Unlike an Enum's, these levels are in the order in which polars first met them.
+    array = array.remove_unused_categories()
+    return array.reorder_categories(sorted(array.categories))
 
 
 class Table:
@@ -170,8 +204,8 @@ def tidy_label(value: Any) -> str:
 
 def missing(values: Any) -> BoolArray:
     """Mark the rows with a missing value."""
-    is_missing = np.isnan(values) if values.dtype == np.float64 else np.asarray(pd.isna(values))
-    return in_any_column(is_missing)
+    is_floats = isinstance(values, np.ndarray) and values.dtype == np.float64
+    return in_any_column(np.isnan(values) if is_floats else np.asarray(pd.isna(values)))
 
 
 def in_any_column(marks: BoolArray) -> BoolArray:

@@ -14,11 +14,12 @@ from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.design.columns import Kind
 from modelsel_sm.design.formula import Formula, term_label
 from modelsel_sm.design.layout import AnyReader, Layout
-from modelsel_sm.design.readers import Reader, learn
+from modelsel_sm.design.readers import Reader
 from modelsel_sm.design.rows import Rows, read_rows
 from modelsel_sm.design.syntax import Factor
+from modelsel_sm.design.transforms import MOST_COLUMNS
+from modelsel_sm.design.wrapping import learn_wrapped
 
-_MOST_TERM_COLUMNS = 5000
 _PLAIN_FIELDS = ("y", "weights", "classes", "trials", "indicators")
 
 
@@ -53,10 +54,10 @@ class Design:
     def _check_size(self) -> None:
         counts = {f: r.width if r.levels is None else len(r.levels) for f, r in self.readers.items()}
         for term in self.formula.terms:
-            if (width := math.prod(map(counts.__getitem__, term))) > _MOST_TERM_COLUMNS:
+            if (width := math.prod(map(counts.__getitem__, term))) > MOST_COLUMNS:
                 raise ValueError(
-                    f"The term {term_label(term)!r} has {width:,} levels or columns, and the limit is "
-                    f"{_MOST_TERM_COLUMNS:,}. Merge levels, or leave it out."
+                    f"The term {term_label(term)!r} has {width:,} levels or columns, "
+                    f"and the limit is {MOST_COLUMNS:,}. Merge levels, or leave it out."
                 )
 
     @property
@@ -120,7 +121,7 @@ class Design:
         rows = replace(self.rows, known=dict(self.rows.known))
         for factor in formula.factors:
             if factor not in readers:
-                readers[factor] = learn(factor, rows, self.kinds, scope)
+                readers[factor] = learn_wrapped(factor, rows, self.readers.values(), self.kinds, scope)
         return replace(self, formula=formula, readers=readers, rows=rows, indicators=False)
 
     def with_indicators(self, *, intercept: bool) -> "Design":

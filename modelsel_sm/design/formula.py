@@ -6,9 +6,11 @@ are read in a loop, so a formula may have thousands of terms.
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 from modelsel_sm.checks import suggestion
+from modelsel_sm.design.precedence import CLOSING, OPENING
 from modelsel_sm.design.syntax import Factor, column_factor, read_factor, tokenize
 
 Term: TypeAlias = tuple[Factor, ...]
@@ -16,6 +18,7 @@ Term: TypeAlias = tuple[Factor, ...]
 _POWERS = ("^", "**")
 _OPERATORS = frozenset({"+", "-", "*", "/", ":", "%in%", "~", ")", *_POWERS})
 _MOST_TERMS = 100_000
+_MOST_BRACKETS = 100
 
 
 def term_code(term: Term) -> str:
@@ -59,24 +62,38 @@ def parse(text: str, columns: Collection[str], uses: Callable[[Factor], Iterable
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
         raise ValueError(f"formula={text!r} needs a response, one '~' and terms, as in 'y ~ x'.")
 
-    left = tokens[: tildes[0]]
-    is_plus = [token == "+" and depths[i] == 0 for i, token in enumerate(left)]
-    if any(is_plus):  # patsy's spelling of successes and failures
-        left = ["cbind", "(", *("," if p else t for t, p in zip(left, is_plus, strict=True)), ")"]
-    response = read_factor(left, columns)
+    response = _read_response(tokens[: tildes[0]], depths, columns)
 
     def dot() -> list[Term]:
         taken = set(uses(response))
         return [(column_factor(name),) for name in columns if name not in taken]
 
     terms, intercept = _Parser(tokens[tildes[0] + 1 :], columns, dot).read()
-    offsets = [term for term in terms if any(f.code.startswith("offset(") for f in term)]
+    offsets = [term for term in terms if _has_offset(term)]
     if any(len(term) > 1 for term in offsets):
         raise ValueError("offset() cannot be part of an interaction. Add it as a term of its own.")
     if (response,) in terms:
         raise ValueError(f"The response {response.label!r} is also a term. Remove it from the terms.")
     terms = [term for term in terms if term not in offsets]
     return Formula(response, tuple(terms), intercept is not False, tuple(t[0] for t in offsets))
+
+
+def _read_response(tokens: list[str], depths: Sequence[int], columns: Collection[str]) -> Factor:
+    outer = {i: token for i, token in enumerate(tokens) if depths[i] == 0 and token in _OPERATORS - {")"}}
+    if "+" not in outer.values():
+        return read_factor(tokens, columns)
+    if set(outer.values()) != {"+"}:
+        raise ValueError(
+            f"The response {' '.join(tokens)!r} could be one column or two. Put "
+            "arithmetic in I(), or write cbind(successes, failures)."
+        )
+    # This is patsy's spelling of successes and failures.
+    arguments = ["," if i in outer else token for i, token in enumerate(tokens)]
+    return read_factor(["cbind", "(", *arguments, ")"], columns)
+
+
+def _has_offset(term: Term) -> bool:
+    return any(factor.code.startswith("offset(") for factor in term)
 
 
 def parse_terms(text: str, columns: Collection[str]) -> list[Term]:
@@ -95,13 +112,21 @@ def distinct(terms: Iterable[Term]) -> list[Term]:
 
 
 def _depths(tokens: Sequence[str], text: str) -> list[int]:
-    depths, depth = [], 0
-    for token in tokens:
-        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
-        depths.append(depth)
-    if depth or min(depths, default=0) < 0:
+    """Return how many brackets are open after each token."""
+    depths = list(accumulate((token in OPENING) - (token in CLOSING) for token in tokens))
+    if depths and (depths[-1] or min(depths) < 0):
         raise ValueError(f"The brackets in {text!r} do not match.")
+    if (deepest := max(depths, default=0)) > _MOST_BRACKETS:
+        raise ValueError(
+            f"The formula has brackets {deepest} deep, and the limit is {_MOST_BRACKETS}. "
+            "Remove some, or compute the inner part as a column first."
+        )
     return depths
+
+
+def _merged(terms: Iterable[Term]) -> Term:
+    """Return the one term that has the factors of all."""
+    return tuple(dict.fromkeys(factor for term in terms for factor in term))
 
 
 def _interact(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
@@ -123,6 +148,11 @@ class _Sum(NamedTuple):
     intercept: bool | None = None
 
 
+def _last_intercept(left: _Sum, right: _Sum) -> bool | None:
+    """As in R, the last word on the intercept holds."""
+    return left.intercept if right.intercept is None else right.intercept
+
+
 class _Parser:
     """Recursive descent, with one method for each level of precedence."""
 
@@ -132,6 +162,7 @@ class _Parser:
         self._ahead = list(reversed(tokens))
         self._columns = columns
         self._dot = dot
+        self._open_brackets = 0
 
     def read(self) -> _Sum:
         result = self._sum()
@@ -155,6 +186,9 @@ class _Parser:
             for term in part.terms:
                 if sign == "+":
                     terms.setdefault(frozenset(term), term)
+                elif _has_offset(term):
+                    # R would keep it, and with its sign unchanged.
+                    raise ValueError("An offset cannot be subtracted. Write + offset(-z).")
                 elif terms.pop(frozenset(term), None) is None:
                     self._check_removed(term)
             sign = self._accept("+", "-")
@@ -169,30 +203,43 @@ class _Parser:
                 )
 
     def _product(self) -> _Sum:
-        left = self._interaction()
+        left = self._nesting()
         while operator := self._accept("*", "/"):
-            right = self._interaction()
+            right = self._nesting()
             if operator == "*":
-                terms = left.terms + right.terms + self._cross(left, right)
+                terms = left.terms + right.terms + self._cross(left.terms, right.terms)
             else:
-                whole = tuple(dict.fromkeys(factor for term in left.terms for factor in term))
-                terms = left.terms + self._cross(left._replace(terms=[whole]), right)
-            left = _Sum(distinct(terms), False if False in (left[1], right[1]) else None)
+                terms = left.terms + self._cross([_merged(left.terms)], right.terms)
+            left = _Sum(distinct(terms), _last_intercept(left, right))
+        return left
+
+    def _nesting(self) -> _Sum:
+        left = self._interaction()
+        while self._accept("%in%"):
+            right = self._interaction()
+            left = _Sum(self._cross(left.terms, [_merged(right.terms)]), _last_intercept(left, right))
         return left
 
     def _interaction(self) -> _Sum:
         left = self._power()
-        while self._accept(":", "%in%"):
-            left = _Sum(self._cross(left, self._power()))
+        while self._accept(":"):
+            right = self._power()
+            terms = self._cross(left.terms, right.terms)
+            if _last_intercept(left, right) is not None:
+                raise ValueError(
+                    "R and patsy disagree on a 0 or 1 inside an interaction, as in "
+                    "(x - 1):z. Move it out of the brackets, as in x:z - 1."
+                )
+            left = _Sum(terms)
         return left
 
     @staticmethod
-    def _cross(left: _Sum, right: _Sum) -> list[Term]:
-        if not all(left.terms) or not left.terms or not right.terms:
+    def _cross(left: list[Term], right: list[Term]) -> list[Term]:
+        if not (left and right and all(left) and all(right)):
             raise ValueError("A number cannot multiply or divide a term. Use I(), as in I(1 / x).")
-        if len(left.terms) == 1 and left.terms == right.terms:
-            raise _lone_power_error(left.terms[0])
-        return _interact(left.terms, right.terms)
+        if len(left) == 1 and left == right:
+            raise _lone_power_error(left[0])
+        return _interact(left, right)
 
     def _power(self) -> _Sum:
         base = self._atom()
@@ -208,9 +255,20 @@ class _Parser:
             terms = distinct(terms + _interact(terms, base.terms))
         return base._replace(terms=terms)
 
+    def _bar_error(self) -> ValueError:
+        if self._open_brackets:
+            return ValueError("Random effects such as (1 | g) are not supported. Use C(g).")
+        after = self._ahead[-1] if self._ahead else "g"
+        return ValueError(
+            "A formula cannot have a second part after '|'. For fixed effects, write "
+            f"+ C({after}). Instruments are not supported, and a logical 'or' goes in I()."
+        )
+
     def _atom(self) -> _Sum:
         if self._accept("("):
+            self._open_brackets += 1
             inner = self._sum()
+            self._open_brackets -= 1
             if not self._accept(")"):
                 raise ValueError("Cannot read the formula: an operator is missing in brackets.")
             return inner
@@ -218,9 +276,9 @@ class _Parser:
         depth = 0
         while self._ahead and (depth or self._ahead[-1] not in _OPERATORS):
             tokens.append(self._ahead.pop())
-            depth += (tokens[-1] in ("(", "[", "{")) - (tokens[-1] in (")", "]", "}"))
+            depth += (tokens[-1] in OPENING) - (tokens[-1] in CLOSING)
             if tokens[-1] == "|" and not depth:
-                raise ValueError("Random effects such as (1 | g) are not supported. Use C(g).")
+                raise self._bar_error()
         match tokens:
             case []:
                 raise ValueError("Cannot read the formula: an operator has no term beside it.")

@@ -1,86 +1,66 @@
-"""The names that a formula knows without an import: patsy's, and the common ones from R."""
+"""The names that a formula knows without an import: patsy's, and R's common ones."""
 
 from functools import reduce
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import patsy.builtins
+from numpy.typing import ArrayLike
 from patsy import stateful_transform
 
 from modelsel_sm.arrays import FloatArray
+from modelsel_sm.design.categories import Cut, Relevel, factor, is_declared_factor
 from modelsel_sm.design.columns import as_days, is_temporal
 from modelsel_sm.design.harmonics import trig
+from modelsel_sm.design.operators import ifelse
 from modelsel_sm.design.polynomials import poly
-from modelsel_sm.design.splines import BSplines, NaturalSplines
+from modelsel_sm.design.splines import BSplines, CubicSplines, CyclicSplines, NaturalSplines, TensorProduct
+from modelsel_sm.design.transforms import WholeColumnTransform
 
 
-class Cut:
-    """R's ``cut``. Given a number of intervals, the outer two also take new values beyond them."""
-
-    def memorize_chunk(
-        self, x: Any, breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True
-    ) -> None:
-        self.has_fixed_span = np.ndim(breaks) > 0
-        if self.has_fixed_span:
-            edges = np.sort(np.asarray(breaks, float))
-        else:
-            low, high = np.min(x), np.max(x)
-            edges = np.linspace(low, high, int(breaks) + 1)
-            edges[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
-        digits = next((d for d in range(3, 17) if len({f"{e:.{d}g}" for e in edges}) == len(edges)), 0)
-        if not digits or len(edges) < 2:
-            raise ValueError("cut() needs breaks that differ.")
-        template = "({:.{d}g},{:.{d}g}]" if right else "[{:.{d}g},{:.{d}g})"
-        names = [template.format(*pair, d=digits) for pair in pairwise(edges)]
-        self.labels = names if labels is None else list(labels)
-        if not self.has_fixed_span:
-            edges[[0, -1]] = -np.inf, np.inf
-        elif include_lowest:
-            end = 0 if right else -1
-            edges[end] = np.nextafter(edges[end], -np.inf if right else np.inf)
-        self.edges, self.right = edges, right
-
-    def memorize_finish(self) -> None:
-        pass
-
-    def transform(self, x: Any, *args: Any, **options: Any) -> pd.Categorical:
-        return pd.cut(np.asarray(x, float), self.edges, right=self.right, labels=self.labels)
-
-
-class Standardize:
+class Standardize(WholeColumnTransform):
     """patsy's ``standardize``, without its loop over the rows."""
 
-    def memorize_chunk(
-        self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0, scale: bool = True
+    def memorize(
+        self, x: FloatArray, center: bool = True, rescale: bool = True, ddof: int = 0, scale: bool = True
     ) -> None:
-        x = np.asarray(x, float)
+        # In R a number here is the centre or the divisor, and patsy takes it as True.
+        for name, value in {"center": center, "rescale": rescale, "scale": scale}.items():
+            is_flag = isinstance(value, bool | np.bool_) or (name != "scale" and value in (0, 1))
+            if not is_flag:
+                raise ValueError(
+                    f"{name}={value!r} must be TRUE or FALSE. For values of your own, write I((x - 2) / 3)."
+                )
         self.mean = x.mean(axis=0) if center else 0.0
         spread = x.std(axis=0, ddof=ddof) if rescale and scale else 1.0
         self.spread = np.where(spread > 0, spread, 1.0)
 
-    def memorize_finish(self) -> None:
-        pass
-
-    def transform(self, x: Any, *args: Any, **options: Any) -> FloatArray:
+    def transform(self, x: ArrayLike, *args: Any, **options: Any) -> FloatArray:
         return (np.asarray(x, float) - self.mean) / self.spread
 
 
-def as_numeric(x: Any) -> Any:
-    return as_days(x) if is_temporal(x) else pd.to_numeric(pd.Series(x, dtype=object)).astype(float)
+def _as_numeric(x: Any) -> Any:
+    if is_declared_factor(x) or isinstance(getattr(x, "dtype", None), pd.CategoricalDtype):
+        raise TypeError(
+            "as.numeric of a factor could mean its labels or their positions. "
+            "Write g.astype(float), or g.cat.codes + 1"
+        )
+    if is_temporal(x):
+        return as_days(x)
+    numbers = pd.to_numeric(pd.Series(x, dtype=object)).astype(float)
+    return numbers if isinstance(x, pd.Series) else numbers.to_numpy().reshape(np.shape(x))
 
 
 def _log(x: Any, base: float | None = None) -> Any:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
-def _factor(x: Any, levels: Any = None) -> Any:
-    return patsy.builtins.C(x, levels=levels)
-
-
-def _relevel(x: Any, ref: Any) -> Any:
-    return patsy.builtins.C(x, patsy.builtins.Treatment(ref))
+def _combine(*values: Any) -> Any:
+    """R's ``c``: a flat vector, on which arithmetic goes entry by entry."""
+    entries = [entry for value in values for entry in np.ravel(value).tolist()]
+    is_numeric = all(isinstance(entry, int | float) for entry in entries)
+    return np.array(entries, dtype=None if is_numeric else object)
 
 
 FORMULA_NAMES: dict[str, Any] = {
@@ -93,21 +73,24 @@ FORMULA_NAMES: dict[str, Any] = {
     "trig": trig,
     "bs": stateful_transform(BSplines),
     "ns": stateful_transform(NaturalSplines),
+    "cr": stateful_transform(CubicSplines),
+    "cc": stateful_transform(CyclicSplines),
+    "te": stateful_transform(TensorProduct),
     "cut": stateful_transform(Cut),
     "scale": stateful_transform(Standardize),
     "standardize": stateful_transform(Standardize),
     "offset": patsy.builtins.I,
     "log": _log,
-    "factor": _factor,
-    "relevel": _relevel,
-    "as_numeric": as_numeric,
+    "factor": factor,
+    "relevel": stateful_transform(Relevel),
+    "as_numeric": _as_numeric,
     "is_na": pd.isna,
-    "ifelse": np.where,
+    "ifelse": ifelse,
     "ceiling": np.ceil,
     "sd": lambda x: np.std(x, ddof=1),
     "pmin": lambda *values: reduce(np.minimum, values),
     "pmax": lambda *values: reduce(np.maximum, values),
-    "c": lambda *values: list(values),
+    "c": _combine,
     "cbind": lambda *values: np.column_stack(values),
     "TRUE": True,
     "FALSE": False,
@@ -115,3 +98,21 @@ FORMULA_NAMES: dict[str, Any] = {
     "F": False,
     "Inf": np.inf,
 }
+
+
+def _identities(*names: str) -> frozenset[int]:
+    """Functions are told apart by identity, since the user's may not be hashable."""
+    return frozenset(id(FORMULA_NAMES[name]) for name in names)
+
+
+DATES_AS_DAYS = _identities("log", "round", "cbind")
+NUMERIC_FUNCTIONS = DATES_AS_DAYS | _identities("pmin", "pmax", "mean", "median", "quantile", "sd")
+_FORMULA_FUNCTIONS = _identities(*FORMULA_NAMES)
+
+
+def is_formula_function(function: object) -> bool:
+    return id(function) in _FORMULA_FUNCTIONS
+
+
+def transform_class_of(function: object) -> type | None:
+    return getattr(function, "__patsy_stateful_transform__", None)

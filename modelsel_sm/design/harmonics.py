@@ -8,6 +8,7 @@ from patsy import stateful_transform
 
 from modelsel_sm.arrays import EPS, FloatArray
 from modelsel_sm.checks import check_count, check_positive
+from modelsel_sm.design.transforms import WholeColumnTransform, check_width
 
 
 def check_range(period: float | None, domain: Sequence[float] | None) -> None:
@@ -30,7 +31,7 @@ def most_harmonics(x: FloatArray, period: float | None) -> tuple[int, int]:
     return count // 2, count
 
 
-class Trig:
+class Trig(WholeColumnTransform):
     """A trigonometric basis for a formula.
 
     ``trig(x, m)`` is cos(πiu) for i = 1..m, with u = x rescaled to [0, 1].
@@ -51,12 +52,16 @@ class Trig:
     [[0.0, 1.0], [1.0, 0.0], [0.0, -1.0]]
     """
 
-    def memorize_chunk(
-        self, x: Any, harmonics: int, period: float | None = None, domain: Sequence[float] | None = None
+    def memorize(
+        self,
+        x: FloatArray,
+        harmonics: int,
+        period: float | None = None,
+        domain: Sequence[float] | None = None,
     ) -> None:
         check_count("harmonics", harmonics, 1)
         check_range(period, domain)
-        x = np.asarray(x, dtype=float)
+        check_width("harmonics", harmonics, harmonics if period is None else 2 * harmonics)
         if period is not None and harmonics > (limit := most_harmonics(x, period))[0]:
             raise ValueError(
                 f"{harmonics} harmonics need {2 * harmonics} distinct points in the period, but "
@@ -70,9 +75,6 @@ class Trig:
         self.harmonics, self.period = harmonics, period
         self.has_fixed_span = period is not None or domain is not None
         self.domain = (float(x.min()), float(x.max())) if domain is None else tuple(domain)
-
-    def memorize_finish(self) -> None:
-        pass
 
     def transform(self, x: Any, *args: Any, **options: Any) -> FloatArray:
         return self.evaluate([np.asarray(x, dtype=float)])

@@ -19,6 +19,7 @@ from scipy.linalg import blas, cholesky, solve_triangular
 
 from modelsel_sm.arrays import EPS, FloatArray, IntArray, row_blocks
 from modelsel_sm.checks import check_count, warn
+from modelsel_sm.design.transforms import MOST_COLUMNS, WholeColumnTransform, check_width
 
 _MOST_NODES = 3000
 _WELL_OUTSIDE = 0.1
@@ -138,7 +139,7 @@ def exponents(variables: int, degree: int) -> IntArray:
     return powers[np.lexsort(powers.T)][1:]
 
 
-class Poly:
+class Poly(WholeColumnTransform):
     """Orthogonal polynomials for a formula, equal to R's ``poly`` in sign and scale.
 
     Write ``poly(x, 3)``, or ``poly(x, z, degree=3)`` for total degree in several variables.
@@ -164,6 +165,12 @@ class Poly:
 
     def memorize_chunk(self, *args: Any, **options: Any) -> None:
         variables, degree = _arguments(args, **options)
+        # The count of columns is at least the degree, and is costly for a huge one.
+        powers = min(degree, MOST_COLUMNS + 1)
+        check_width("degree", degree, math.comb(powers + len(variables), powers) - 1)
+        self._keep(variables, (), {**options, "degree": degree})
+
+    def memorize(self, *variables: FloatArray, degree: int, **options: bool) -> None:
         distinct = [] if options.get("raw") else [distinct_values(x) for x in variables]
         self.learn(variables, distinct, degree, bool(options.get("through_origin")))
 
@@ -191,9 +198,6 @@ class Poly:
             if not through_origin or len(variables) > 1:
                 self.recurrences.append(tuple(learn_recurrence(x, values, degree + 1, False)))
         self.powers = exponents(len(variables), degree)
-
-    def memorize_finish(self) -> None:
-        pass
 
     def transform(self, *args: Any, **options: Any) -> FloatArray:
         return self.evaluate(_arguments(args, **options)[0])

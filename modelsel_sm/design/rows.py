@@ -26,9 +26,14 @@ class Rows:
     """New data may have missing values, and is checked for extrapolation."""
     known: dict[Hashable, Any] = field(default_factory=dict)
     """The values of factors already computed here, which a fold slices."""
+    nullable_integers: frozenset[str] = frozenset()
+    """The columns that were given as integers, but are floats here for their gaps."""
 
     def __len__(self) -> int:
         return self.count
+
+    def has_integers(self, name: str) -> bool:
+        return self.columns[name].dtype.kind in "iu" or name in self.nullable_integers
 
     def take(self, positions: Positions) -> "Rows":
         if isinstance(positions, slice):
@@ -43,6 +48,7 @@ class Rows:
             self.index[positions] if self.is_new and self.index is not None else None,
             self.is_new,
             {key: values[positions] for key, values in self.known.items()},
+            self.nullable_integers,
         )
 
     def complete(self) -> "Rows":

@@ -1,13 +1,26 @@
-"""R's ``bs`` and ``ns``. Unlike patsy's ``bs``, both go on beyond the boundary knots."""
+"""R's ``bs`` and ``ns``, and patsy's other splines under the limit on a term's size.
 
+Unlike patsy's ``bs``, ours and ``ns`` go on beyond the boundary knots.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from patsy.mgcv_cubic_splines import CC, CR, TE
 from scipy.interpolate import BSpline
 
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import check_count
+from modelsel_sm.design.transforms import WholeColumnTransform, check_width
+
+_HIGHEST_DEGREE = 100
+
+
+def _check_size(df: int | None, knots: Any) -> None:
+    check_width("df", df, df)
+    check_width("len(knots)", np.size(knots), np.size(knots))
 
 
 def _knot_vector(
@@ -39,12 +52,12 @@ def _basis(knots: FloatArray, degree: int) -> BSpline:
     return BSpline(knots, np.eye(len(knots) - degree - 1), degree)
 
 
-class BSplines:
+class BSplines(WholeColumnTransform):
     """``bs(x, df=None, knots=None, degree=3)``, with the option names of both patsy and R."""
 
-    def memorize_chunk(
+    def memorize(
         self,
-        x: Any,
+        x: FloatArray,
         df: int | None = None,
         knots: Any = None,
         degree: int = 3,
@@ -55,25 +68,27 @@ class BSplines:
         intercept: bool = False,
         boundary_knots: Any = None,
     ) -> None:
-        self.degree, self.skip = degree, int(not (intercept or include_intercept))
+        check_count("degree", degree, 0)
+        if degree > _HIGHEST_DEGREE:
+            raise ValueError(f"degree={degree} is too high. Use {_HIGHEST_DEGREE} or less.")
+        self.degree = degree
+        self.skip = int(not (intercept or include_intercept))
         least = degree + 1 - self.skip
         check_count("df", df, least, optional=True)
+        _check_size(df, knots)
         bounds = (lower_bound, upper_bound) if boundary_knots is None else boundary_knots
-        self.knots = _knot_vector(np.asarray(x, float), knots, (df or least) - least, bounds, degree)
-
-    def memorize_finish(self) -> None:
-        pass
+        self.knots = _knot_vector(x, knots, (df or least) - least, bounds, degree)
 
     def transform(self, x: Any, *args: Any, **options: Any) -> FloatArray:
         return _basis(self.knots, self.degree)(np.asarray(x, float))[:, self.skip :]
 
 
-class NaturalSplines:
+class NaturalSplines(WholeColumnTransform):
     """``ns(x, df=None, knots=None)``: cubic, and straight beyond the boundary knots."""
 
-    def memorize_chunk(
+    def memorize(
         self,
-        x: Any,
+        x: FloatArray,
         df: int | None = None,
         knots: Any = None,
         intercept: bool = False,
@@ -82,12 +97,10 @@ class NaturalSplines:
         self.skip = int(not intercept)
         least = 2 - self.skip
         check_count("df", df, least, optional=True)
-        self.knots = _knot_vector(np.asarray(x, float), knots, (df or least) - least, boundary_knots, 3)
+        _check_size(df, knots)
+        self.knots = _knot_vector(x, knots, (df or least) - least, boundary_knots, 3)
         curvature = _basis(self.knots, 3)(self.knots[[0, -1]], nu=2)[:, self.skip :]
         self.straight = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
-
-    def memorize_finish(self) -> None:
-        pass
 
     def transform(self, x: Any, *args: Any, **options: Any) -> FloatArray:
         x = np.asarray(x, float)
@@ -95,3 +108,30 @@ class NaturalSplines:
         basis, outside = spline(nearest), x != nearest
         basis[outside] += (x - nearest)[outside, None] * spline(nearest[outside], nu=1)
         return basis[:, self.skip :] @ self.straight
+
+
+class _LimitedSize:
+    """Goes before one of patsy's cubic splines, which would try for any size."""
+
+    def memorize_chunk(
+        self, x: Any, df: int | None = None, knots: Any = None, *args: Any, **options: Any
+    ) -> None:
+        _check_size(df, knots)
+        super().memorize_chunk(x, df, knots, *args, **options)  # type: ignore[misc]
+
+
+class CubicSplines(_LimitedSize, CR):
+    """patsy's ``cr``."""
+
+
+class CyclicSplines(_LimitedSize, CC):
+    """patsy's ``cc``."""
+
+
+class TensorProduct(TE):
+    """patsy's ``te``."""
+
+    def memorize_chunk(self, *bases: Any, **options: Any) -> None:
+        widths = [math.prod(np.shape(basis)[1:]) for basis in bases]
+        check_width("df", widths, math.prod(widths))
+        super().memorize_chunk(*bases, **options)

@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 from patsy import EvalFactor
 
+from modelsel_sm.design.precedence import bracket_as_r
+
 _TOKEN = re.compile(
     r"""`[^`]*`
       | [rbf]?"(?:\\.|[^"\\])*" | [rbf]?'(?:\\.|[^'\\])*'
@@ -84,7 +86,7 @@ def column_factor(column: str) -> Factor:
 
 def read_factor(tokens: Sequence[str], columns: Collection[str]) -> Factor:
     """Make a factor from its tokens."""
-    pieces = _pieces(tokens, columns)
+    pieces = _pieces(bracket_as_r(tokens) if len(tokens) > 1 else tokens, columns)
     if len(pieces) == 1 and isinstance(pieces[0], Factor):
         return pieces[0]
     if len(tokens) == 1 and tokens[0].isidentifier():
@@ -94,17 +96,41 @@ def read_factor(tokens: Sequence[str], columns: Collection[str]) -> Factor:
     stand_ins = [f"_column{i}_" if isinstance(p, Factor) else p for i, p in enumerate(pieces)]
     source = " ".join(stand_ins)
     try:
-        ast.parse(source, mode="eval")
+        tree = ast.parse(source, mode="eval")
+    except (RecursionError, MemoryError):
+        raise too_deep(" ".join(tokens)) from None
     except SyntaxError:
         raise ValueError(
-            f"Cannot read {' '.join(tokens)!r} in the formula. Put a name with spaces or symbols "
-            "in backticks, as in `dose mg`, and an operator between terms. Inside a call, write "
-            "Python: ~ for !, and g.isin(['a', 'b']) for %in%."
+            f"Cannot read {' '.join(tokens)!r} in the formula. Put a name with spaces "
+            "or symbols in backticks, as in `dose mg`, and an operator between terms. "
+            "Inside a call, write Python: ~ for !, and g.isin(['a', 'b']) for %in%."
         ) from None
+    _check_subscripts(tree)
     spaced = re.split(r"(\b_column\d+_\b)", EvalFactor(source).code)
     named = {name: p for name, p in zip(stand_ins, pieces, strict=True) if isinstance(p, Factor)}
     parts = [named.get(part) or Factor(part, part, part) for part in spaced]
     return joined("", parts)
+
+
+def too_deep(text: str) -> ValueError:
+    return ValueError(
+        f"The expression '{text[:40]}...' has too many operations in a row or inside "
+        "one another. Compute it as a column first, as with data[names].sum(axis=1)."
+    )
+
+
+def _check_subscripts(tree: ast.AST) -> None:
+    """Refuse to pick an entry of one of R's vectors: R counts from 1, Python from 0."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Subscript(
+                value=ast.Call(func=ast.Name(id="c" | "quantile" | "cbind" as name)),
+                slice=ast.Constant(value=int()) | ast.UnaryOp() as position,
+            ) if ast.unparse(position) != "0":
+                raise ValueError(
+                    f"{name}(...)[{ast.unparse(position)}] is ambiguous, because R counts "
+                    "from 1 and Python from 0. Ask for that one value directly."
+                )
 
 
 def joined(separator: str, factors: Sequence[Factor]) -> Factor:

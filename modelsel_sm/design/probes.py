@@ -1,0 +1,99 @@
+"""Find out how a factor behaves by trying it.
+
+A formula may call any Python function, so no list of names could say which terms are
+lags, which fill gaps, or which need integers. Each question is an experiment instead:
+shuffle the rows, leave the gaps in, or change the dtype, and see what comes out.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from modelsel_sm.arrays import BoolArray
+from modelsel_sm.design.columns import Kind, missing
+from modelsel_sm.design.evaluation import Recipe, values_of
+from modelsel_sm.design.expression import columns_in, names_in
+from modelsel_sm.design.first_edition import FIRST_EDITION
+from modelsel_sm.design.operands import are_alike
+from modelsel_sm.design.rows import Rows
+from modelsel_sm.design.syntax import Factor
+
+
+def find_recipe(factor: Factor, rows: Rows, kinds: Mapping[str, Kind], scope: Mapping[str, Any]) -> Recipe:
+    """Settle how a factor is evaluated, from the rows as they were given."""
+    recipe = Recipe(factor, {name: kinds[name] for name in columns_in(factor, kinds)}, scope)
+    if recipe.is_transparent:
+        return recipe
+    integers = tuple(name for name in recipe.kinds if rows.has_integers(name))
+    rows = replace(rows, columns={name: rows.columns[name] for name in recipe.kinds}, known={})
+    # Code that fails on all the rows may only be unable to take their gaps.
+    complete = rows.take(np.flatnonzero(~recipe.gaps_in_inputs(rows)))
+    for trial_rows in (rows, complete):
+        result = _try(recipe, trial_rows)
+        if integers and _needs_integers(replace(recipe, integers=integers), trial_rows, result):
+            recipe = replace(recipe, integers=integers)
+            result = _try(recipe, trial_rows)
+        if result is not None:
+            return replace(recipe, is_positional=_depends_on_order(recipe, trial_rows, result))
+    # What is left may need the frame's own index, which only a positional term sees.
+    by_label = replace(recipe, is_positional=True)
+    return recipe if _try(by_label, rows) is None else by_label
+
+
+def _try(recipe: Recipe, rows: Rows, integer_dtype: type = np.int64) -> Any:
+    """Return the factor's values, or None if it fails. Learning reports real faults."""
+    try:
+        return values_of(recipe.evaluate(recipe.learning_run(rows), rows, integer_dtype))
+    except ValueError:
+        return None
+
+
+def _needs_integers(recipe: Recipe, rows: Rows, from_floats: Any) -> bool:
+    """Whether floats change the meaning, as they do by turning "6" into "6.0"."""
+    from_integers = _try(recipe, rows)
+    if from_integers is None or from_floats is None:
+        return from_integers is not None
+    if are_alike(from_floats, from_integers):
+        return False
+    # The difference may only be overflow, and Python's own integers have none.
+    exact = _try(recipe, rows, object)
+    return exact is None or not are_alike(from_floats, exact)
+
+
+def _depends_on_order(recipe: Recipe, rows: Rows, result: Any) -> bool:
+    backwards = np.arange(len(rows))[::-1]
+    shuffled = np.random.default_rng(0).permutation(len(rows))
+    for order in (backwards, shuffled):
+        reordered = _try(recipe, rows.take(order))
+        if reordered is None or not are_alike(result[order], reordered):
+            return True
+    return False
+
+
+def missing_results(recipe: Recipe, rows: Rows, memory: dict[int, Any] | None = None) -> BoolArray:
+    """Mark the rows for which a factor has no value, for want of an input.
+
+    With ``memory`` it replays what it has learned, and otherwise it learns on the spot.
+    """
+    if recipe.is_positional:
+        run = recipe.learning_run(rows, np.ones(len(rows), dtype=bool))
+        is_missing = missing(values_of(recipe.evaluate(run, rows)))
+        # The log of a negative stays, so that it is reported rather than dropped.
+        return is_missing & np.logical_not(run.is_undefined)
+
+    has_gap = recipe.gaps_in_inputs(rows)
+    if recipe.factor.column is not None or not has_gap.any():
+        return has_gap
+    handles_missing = names_in(recipe.factor.code).handles_missing
+    if recipe.edition == FIRST_EDITION:
+        return has_gap & (not handles_missing)
+    run = recipe.learning_run(rows) if memory is None else recipe.replaying_run(rows, memory)
+    try:
+        return has_gap & missing(values_of(recipe.evaluate(run, rows)))
+    except ValueError:
+        if handles_missing:
+            raise
+        # Code that cannot take a gap is given the complete rows alone.
+        return has_gap
