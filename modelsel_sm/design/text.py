@@ -10,6 +10,7 @@ import numpy as np
 
 from modelsel_sm.arrays import IntArray
 from modelsel_sm.checks import listing
+from modelsel_sm.design.numerals import are_measurements, is_numeral, is_plain_number
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -18,13 +19,6 @@ _DATE = re.compile(
            | {_MONTH}\ \d\d?(?:st|nd|rd|th)?,?\ \d{{4}} )
          (?:[T\ ,]+\d\d?:\d\d.*)?""",
     re.VERBOSE | re.IGNORECASE,
-)
-# A sign or currency, digits with any separators, and a unit. "1st" and "18-24" are labels.
-_NUMBER = re.compile(
-    r"""[-+−<>~≤≥('=\s]*(?:[$€£¥]|[A-Z]{3}\s)?\s*[-+−]?
-        [.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?
-        (?!st$|nd$|rd$|th$)(?:[%‰$€£¥*)-]|°?[^\W\d_]{1,7}(?:/[^\W\d_]{1,4})?)?""",
-    re.VERBOSE,
 )
 _INVISIBLE = re.compile(r"[\x00-\x1f\u200b-\u200f\ufeff]")
 _ID_SHARE = 0.75
@@ -35,7 +29,8 @@ def check_is_factor(label: str, code: str, levels: Sequence[Any], codes: IntArra
     counts = np.bincount(codes, minlength=len(levels))
     # A thousand levels tell the kind as well as a million do.
     step = max(len(levels) // 1000, 1)
-    texts, counts = [str(level) for level in levels[::step]], counts[::step]
+    texts = [str(level) for level in levels[::step]]
+    counts = counts[::step]
     or_factor = f"or write C({code}) if each value is a category."
 
     is_date = np.array([bool(_DATE.fullmatch(text)) for text in texts])
@@ -44,14 +39,30 @@ def check_is_factor(label: str, code: str, levels: Sequence[Any], codes: IntArra
             f"{label!r} is text that looks like dates ({listing(texts, 3)}). "
             f"Convert it with pd.to_datetime, {or_factor}"
         )
-    is_number = np.array([bool(_NUMBER.fullmatch(text)) for text in texts])
-    if 2 * counts[is_number].sum() > counts.sum() or 2 * is_number.sum() > len(texts):
-        odd = [text for text in texts if not re.fullmatch(r"[-+]?\d*\.?\d+", text)]
+    if are_measurements(texts, counts):
         raise ValueError(
-            f"{label!r} is text, but mostly numbers (such as {listing(odd or texts, 3)}). Convert "
-            f"it with pd.to_numeric, or read the file with decimal=, thousands= or na_values=, " + or_factor
+            f"{label!r} is text, but mostly numbers (such as {_oddest(levels)}). "
+            f"{_conversion(str(levels[codes[0]]), codes)}, {or_factor}"
         )
     check_is_not_identifier(label, code, levels, len(codes))
+
+
+def _oddest(levels: Sequence[Any]) -> str:
+    """Quote the values that kept a column from being read as numbers."""
+    texts = list(map(str, levels))
+    odd = [text for text in texts if not is_plain_number(text)]
+    # Words come before numbers that are only spelt unusually.
+    return listing(sorted(odd, key=is_numeral) or texts, 3)
+
+
+def _conversion(first: str, codes: IntArray) -> str:
+    is_alone = np.count_nonzero(codes == codes[0]) == 1
+    if is_alone and not is_numeral(first):
+        return (
+            f"If {first!r} is from a row of units under the header, read the file with "
+            "skiprows=[1]. Otherwise convert it with pd.to_numeric"
+        )
+    return "Convert it with pd.to_numeric, or read the file with decimal=, thousands= or na_values="
 
 
 def check_is_not_identifier(label: str, code: str, levels: Sequence[Any], nobs: int) -> None:

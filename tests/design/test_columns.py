@@ -167,10 +167,63 @@ def test_text_in_arithmetic_is_refused(d, term):
 
 
 @pytest.mark.parametrize(
-    "levels", [["1st", "2nd", "3rd"], ["18-24", "25-34", "35+"], ["A1", "A2", "B1"], ["4", "f", "r"]]
+    "levels",
+    [
+        ["1st", "2nd", "3rd"],
+        ["18-24", "25-34", "35+"],
+        ["A1", "A2", "B1"],
+        ["4", "f", "r"],
+        ["<6", "6-8", ">8"],
+        ["0", "1", "2+"],
+        ["<12 yrs", "12 yrs", ">12 yrs"],
+        ["1. Yes", "2. No", "3. Maybe"],
+        ["6am", "2pm", "10pm"],
+        ["1", "2", "K"],
+        ["10A", "10B", "20C"],
+    ],
 )
 def test_labels_with_digits_are_factors(d, levels):
     assert ms.ols("y ~ x + g", d.assign(g=levels * 8)).fit().ssr == pytest.approx(3.337222)
+
+
+@pytest.mark.parametrize("levels", [["<40", ">=40"], ["0", "1", "2", "3+"], ["< 7.25", ">= 7.25"]])
+def test_bounds_are_labels(d, levels):
+    assert ms.ols("y ~ g", d.assign(g=np.resize(levels, 24))).fit().complexity == len(levels)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["1,5", "2,5"],
+        ["12 kg", "13 kg"],
+        ["12kg", "500g", "3lb"],
+        ["1", "2", "?"],
+        ["1", "2", "n/a"],
+        ["1", "2", "missing"],
+        ["<0.5", "0.7", "1.2"],
+        ["<5", "12", "31"],
+        ["10", "25", "trace"],
+    ],
+)
+def test_measurements_are_refused_in_a_small_frame(d, levels):
+    with pytest.raises(ValueError, match="mostly numbers"):
+        ms.ols("y ~ g", d[:8].assign(g=np.resize(levels, 8)))
+
+
+@pytest.mark.parametrize("numbers", [np.arange(5000) / 7, np.arange(1, 30) * 1e-7, np.arange(30) % 3])
+def test_a_row_of_units_is_quoted(numbers):
+    frame = pd.DataFrame({"x": ["mg/l", *map(str, numbers)], "y": 1.0})
+    with pytest.raises(ValueError, match=r"such as 'mg/l'\).*skiprows=\[1\]"):
+        ms.ols("y ~ x", frame)
+
+
+def test_lazy_frames_are_told_how_to_compute(d):
+    import dask.dataframe
+
+    with pytest.raises(TypeError, match=r"data is a Dask frame.*compute\(\).*sample"):
+        ms.ols("y ~ x", dask.dataframe.from_pandas(d, npartitions=2))
+    with pytest.raises(TypeError, match=r"collect\(\)"):
+        ms.ols("y ~ x", pl.from_pandas(d).lazy())
 
 
 @pytest.mark.parametrize("dtype", [object, "category"])
@@ -271,6 +324,8 @@ def _dated(spelling):
         (lambda d: d.to_csv(index=False, decimal=","), "decimal="),
         (lambda d: "Trial results,,,,\n" + d.to_csv(index=False), "skiprows="),
         (lambda d: d.to_csv(), "index_col=0"),
+        (lambda d: d.to_csv(index=False).replace("\n", ",\n"), "ends in a separator. Drop it"),
+        (lambda d: "w,y,x,z\n" + "1.5,2,3,4,\n2.5,3,4,5,\n", "index_col=False"),
         (lambda d: d.to_csv(index=False) + d.to_csv(index=False), "mostly numbers"),
         (_mixed_case, "differ only in case or spacing: 'A', 'a'"),
         *[
