@@ -20,7 +20,11 @@ from modelsel_sm.design.operands import (
 )
 from modelsel_sm.design.operators import COMPARISONS, connect, ifelse, without_overflow
 
-_CONNECTIVES = {"logical_and": operator.and_, "logical_or": operator.or_, "logical_not": operator.invert}
+_CONNECTIVES: dict[str, Callable[..., Any]] = {
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "logical_not": operator.invert,
+}
 _COMPARING_METHODS = COMPARISONS | {"between"}
 _COMPARING_FUNCTIONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isclose"}
 

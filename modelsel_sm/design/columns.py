@@ -3,6 +3,7 @@
 import datetime
 import unicodedata
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -156,7 +157,9 @@ def clean(series: pd.Series, name: str) -> tuple[Any, Kind]:
         return pd.Categorical.from_codes(codes, [False, True]) if has_gaps else codes > 0, "booleans"
     if kind in "fiu" or inferred in _NUMBER_TYPES:
         if (kind in "iu" or inferred == "integer") and not series.hasnans:
-            return np.array(series, dtype=np.int64), "numbers"
+            # Python's own integers may be too large, and then go on to be floats.
+            with suppress(OverflowError):
+                return np.array(series, dtype=np.int64), "numbers"
         return np.array(
             series.to_numpy(na_value=np.nan, dtype=object if kind == "O" else float), float
         ), "numbers"

@@ -1,5 +1,6 @@
 """Evaluate a factor on some rows, to an array of floats or to labels."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -19,6 +20,8 @@ from modelsel_sm.design.rewriting import compile_factor
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.design.run import Run
 from modelsel_sm.design.syntax import Factor, too_deep
+
+_PLAIN_ARGUMENT = re.compile(r"\w+\(\w+[,)]")
 
 
 class Labelled(NamedTuple):
@@ -121,7 +124,8 @@ class Recipe:
         kind = self.kinds[name]
         if values.ndim > 1:
             return values
-        if self._only_recodes:
+        # Text keeps its codes, which is quicker, unless the call computes with it.
+        if self._only_recodes and (kind != "text" or _PLAIN_ARGUMENT.match(self.factor.code)):
             return pd.Series(values, index, copy=True)
         dtype: Any = None
         if kind == "text":

@@ -44,7 +44,7 @@ def _as_numeric(x: Any) -> Any:
     if is_declared_factor(x) or isinstance(getattr(x, "dtype", None), pd.CategoricalDtype):
         raise TypeError(
             "as.numeric of a factor could mean its labels or their positions. "
-            "Write g.astype(float), or g.cat.codes + 1"
+            "Write g.astype(float) for the labels, or compute the positions as a column"
         )
     if is_temporal(x):
         return as_days(x)

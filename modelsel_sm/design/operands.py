@@ -26,12 +26,11 @@ def is_column(value: object, count: int) -> bool:
 
 def dtype_kind(value: object) -> str:
     """Return NumPy's letter for what an array holds, looking inside plain objects."""
-    dtype = getattr(value, "dtype", None)
-    if dtype is None:
+    if not isinstance(value, np.ndarray | np.generic | pd.Series | ExtensionArray):
         return ""
-    if dtype != np.dtype(object):
-        return str(dtype.kind)
-    inferred = pd.api.types.infer_dtype(np.ravel(value), skipna=True)  # type: ignore[call-overload]
+    if value.dtype != np.dtype(object):
+        return str(value.dtype.kind)
+    inferred = pd.api.types.infer_dtype(np.ravel(value), skipna=True)
     kinds = {"boolean": "b", "integer": "i", "floating": "f", "mixed-integer-float": "f"}
     return kinds.get(inferred, "O")
 
@@ -46,7 +45,7 @@ def is_whole(value: object) -> bool:
 
 def is_unsure(value: object) -> bool:
     """Whether these are truth values with gaps."""
-    return isinstance(getattr(value, "dtype", None), pd.BooleanDtype)
+    return isinstance(value, pd.Series | ExtensionArray) and value.dtype == "boolean"
 
 
 def as_floats(value: Any) -> Any:

@@ -34,16 +34,24 @@ def operate(name: str, *operands: Any) -> Any:
     function = getattr(operator, name)
     if name in COMPARISONS:
         return _compare(function, *operands)
-    if name in ("and_", "or_", "invert", "lshift", "rshift"):
-        if not any(map(is_truth, operands)):
-            return function(*operands)
-        # This is what k & 1 == 0 comes to, and nobody means it.
-        if any(isinstance(value, bool) for value in operands) and not all(map(is_truth, operands)):
-            raise TypeError("& and | cannot join a number to a single truth value")
-        return connect(function, *operands)
+    if name in ("and_", "or_", "invert"):
+        return _apply_logic(function, operands)
+    if name in ("lshift", "rshift"):
+        return function(*operands)
     if name not in ("add", "sub"):
         operands = tuple(map(_as_number, operands))
     return without_overflow(function, *operands)
+
+
+def _apply_logic(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+    """Between numbers, & is logical in R and bitwise in Python, so it needs care."""
+    if all(map(is_whole, operands)):
+        return function(*operands)
+    # A number beside a lone truth value is what k & 1 == 0 comes to.
+    has_truths = any(is_truth(value) and np.ndim(value) for value in operands)
+    if not has_truths and not all(map(is_truth, operands)):
+        raise TypeError("&, | and ~ need truth values, as in (k != 0) & (x > 1)")
+    return connect(function, *operands)
 
 
 def _as_number(value: Any) -> Any:

@@ -6,6 +6,7 @@ shuffle the rows, leave the gaps in, or change the dtype, and see what comes out
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -29,14 +30,12 @@ def find_recipe(factor: Factor, rows: Rows, kinds: Mapping[str, Kind], scope: Ma
     integers = tuple(name for name in recipe.kinds if rows.has_integers(name))
     rows = replace(rows, columns={name: rows.columns[name] for name in recipe.kinds}, known={})
     # Code that fails on all the rows may only be unable to take their gaps.
-    complete = rows.take(np.flatnonzero(~recipe.gaps_in_inputs(rows)))
-    for trial_rows in (rows, complete):
-        result = _try(recipe, trial_rows)
-        if integers and _needs_integers(replace(recipe, integers=integers), trial_rows, result):
+    for kept in (slice(None), np.flatnonzero(~recipe.gaps_in_inputs(rows))):
+        trial_rows = rows.take(kept)
+        if integers and _needs_integers(replace(recipe, integers=integers), trial_rows):
             recipe = replace(recipe, integers=integers)
-            result = _try(recipe, trial_rows)
-        if result is not None:
-            return replace(recipe, is_positional=_depends_on_order(recipe, trial_rows, result))
+        with suppress(ValueError):
+            return replace(recipe, is_positional=_depends_on_order(recipe, trial_rows))
     # What is left may need the frame's own index, which only a positional term sees.
     by_label = replace(recipe, is_positional=True)
     return recipe if _try(by_label, rows) is None else by_label
@@ -50,8 +49,9 @@ def _try(recipe: Recipe, rows: Rows, integer_dtype: type = np.int64) -> Any:
         return None
 
 
-def _needs_integers(recipe: Recipe, rows: Rows, from_floats: Any) -> bool:
+def _needs_integers(recipe: Recipe, rows: Rows) -> bool:
     """Whether floats change the meaning, as they do by turning "6" into "6.0"."""
+    from_floats = _try(replace(recipe, integers=()), rows)
     from_integers = _try(recipe, rows)
     if from_integers is None or from_floats is None:
         return from_integers is not None
@@ -62,12 +62,20 @@ def _needs_integers(recipe: Recipe, rows: Rows, from_floats: Any) -> bool:
     return exact is None or not are_alike(from_floats, exact)
 
 
-def _depends_on_order(recipe: Recipe, rows: Rows, result: Any) -> bool:
+def _depends_on_order(recipe: Recipe, rows: Rows) -> bool:
+    """Whether reordering the rows does more than reorder the values."""
+    first = recipe.learning_run(rows)
+    result = values_of(recipe.evaluate(first, rows))
     backwards = np.arange(len(rows))[::-1]
     shuffled = np.random.default_rng(0).permutation(len(rows))
     for order in (backwards, shuffled):
-        reordered = _try(recipe, rows.take(order))
-        if reordered is None or not are_alike(result[order], reordered):
+        # Summaries are replayed, since even a mean is rounded by order.
+        run = recipe.replaying_run(rows, first.memory)
+        try:
+            reordered = values_of(recipe.evaluate(run, rows.take(order)))
+        except ValueError:
+            return True
+        if not are_alike(result[order], reordered):
             return True
     return False
 

@@ -51,11 +51,13 @@ class Reader:
         if self in rows.known:
             return rows.known[self]
         self._check_can_predict()
+        column: Any = rows.columns.get(self.factor.column or "")
+        is_floats = self.factor.column and self.levels is None and column.dtype == np.float64
+        # A training column was checked when it was learned.
+        if is_floats and (not rows.is_new or np.isfinite(column).all()):
+            return column
         if not rows.is_new:
-            column: Any = rows.columns.get(self.factor.column or "")
-            # A plain column was checked when it was learned.
-            is_ready = self.factor.column and column.dtype == np.float64
-            return column if is_ready else self._evaluate(rows)
+            return self._evaluate(rows)
         is_missing = self.gaps(rows)
         if len(rows) and not is_missing.any():
             return self._evaluate(rows)
