@@ -1,1 +1,1 @@
-"""From a formula and a frame to arrays. Only this layer touches patsy or cleans data."""
+"""From a formula and a frame to arrays. Only this layer uses patsy or cleans data."""

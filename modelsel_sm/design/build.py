@@ -35,8 +35,8 @@ def build_designs(
 ) -> list[Design]:
     """Build one design for each formula, all on the rows that every formula can use.
 
-    ``extras`` are other values for each row, such as groups, to carry along. ``levels`` repeats the
-    levels of an earlier fit, whose text is then taken as it is.
+    ``extras`` are other values for each row, such as groups, to carry along.
+    ``levels`` repeats the levels of an earlier fit, whose text is then taken as it is.
     """
     table = Table(data)
     formulas = [_parse(text, table, namespace) for text in texts]
@@ -54,13 +54,15 @@ def build_designs(
     is_usable = is_wanted & ~np.logical_or.reduce(list(gaps.values()))
     _check_some_left(is_usable, gaps, table)
 
-    index, dropped = table.frame.index, table.frame.index[:0]
+    index = table.frame.index
+    dropped = index[:0]
     for key, values in (extras or {}).items():
         everything.columns[key] = read_extra(values, key, table, is_usable)
     rows = everything
     if not is_usable.all():
         rows = everything.take(np.flatnonzero(is_usable))
-        rows.index, dropped = index[is_usable], index[is_wanted & ~is_usable]
+        rows.index = index[is_usable]
+        dropped = index[is_wanted & ~is_usable]
         weights = None if weights is None else weights[is_usable]
 
     frame = Frame(everything, is_usable)
@@ -100,7 +102,8 @@ def read_labelled(design: Design, rows: Rows, data: Any, argument: str) -> Desig
         y = pd.Index(design.classes, dtype=object).get_indexer(labels).astype(float)
         if (y < 0).any():
             raise ValueError(
-                f"{argument} has a class that the training rows lack: {listing(labels[y < 0], 1)}."
+                f"{argument} has a class that the training rows lack: "
+                f"{listing(labels[y < 0], 1)}. Remove its rows, or train on it."
             )
     return replace(design, rows=rows.take(kept), y=y, weights=None, trials=trials)
 
@@ -115,7 +118,7 @@ def _parse(text: str, table: Table, namespace: Mapping[str, Any]) -> Formula:
         return quote(name) if isinstance(name, str) else match[0]
 
     if isinstance(text, str) and "Q(" in text:
-        # Q(variable) names a column indirectly. Quoted text is skipped: it may look like that.
+        # Q(variable) names a column indirectly. Quoted text may only look like that.
         pattern = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bQ\((\w+)\)"""
         text = re.sub(pattern, spelled_out, text)
     return parse(text, table.labels, lambda factor: columns_in(factor, table.labels))
@@ -135,14 +138,15 @@ def _check_headers(formula: Formula, text: str, table: Table) -> None:
             cause = "to say what its values are"
             remedy = "Give it a name"
         raise ValueError(
-            f"'.' takes in {name!r}, a column with no header {cause}. {remedy}, or write '. - `{name}`'."
+            f"'.' takes in {name!r}, a column with no header {cause}. "
+            f"{remedy}, or leave it out by writing '. - `{name}`'."
         )
 
 
 def _gather(
     factors: Sequence[Factor], table: Table, namespace: Mapping[str, Any]
 ) -> tuple[Rows, dict[str, Kind], dict[str, Any]]:
-    """Clean the columns that the factors use, and copy what they use of the caller's."""
+    """Clean the columns that the factors use, and copy the caller's variables."""
     floats = table.floats({factor.column for factor in factors if factor.column is not None})
     rows = Rows(floats, len(table.frame), table.frame.index)
     kinds: dict[str, Kind] = dict.fromkeys(floats, "numbers")
@@ -161,7 +165,8 @@ def _gather(
             rows.columns[name], kinds[name] = value.astype(float), "numbers"
         elif isinstance(value, pd.DataFrame) and len(value) == len(rows):
             raise ValueError(
-                f"The formula reads from the frame {name!r}. Name its columns alone, and pass it as data."
+                f"The formula reads from the frame {name!r}. "
+                "Name its columns alone, and pass the frame itself as data."
             )
         elif isinstance(value, _ARRAYS) and np.ndim(value) and (is_column or len(value) == len(rows)):
             rows.columns[name], kinds[name] = clean(table.aligned(value, repr(name)), name)
@@ -185,7 +190,8 @@ def _gather(
                 scope[name] = namespace[name]
             elif not is_built_in(name):
                 raise ValueError(
-                    f"The function {name!r} in {factor.label} is not defined. Import or define it."
+                    f"The function {name!r} in {factor.label} is not defined. "
+                    "Import or define it where the formula is used."
                 )
     return rows, kinds, scope
 
@@ -227,14 +233,13 @@ def _check_some_left(is_usable: BoolArray, gaps: Mapping[str, BoolArray], table:
     if not counts:
         raise ValueError("There are no rows to fit: the data, or its subset, is empty.")
     worst = ", ".join(f"{name!r} ({count})" for count, name in counts[:4])
+    loss = f"The most rows are lost to {worst}."
     remedy = "Leave such a column out of the formula, or fill it in."
     # With one field too many in each line, pandas takes the first as the index.
     is_last_empty = counts[0] == (len(is_usable), next(reversed(table.labels), None))
     if is_last_empty and not isinstance(table.frame.index, pd.RangeIndex):
         remedy += " If the file's lines end in a separator, read it with index_col=False."
-    raise ValueError(
-        f"None of the {len(is_usable)} rows is complete. The most rows are lost to {worst}. {remedy}"
-    )
+    raise ValueError(f"None of the {len(is_usable)} rows is complete. {loss} {remedy}")
 
 
 def _subset_mask(subset: Any, table: Table) -> BoolArray:
@@ -263,7 +268,10 @@ def _read_weights(weights: Any, table: Table, rows: Rows) -> FloatArray | None:
         raise ValueError(f"weights must be numbers, but holds {kind} ({listing(values, 3)}).")
     values = np.asarray(values, dtype=float)
     if (is_bad := (values < 0) | np.isinf(values)).any():
-        raise ValueError(f"weights is negative or infinite in {rows.name(is_bad)}. Use 0 to leave a row out.")
+        raise ValueError(
+            f"weights is negative or infinite in {rows.name(is_bad)}. "
+            "Correct those weights, or use 0 to leave a row out."
+        )
     return values
 
 
@@ -272,7 +280,8 @@ def read_extra(values: Any, key: str, table: Table, is_usable: BoolArray | bool 
     cleaned, kind = clean(table.aligned(values, key), key)
     if kind == "text" and key.endswith("time"):
         raise ValueError(
-            f"{key} is text ({listing(cleaned, 3)}), so its order is unclear. Convert it with pd.to_datetime."
+            f"{key} is text ({listing(cleaned, 3)}), so its order is unclear. "
+            "Convert it with pd.to_datetime or pd.to_numeric."
         )
     if (is_missing := missing(cleaned) & is_usable).any():
         rows = Rows({}, len(is_missing), table.frame.index).name(is_missing)
@@ -288,8 +297,8 @@ def _response(reader: Reader, rows: Rows) -> tuple[FloatArray, Any, FloatArray |
         return values, None, None
     if reader.width > 2 or (values < 0).any():
         raise ValueError(
-            f"The response {label} must be one column, or two counts of successes and failures. "
-            "Put arithmetic in I(), as in I(a + b) ~ x."
+            f"The response {label} must be one column, or two counts of successes and "
+            "failures. Put arithmetic in I(), as in I(a + b) ~ x."
         )
     trials = values.sum(axis=1)
     return values[:, 0] / np.where(trials > 0, trials, 1), None, trials

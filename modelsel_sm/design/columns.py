@@ -33,7 +33,8 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     if _library_of(data) == "dask" and hasattr(data, "compute"):
         raise TypeError(
             f"{argument} is a Dask frame, and the rows must be in memory. Call "
-            f"{argument}.compute(), or take a sample: {argument}.sample(frac=0.01).compute()."
+            f"{argument}.compute(), or take a sample: "
+            f"{argument}.sample(frac=0.01).compute()."
         )
     if _library_of(data) == "polars" and hasattr(data, "collect"):
         raise TypeError(f"{argument} is a lazy polars frame. Call {argument}.collect().")
@@ -45,7 +46,8 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         return frame
     if isinstance(data, np.ndarray) and data.dtype.names:
         return pd.DataFrame(data)
-    raise TypeError(f"{argument} must be a DataFrame or a dict of columns, not {type(data).__name__}.")
+    given = type(data).__name__
+    raise TypeError(f"{argument} must be a DataFrame or dict of columns, not {given}.")
 
 
 def _library_of(value: object) -> str:
@@ -90,7 +92,7 @@ class Table:
         return self.frame[self.labels[name]]
 
     def floats(self, names: Collection[str]) -> dict[str, FloatArray]:
-        """Copy those of many columns that are plain floats at once, which is far quicker."""
+        """Copy the plain floats among many columns at once, which is far quicker."""
         if len(names) < 10:
             return {}
         columns = enumerate(
@@ -107,13 +109,13 @@ class Table:
     def unknown(self, name: str) -> ValueError:
         hint = suggestion(name, self.labels)
         if any(name in label and (";" in label or "\t" in label) for label in self.labels):
-            hint += " The file seems to use another separator: read it with sep=';' or sep='\\t'."
+            hint += " For a file with another separator, use sep=';' or sep='\\t'."
         elif sum(label.startswith("Unnamed: ") for label in self.labels) > 1:
-            hint += " The file seems to have a title above its header: read it with skiprows=."
+            hint += " For a file with a title above its header, use skiprows=."
         return ValueError(f"{name!r} is not a column of {self.argument}. {hint}")
 
     def aligned(self, values: Any, argument: str) -> pd.Series:
-        """Line up a column's name, a Series (by index) or an array (by position) with the rows."""
+        """Line up a named column, a Series (by index) or an array with the rows."""
         index = self.frame.index
         if isinstance(values, str):
             return self.column(values)
@@ -122,20 +124,20 @@ class Table:
                 return values
             if not values.index.is_unique or not index.isin(values.index).all():
                 raise ValueError(
-                    f"{argument} is a Series whose index does not match the data's. Give it the "
-                    "same index, or pass an array to go by position."
+                    f"{argument} is a Series whose index does not match the data's. "
+                    "Give it the same index, or pass an array to go by position."
                 )
             return values.reindex(index)
         if np.ndim(values) != 1 or len(values) != len(index):
             raise ValueError(
-                f"{argument} has shape {np.shape(values)}, but needs one value for each of the "
-                f"{len(index)} rows."
+                f"{argument} has shape {np.shape(values)}, but needs one value for "
+                f"each of the {len(index)} rows."
             )
         return pd.Series(values, index=index)
 
 
 def clean(series: pd.Series, name: str) -> tuple[Any, Kind]:
-    """Copy a column into a NumPy array, a ``Categorical`` or an array of zoned dates."""
+    """Copy a column into a NumPy array, a ``Categorical`` or zoned dates."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         if dtype.kind == "b":
@@ -180,13 +182,13 @@ def _zone(series: pd.Series) -> datetime.tzinfo | None:
 
 
 def _labels(series: pd.Series, name: str) -> tuple[Any, Kind]:
-    """Make text a ``Categorical`` with sorted levels. Padding goes, and a blank cell is missing."""
+    """Make text a ``Categorical``, sorted and unpadded. A blank cell is missing."""
     try:
         codes, values = pd.factorize(series)
     except TypeError:
         raise ValueError(
-            f"{name!r} holds values such as {listing(series.dropna(), 2)}, which are neither "
-            "numbers nor labels. Give each cell one value."
+            f"{name!r} holds values such as {listing(series.dropna(), 2)}, which are "
+            "neither numbers nor labels. Give each cell one value."
         ) from None
     values = values.tolist()
     blank = [isinstance(value, str) and not value.strip() for value in values]
@@ -220,7 +222,7 @@ def is_temporal(values: Any) -> bool:
 
 
 def as_days(values: Any) -> FloatArray:
-    """Turn durations into days, and dates into days since 1970-01-01 (UTC if they have a zone)."""
+    """Turn durations into days, and dates into days since 1970-01-01 (UTC if zoned)."""
     array = pd.array(values)
     if getattr(array, "tz", None) is not None:
         array = array.tz_convert(None)

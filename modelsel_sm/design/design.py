@@ -1,4 +1,4 @@
-"""A formula together with its training rows, and everything that it learned from them."""
+"""A formula with its training rows, and everything that it learned from them."""
 
 import math
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ _PLAIN_FIELDS = ("y", "weights", "classes", "trials", "indicators")
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """What a structure fits. ``matrix`` turns any rows into numbers as the training rows were."""
+    """What a structure fits. ``matrix`` codes any rows as the training rows were."""
 
     formula: Formula
     rows: Rows
@@ -114,9 +114,9 @@ class Design:
         return other
 
     def with_formula(self, formula: Formula, *known: AnyReader) -> "Design":
-        """Return another formula's design on the same rows, learning only its new factors."""
+        """Return another formula's design on these rows, learning only new factors."""
         readers = {**self.readers, **{reader.factor: reader for reader in known}}
-        # A new factor is one that a structure wrote, so its poly or trig is never the caller's.
+        # A structure wrote any new factor, so its poly or trig is never the caller's.
         scope = {name: v for name, v in self.scope.items() if name not in ("poly", "trig")}
         rows = replace(self.rows, known=dict(self.rows.known))
         for factor in formula.factors:
@@ -128,7 +128,7 @@ class Design:
         return replace(self, formula=replace(self.formula, intercept=intercept), indicators=True)
 
     def as_inputs(self, structure: str) -> "Design":
-        """Return the bare inputs of a model that has no coefficients: no intercept, every level."""
+        """Return inputs for a model with no coefficients: every level, no intercept."""
         if not self.formula.terms:
             raise ValueError(f"{structure} needs at least one predictor. Add a term to the formula.")
         if self.formula.offsets:
@@ -140,7 +140,8 @@ class Design:
 
     def state(self) -> saving.State:
         """Return the learned state and the rows as plain values."""
-        formula, readers = self.formula, self.used_readers
+        formula = self.formula
+        readers = self.used_readers
         used = {name for reader in readers for name in reader.kinds}
         others = {name for name in self.rows.columns if name not in self.kinds}
         return {

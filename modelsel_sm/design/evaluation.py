@@ -144,7 +144,7 @@ class Recipe:
         advice = ""
         for name in (name for name, kind in self.kinds.items() if kind == "text"):
             sample = listing(columns[name], 3)
-            advice = f" Note that {name!r} is text ({sample}): convert it with pd.to_numeric."
+            advice = f" {name!r} is text ({sample}): convert it with pd.to_numeric."
             break
         return ValueError(f"Cannot compute {self.factor.label}: {str(error).rstrip('.')}.{advice}")
 

@@ -1,7 +1,7 @@
 """The algebra of formulas: from text to terms, and back.
 
-``y ~ (x + z)^2 - z`` has the terms ``x`` and ``x:z``. The operators are those of R and patsy. Sums
-are read in a loop, so a formula may have thousands of terms.
+``y ~ (x + z)^2 - z`` has the terms ``x`` and ``x:z``. The operators are those of R and
+patsy. Sums are read in a loop, so a formula may have thousands of terms.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -49,11 +49,12 @@ class Formula:
         codes = list(map(term_code, self.terms) if term_codes is None else term_codes)
         if not self.intercept or not codes:
             codes.insert(0, str(int(self.intercept)))
-        return f"{self.response.code} ~ {' + '.join(codes + [f.code for f in self.offsets])}"
+        codes += [offset.code for offset in self.offsets]
+        return f"{self.response.code} ~ {' + '.join(codes)}"
 
 
 def parse(text: str, columns: Collection[str], uses: Callable[[Factor], Iterable[str]]) -> Formula:
-    """Parse a formula. ``uses`` gives the columns in a factor, to keep the response out of ``.``."""
+    """Parse a formula. ``uses`` gives the response's columns, which ``.`` omits."""
     if not isinstance(text, str):
         raise TypeError(f"formula={text!r} must be text, such as 'y ~ x'.")
     tokens = tokenize(text)
@@ -118,8 +119,9 @@ def _depths(tokens: Sequence[str], text: str) -> list[int]:
         raise ValueError(f"The brackets in {text!r} do not match.")
     if (deepest := max(depths, default=0)) > _MOST_BRACKETS:
         raise ValueError(
-            f"The formula has brackets {deepest} deep, and the limit is {_MOST_BRACKETS}. "
-            "Remove some, or compute the inner part as a column first."
+            f"The formula has brackets {deepest} deep, and the limit is "
+            f"{_MOST_BRACKETS}. Remove some, or compute the inner part as a column "
+            "first."
         )
     return depths
 
@@ -261,7 +263,8 @@ class _Parser:
         after = self._ahead[-1] if self._ahead else "g"
         return ValueError(
             "A formula cannot have a second part after '|'. For fixed effects, write "
-            f"+ C({after}). Instruments are not supported, and a logical 'or' goes in I()."
+            f"+ C({after}). Instruments are not supported, and a logical 'or' goes in "
+            "I()."
         )
 
     def _atom(self) -> _Sum:
@@ -288,7 +291,7 @@ class _Parser:
                 return _Sum([], digit == "1")
             case [number] if number[0].isdigit():
                 raise ValueError(
-                    f"The number {number} is not a term. Put arithmetic in I(), as in I(x / 2), "
-                    f"and a column with that name in backticks: `{number}`."
+                    f"The number {number} is not a term. Put arithmetic in I(), as in "
+                    f"I(x / 2), and a column with that name in backticks: `{number}`."
                 )
         return _Sum([(read_factor(tokens, self._columns),)])

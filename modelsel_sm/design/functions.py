@@ -30,7 +30,8 @@ class Standardize(WholeColumnTransform):
             is_flag = isinstance(value, bool | np.bool_) or (name != "scale" and value in (0, 1))
             if not is_flag:
                 raise ValueError(
-                    f"{name}={value!r} must be TRUE or FALSE. For values of your own, write I((x - 2) / 3)."
+                    f"{name}={value!r} must be TRUE or FALSE. "
+                    "For a centre or a divisor of your own, write I((x - 2) / 3)."
                 )
         self.mean = x.mean(axis=0) if center else 0.0
         spread = x.std(axis=0, ddof=ddof) if rescale and scale else 1.0

@@ -21,7 +21,7 @@ def check_range(period: float | None, domain: Sequence[float] | None) -> None:
 
 
 def most_harmonics(x: FloatArray, period: float | None) -> tuple[int, int]:
-    """Return how many harmonics the values determine, and how many distinct ones there are."""
+    """Return how many harmonics the values determine, and how many values differ."""
     rounding = 16 * EPS * np.abs(x).max()
     if period is None:
         count = 1 + int(np.count_nonzero(np.diff(np.sort(x)) > rounding))
@@ -64,15 +64,16 @@ class Trig(WholeColumnTransform):
         check_width("harmonics", harmonics, harmonics if period is None else 2 * harmonics)
         if period is not None and harmonics > (limit := most_harmonics(x, period))[0]:
             raise ValueError(
-                f"{harmonics} harmonics need {2 * harmonics} distinct points in the period, but "
-                f"there are {limit[1]}. Use {limit[0]} or fewer."
+                f"{harmonics} harmonics need {2 * harmonics} distinct points in the "
+                f"period, but there are {limit[1]}. Use {limit[0]} or fewer."
             )
         self.learn(x, int(harmonics), period, domain)
 
     def learn(
         self, x: FloatArray, harmonics: int, period: float | None, domain: Sequence[float] | None
     ) -> None:
-        self.harmonics, self.period = harmonics, period
+        self.harmonics = harmonics
+        self.period = period
         self.has_fixed_span = period is not None or domain is not None
         self.domain = (float(x.min()), float(x.max())) if domain is None else tuple(domain)
 
@@ -86,14 +87,14 @@ class Trig(WholeColumnTransform):
             return _waves(np.pi * (x - low) / (high - low or 1), self.harmonics).real.T
         waves = _waves(2 * np.pi * np.mod(x, self.period) / self.period, self.harmonics)
         columns = np.stack([waves.imag, waves.real], axis=1).reshape(2 * self.harmonics, len(x))
-        # The sixth sine of whole months is rounding noise, which scaling would make a real column.
+        # The sixth sine of whole months is rounding, which scaling would make real.
         rounding = 64 * EPS * self.harmonics * (1 + np.abs(x) / self.period)
         columns[np.abs(columns) < rounding] = 0
         return columns.T
 
 
 def _waves(angle: FloatArray, count: int) -> Any:
-    """Return exp(ik·angle) for k = 1..count, by products, which are far cheaper than cosines."""
+    """Return exp(ik·angle) for k = 1..count. Products are far cheaper than cosines."""
     waves = np.empty((count, len(angle)), dtype=complex)
     waves[0] = np.exp(1j * angle)
     for k in range(1, count):

@@ -1,7 +1,7 @@
 """Which columns each term has, and how to fill them in.
 
-patsy decides how factors are coded, so names and order are those of ``smf.ols``. It sees only the
-levels and widths, never the rows.
+patsy decides how factors are coded, so names and order are those of ``smf.ols``. It
+sees only the levels and widths, never the rows.
 """
 
 import itertools
@@ -68,7 +68,7 @@ class _PatsyFactor:
 
 
 class Layout:
-    """The columns of a formula. With ``indicators``, every level of a factor has its own."""
+    """The columns of a formula. With ``indicators``, every level has its own."""
 
     def __init__(
         self, formula: Formula, readers: Mapping[Factor, AnyReader], indicators: bool = False
@@ -103,7 +103,7 @@ class Layout:
         return patsy.design_matrix_builders([terms], lambda: iter([None]), nowhere)[0]
 
     def _combinations(self) -> list[list[tuple[_Part, int]]]:
-        """For each column, its column in each factor. The first factor varies fastest."""
+        """For each column, its column in each factor. The first varies fastest."""
         return [
             list(zip(parts, picks[::-1], strict=True))
             for parts in self._products
@@ -118,7 +118,7 @@ class Layout:
         ]
 
     def _unambiguous(self, spelling: str) -> str:
-        """Fall back on quoted names where a column is called, say, 'Intercept' or 'x:z'."""
+        """Use quoted names where a column is called, say, 'Intercept' or 'x:z'."""
         terms = {":".join(getattr(f, spelling) for f in term) or "Intercept" for term in self._terms}
         is_clear = len(terms) == len(self._terms) and len(set(self._spelled(spelling))) == self.width
         return spelling if is_clear else "code"
@@ -146,7 +146,7 @@ class Layout:
         return np.array([pick.get(factor, -1) for pick in picks])
 
     def matrix(self, rows: Rows, spare: int = 0) -> FloatArray:
-        """Build the design matrix, column-major, with ``spare`` unfilled columns at its right."""
+        """Build the matrix, column-major, and then ``spare`` unfilled columns."""
         matrix = np.empty((self.width + spare, len(rows)))
         values = {reader: reader.values(rows) for reader in map(self._readers.get, self._factors) if reader}
         start = 0

@@ -5,9 +5,11 @@ from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
+from patsy import PatsyError
 from patsy.contrasts import code_contrast_matrix
 
 from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.checks import listing
 from modelsel_sm.design import text
 from modelsel_sm.design.categories import as_list, whole_if_possible
 from modelsel_sm.design.evaluation import Labelled
@@ -31,9 +33,15 @@ def levels_found(factor: Factor, result: Labelled) -> list[Any]:
     return levels
 
 
-def codings(levels: Sequence[Any], contrast: Any) -> list[Coding]:
+def codings(factor: Factor, levels: Sequence[Any], contrast: Any) -> list[Coding]:
     """Return the reduced and the full coding."""
-    matrices = [code_contrast_matrix(is_full, levels, contrast) for is_full in (False, True)]
+    try:
+        matrices = [code_contrast_matrix(is_full, levels, contrast) for is_full in (False, True)]
+    except (PatsyError, TypeError) as error:
+        raise ValueError(
+            f"Cannot code {factor.label}: {error}. Use one of patsy's contrasts, such "
+            f"as Sum, or Treatment() with one of the levels {listing(levels)}."
+        ) from error
     return [(coding.matrix, coding.column_suffixes) for coding in matrices]
 
 

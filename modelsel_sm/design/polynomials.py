@@ -1,11 +1,13 @@
 """Orthogonal polynomials that equal R's ``poly``, and stay orthogonal at any degree.
 
-The basis obeys a three-term recurrence, ``b[k] p[k+1] = (x - a[k]) p[k] - b[k-1] p[k-1]``. Its
-coefficients come from Lanczos' method with full reorthogonalisation. The recurrence is unstable at
-an isolated point once the degree is high, so the few such points keep their values in a table.
+The basis obeys a three-term recurrence,
+``b[k] p[k+1] = (x - a[k]) p[k] - b[k-1] p[k-1]``. Its coefficients come from Lanczos'
+method with full reorthogonalisation. The recurrence is unstable at an isolated point
+once the degree is high, so the few such points keep their values in a table.
 
-A large sample is first condensed to a few thousand weighted points. That gives polynomials that are
-nearly orthogonal on the sample, and one Cholesky factor makes them exactly so, in linear memory.
+A large sample is first condensed to a few thousand weighted points. That gives
+polynomials that are nearly orthogonal on the sample, and one Cholesky factor makes them
+exactly so, in linear memory.
 """
 
 import itertools
@@ -26,11 +28,12 @@ _WELL_OUTSIDE = 0.1
 
 
 def distinct_values(x: FloatArray) -> tuple[FloatArray, IntArray]:
-    """Return the sorted values that differ by more than rounding, and where each starts in order."""
+    """Return the sorted values that differ beyond rounding, and where each starts."""
     ordered = np.sort(x)
     is_new = np.ones(len(x), dtype=bool)
     for block in row_blocks(len(x) - 1, 4):
-        low, high = ordered[:-1][block], ordered[1:][block]
+        low = ordered[:-1][block]
+        high = ordered[1:][block]
         is_new[1:][block] = high - low > 4 * EPS * np.abs(high)
     return ordered[is_new], np.flatnonzero(is_new)
 
@@ -41,7 +44,7 @@ def highest_degree(values: FloatArray, through_origin: bool) -> int:
 
 
 class Recurrence(NamedTuple):
-    """Polynomials in one variable: the constant (or x itself, through the origin), and up."""
+    """Polynomials in one variable, from the constant (or x, through the origin) up."""
 
     centre: float
     scale: float
@@ -82,7 +85,8 @@ def learn_recurrence(
     is_condensed = len(nodes) > _MOST_NODES
     if is_condensed:
         kept = _representatives(nodes)
-        nodes, starts = nodes[kept], starts[kept]
+        nodes = nodes[kept]
+        starts = starts[kept]
     roots = np.sqrt(np.concatenate([starts[1:], [len(x)]]) - starts)
     centre, scale = float(nodes[len(nodes) // 2]), float(nodes[-1] - nodes[0]) or 1.0
     start = roots * nodes if through_origin else roots
@@ -142,8 +146,8 @@ def exponents(variables: int, degree: int) -> IntArray:
 class Poly(WholeColumnTransform):
     """Orthogonal polynomials for a formula, equal to R's ``poly`` in sign and scale.
 
-    Write ``poly(x, 3)``, or ``poly(x, z, degree=3)`` for total degree in several variables.
-    Predictions replay the training basis, and warn well outside the training range.
+    Write ``poly(x, 3)``, or ``poly(x, z, degree=3)`` for total degree in several
+    variables. Predictions replay the training basis, and warn well outside its range.
 
     Parameters
     ----------
@@ -190,8 +194,8 @@ class Poly(WholeColumnTransform):
             limit = highest_degree(values[0], through_origin and len(variables) == 1)
             if degree > limit:
                 raise ValueError(
-                    f"Degree {degree} needs {degree + 1} distinct values, but there are "
-                    f"{limit + 1}. Use degree {limit} or less."
+                    f"Degree {degree} needs {degree + 1} distinct values, but there "
+                    f"are {limit + 1}. Use degree {limit} or less."
                 )
             if through_origin:
                 self.leading.append(tuple(learn_recurrence(x, values, degree, True)))
@@ -222,8 +226,8 @@ class Poly(WholeColumnTransform):
             margin = _WELL_OUTSIDE * (high - low)
             if self.powers.max() > 1 and np.any((x < low - margin) | (x > high + margin)):
                 warn(
-                    f"Extrapolating {label} well outside its training range, {low:.6g} to "
-                    f"{high:.6g}. A polynomial is unreliable there."
+                    f"Extrapolating {label} well outside its training range, "
+                    f"{low:.6g} to {high:.6g}. A polynomial is unreliable there."
                 )
 
 

@@ -147,7 +147,7 @@ def learn_recipe(
     is_strict: bool = True,
     levels: Sequence[Any] | None = None,
 ) -> Reader:
-    """Learn from the usable ``rows``. Unless ``is_strict``, any text passes as levels."""
+    """Learn from the usable ``rows``. Unless ``is_strict``, any text is a factor."""
     factor = recipe.factor
     _check_inputs(recipe, rows)
     if recipe.is_positional and frame is not None:
@@ -171,7 +171,7 @@ def learn_recipe(
         _refuse(result.values.codes < 0, factor.label, rows)
         reader.levels = tuple(levels_found(factor, result) if levels is None else levels)
         if result.contrast is not None:
-            reader.contrasts = codings(reader.levels, result.contrast)
+            reader.contrasts = codings(factor, reader.levels, result.contrast)
         values = reader._codes(result, rows)
         if is_strict:
             check_levels(factor, result, reader.levels, values)
@@ -236,7 +236,7 @@ class Basis(Protocol):
 
 @dataclass(eq=False)
 class Expansion:
-    """A reader for a basis of other factors, evaluated on demand so that no n × d array is kept."""
+    """A basis of other factors, evaluated on demand so that no n × d array is kept."""
 
     factor: Factor
     inner: Sequence[Reader]

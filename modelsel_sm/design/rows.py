@@ -52,7 +52,7 @@ class Rows:
         )
 
     def complete(self) -> "Rows":
-        """Keep the rows with no missing or infinite value, to be used like training rows."""
+        """Keep the rows with no missing or infinite value, to use as training rows."""
         gaps = [np.zeros(self.count, dtype=bool), *map(missing, self.columns.values())]
         gaps += [np.isinf(values) for values in self.columns.values() if values.dtype == np.float64]
         rows = self.take(np.flatnonzero(~np.logical_or.reduce(gaps)))
@@ -82,8 +82,8 @@ def read_rows(data: Any, kinds: Mapping[str, Kind], argument: str = "new_data") 
         )
         if not is_compatible and not missing(values).all():
             raise ValueError(
-                f"{name!r} holds {kind} in {argument} ({listing(values, 3)}), but the model "
-                f"learned it as {trained}. Convert it first."
+                f"{name!r} holds {kind} in {argument} ({listing(values, 3)}), but the "
+                f"model learned it as {trained}. Convert it first."
             )
         columns[name] = values
     return Rows(columns, len(table.frame), table.frame.index, is_new=True)

@@ -86,7 +86,7 @@ class Run:
         return result
 
     def _for_learning(self, call: Call) -> BoolArray:
-        """Mark the rows that a call learns from: the usable ones that it has in full."""
+        """Mark the rows that a call learns from: the usable, complete ones."""
         is_complete = ~call.gaps
         return is_complete if self.is_usable is None else is_complete & self.is_usable
 

@@ -31,7 +31,7 @@ def _knot_vector(
     if knots is None:
         inside = x[(x >= low) & (x <= high)]
         knots = np.quantile(inside, np.linspace(0, 1, inner_count + 2)[1:-1])
-        # A heap of ties at either end would put a knot on the boundary. Move it just inside.
+        # Ties at either end would put a knot on the boundary. Move it just inside.
         clear = knots[(knots > low) & (knots < high)]
         first, last = (clear.min(), clear.max()) if len(clear) else (high, low)
         knots = np.where(knots <= low, low + (first - low) / 8, knots)
@@ -53,7 +53,7 @@ def _basis(knots: FloatArray, degree: int) -> BSpline:
 
 
 class BSplines(WholeColumnTransform):
-    """``bs(x, df=None, knots=None, degree=3)``, with the option names of both patsy and R."""
+    """``bs(x, df=None, knots=None, degree=3)``, with patsy's and R's option names."""
 
     def memorize(
         self,

@@ -1,8 +1,9 @@
 """The words of a formula, and how a factor in R's spelling becomes Python.
 
-A *factor* is patsy's word for one expression of a formula, numeric or not. ``log(`dose mg`)^2``
-inside ``I()`` becomes the code ``log(Q("dose mg")) ** 2``. A column's name reaches Python only as
-a string inside ``Q``, or as a plain identifier, so a name is never run.
+A *factor* is patsy's word for one expression of a formula, numeric or not.
+``log(`dose mg`)^2`` inside ``I()`` becomes the code ``log(Q("dose mg")) ** 2``. A
+column's name reaches Python only as a string inside ``Q``, or as a plain identifier, so
+a name is never run.
 """
 
 import ast
@@ -128,8 +129,9 @@ def _check_subscripts(tree: ast.AST) -> None:
                 slice=ast.Constant(value=int()) | ast.UnaryOp() as position,
             ) if ast.unparse(position) != "0":
                 raise ValueError(
-                    f"{name}(...)[{ast.unparse(position)}] is ambiguous, because R counts "
-                    "from 1 and Python from 0. Ask for that one value directly."
+                    f"{name}(...)[{ast.unparse(position)}] is ambiguous, because R "
+                    "counts from 1 and Python from 0. Ask for that one value "
+                    "directly."
                 )
 
 
@@ -143,11 +145,12 @@ def joined(separator: str, factors: Sequence[Factor]) -> Factor:
 
 
 def _pieces(tokens: Sequence[str], columns: Collection[str]) -> list[Factor | str]:
-    """Replace each quoted or unusual column name by its factor, and R's spellings by Python's."""
+    """Replace column names by their factors, and R's spellings by Python's."""
     pieces: list[Factor | str] = []
     position = 0
     while position < len(tokens):
-        token, ahead = tokens[position], tokens[position + 1 : position + 4]
+        token = tokens[position]
+        ahead = tokens[position + 1 : position + 4]
         position += 1
         if token.startswith("`") and len(token) > 1:
             pieces.append(column_factor(token[1:-1]))

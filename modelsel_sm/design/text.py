@@ -62,20 +62,20 @@ def _conversion(first: str, codes: IntArray) -> str:
             f"If {first!r} is from a row of units under the header, read the file with "
             "skiprows=[1]. Otherwise convert it with pd.to_numeric"
         )
-    return "Convert it with pd.to_numeric, or read the file with decimal=, thousands= or na_values="
+    return "Use pd.to_numeric, or read the file with decimal=, thousands= or na_values="
 
 
 def check_is_not_identifier(label: str, code: str, levels: Sequence[Any], nobs: int) -> None:
     if len(levels) > max(_ID_SHARE * nobs, 2):
         raise ValueError(
             f"{label!r} has {len(levels)} different values in {nobs} rows "
-            f"({listing(levels, 3)}), like an identifier. Remove it, as in 'y ~ . - {code}', "
-            f"or write C({code}) if each value is a category."
+            f"({listing(levels, 3)}), like an identifier. Remove it, as in 'y ~ . - "
+            f"{code}', or write C({code}) if each value is a category."
         )
 
 
 def check_one_spelling(label: str, levels: Sequence[Any]) -> None:
-    """Refuse levels that differ only in case, spacing or a last full stop: they may be one level."""
+    """Refuse levels that differ only in case, spacing or a last full stop."""
     spellings = defaultdict(list)
     for level in levels:
         plain = unicodedata.normalize("NFKC", str(level)).casefold()
@@ -83,6 +83,7 @@ def check_one_spelling(label: str, levels: Sequence[Any]) -> None:
     for alike in spellings.values():
         if len(alike) > 1:
             raise ValueError(
-                f"{label!r} has levels that differ only in case or spacing: {listing(alike)}. "
-                "Merge them, as with .str.lower(), or keep them apart with .astype('category')."
+                f"{label!r} has levels that differ only in case or spacing: "
+                f"{listing(alike)}. Merge them, as with .str.lower(), or keep them "
+                "apart with .astype('category')."
             )

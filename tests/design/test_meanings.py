@@ -145,6 +145,8 @@ def test_no_spelling_of_a_power_overflows(frame, term):
         ("y ~ relevel(cyl, 6)", "ref=6 is a position.*from 1 to 3.*'6'"),
         ("y ~ relevel(g, 0)", "ref=0 is a position"),
         ("y ~ relevel(g, 'q')", "ref='q' is not a level"),
+        ("y ~ C(g, sum)", "Use one of patsy's contrasts"),
+        ("y ~ C(g, Treatment(3))", "one of the levels 'a', 'b', 'c'"),
         ("y ~ I(x > c(1, 2)[1])", "R counts from 1"),
         ("y ~ as.numeric(factor(cyl))", "labels or their positions"),
         ("y ~ scale(x, center=2)", "center=2 must be TRUE or FALSE"),

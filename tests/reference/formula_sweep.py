@@ -283,9 +283,13 @@ def learns(text: str) -> bool:
     return any(word in text for word in words)
 
 
-def has_lone_level(text: str, frame: pd.DataFrame) -> bool:
-    readers = ms.ols(text, frame).design.used_readers
-    return any(reader.levels is not None and len(reader.levels) == 1 for reader in readers)
+def has_no_rows(matrix: Matrix | None) -> bool:
+    return matrix is None or not len(matrix.rows)
+
+
+def has_constant_factor(text: str, frame: pd.DataFrame) -> bool:
+    design = ms.ols(text, frame).design
+    return any(np.ptp(reader.values(design.rows)) == 0 for reader in design.used_readers)
 
 
 def verdict(text: str, ours: Matrix, references: dict[str, Matrix | None], full: Matrix | None) -> str | None:
@@ -357,8 +361,8 @@ def check(texts: list[str], frame: pd.DataFrame) -> Iterator[str]:
             theirs = ask_patsy(re.sub(r"\b(center|standardize)\(", "I(", text), frame)
             if theirs is not None and np.array_equal(ours.rows, theirs.rows):
                 outcome = "exempt: transforms learn from the usable rows"
-        if outcome is None and references["R"] is None and has_lone_level(text, frame):
-            outcome = "exempt: R refuses a factor with one level, and patsy takes it"
+        if outcome is None and has_no_rows(references["R"]) and has_constant_factor(text, frame):
+            outcome = "exempt: R cannot code or scale a constant"
         fault = "no reference agrees" if outcome is None else fault_in_use(text, frame, ours)
         if fault:
             shapes = {name: m and m.columns.shape for name, m in {"ours": ours, **references}.items()}
