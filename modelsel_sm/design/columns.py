@@ -3,6 +3,7 @@
 import datetime
 import unicodedata
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -26,12 +27,48 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         return data.to_frame().T.infer_objects()
     if isinstance(data, Mapping):
         is_one_row = all(np.ndim(value) == 0 for value in data.values())
-        return pd.DataFrame([dict(data)] if is_one_row else dict(data))
+        if is_one_row:
+            return pd.DataFrame([dict(data)])
+        return pd.DataFrame({name: _from_polars(values) for name, values in data.items()})
+    if _library_of(data) == "dask" and hasattr(data, "compute"):
+        raise TypeError(
+            f"{argument} is a Dask frame, and the rows must be in memory. Call "
+            f"{argument}.compute(), or take a sample: "
+            f"{argument}.sample(frac=0.01).compute()."
+        )
+    if _library_of(data) == "polars" and hasattr(data, "collect"):
+        raise TypeError(f"{argument} is a lazy polars frame. Call {argument}.collect().")
     if hasattr(data, "to_pandas"):
-        return data.to_pandas()
+        frame = data.to_pandas()
+        if _library_of(data) == "polars" and isinstance(frame, pd.DataFrame):
+            for column in filter(_is_polars_categorical, data.get_columns()):
+                frame[column.name] = _from_polars(column)
+        return frame
     if isinstance(data, np.ndarray) and data.dtype.names:
         return pd.DataFrame(data)
-    raise TypeError(f"{argument} must be a DataFrame or a dict of columns, not {type(data).__name__}.")
+    given = type(data).__name__
+    raise TypeError(f"{argument} must be a DataFrame or dict of columns, not {given}.")
+
+
+def _library_of(value: object) -> str:
+    """Name the package that a value's class is from, without importing it."""
+    return type(value).__module__.partition(".")[0].removesuffix("_expr")
+
+
+def _is_polars_categorical(column: Any) -> bool:
+    return type(column.dtype).__name__ == "Categorical"
+
+
+def _from_polars(values: Any) -> Any:
+    """Convert a polars column, and leave any other values as they are."""
+    if _library_of(values) != "polars":
+        return values
+    array = values.to_pandas().array
+    if not _is_polars_categorical(values):
+        return array
+    # Unlike an Enum's, these levels are in the order in which polars first met them.
+    array = array.remove_unused_categories()
+    return array.reorder_categories(sorted(array.categories))
 
 
 class Table:
@@ -55,7 +92,7 @@ class Table:
         return self.frame[self.labels[name]]
 
     def floats(self, names: Collection[str]) -> dict[str, FloatArray]:
-        """Copy those of many columns that are plain floats at once, which is far quicker."""
+        """Copy the plain floats among many columns at once, which is far quicker."""
         if len(names) < 10:
             return {}
         columns = enumerate(
@@ -72,13 +109,13 @@ class Table:
     def unknown(self, name: str) -> ValueError:
         hint = suggestion(name, self.labels)
         if any(name in label and (";" in label or "\t" in label) for label in self.labels):
-            hint += " The file seems to use another separator: read it with sep=';' or sep='\\t'."
+            hint += " For a file with another separator, use sep=';' or sep='\\t'."
         elif sum(label.startswith("Unnamed: ") for label in self.labels) > 1:
-            hint += " The file seems to have a title above its header: read it with skiprows=."
+            hint += " For a file with a title above its header, use skiprows=."
         return ValueError(f"{name!r} is not a column of {self.argument}. {hint}")
 
     def aligned(self, values: Any, argument: str) -> pd.Series:
-        """Line up a column's name, a Series (by index) or an array (by position) with the rows."""
+        """Line up a named column, a Series (by index) or an array with the rows."""
         index = self.frame.index
         if isinstance(values, str):
             return self.column(values)
@@ -87,20 +124,20 @@ class Table:
                 return values
             if not values.index.is_unique or not index.isin(values.index).all():
                 raise ValueError(
-                    f"{argument} is a Series whose index does not match the data's. Give it the "
-                    "same index, or pass an array to go by position."
+                    f"{argument} is a Series whose index does not match the data's. "
+                    "Give it the same index, or pass an array to go by position."
                 )
             return values.reindex(index)
         if np.ndim(values) != 1 or len(values) != len(index):
             raise ValueError(
-                f"{argument} has shape {np.shape(values)}, but needs one value for each of the "
-                f"{len(index)} rows."
+                f"{argument} has shape {np.shape(values)}, but needs one value for "
+                f"each of the {len(index)} rows."
             )
         return pd.Series(values, index=index)
 
 
 def clean(series: pd.Series, name: str) -> tuple[Any, Kind]:
-    """Copy a column into a NumPy array, a ``Categorical`` or an array of zoned dates."""
+    """Copy a column into a NumPy array, a ``Categorical`` or zoned dates."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         if dtype.kind == "b":
@@ -122,7 +159,9 @@ def clean(series: pd.Series, name: str) -> tuple[Any, Kind]:
         return pd.Categorical.from_codes(codes, [False, True]) if has_gaps else codes > 0, "booleans"
     if kind in "fiu" or inferred in _NUMBER_TYPES:
         if (kind in "iu" or inferred == "integer") and not series.hasnans:
-            return np.array(series, dtype=np.int64), "numbers"
+            # Python's own integers may be too large, and then go on to be floats.
+            with suppress(OverflowError):
+                return np.array(series, dtype=np.int64), "numbers"
         return np.array(
             series.to_numpy(na_value=np.nan, dtype=object if kind == "O" else float), float
         ), "numbers"
@@ -143,13 +182,13 @@ def _zone(series: pd.Series) -> datetime.tzinfo | None:
 
 
 def _labels(series: pd.Series, name: str) -> tuple[Any, Kind]:
-    """Make text a ``Categorical`` with sorted levels. Padding goes, and a blank cell is missing."""
+    """Make text a ``Categorical``, sorted and unpadded. A blank cell is missing."""
     try:
         codes, values = pd.factorize(series)
     except TypeError:
         raise ValueError(
-            f"{name!r} holds values such as {listing(series.dropna(), 2)}, which are neither "
-            "numbers nor labels. Give each cell one value."
+            f"{name!r} holds values such as {listing(series.dropna(), 2)}, which are "
+            "neither numbers nor labels. Give each cell one value."
         ) from None
     values = values.tolist()
     blank = [isinstance(value, str) and not value.strip() for value in values]
@@ -170,8 +209,8 @@ def tidy_label(value: Any) -> str:
 
 def missing(values: Any) -> BoolArray:
     """Mark the rows with a missing value."""
-    is_missing = np.isnan(values) if values.dtype == np.float64 else np.asarray(pd.isna(values))
-    return in_any_column(is_missing)
+    is_floats = isinstance(values, np.ndarray) and values.dtype == np.float64
+    return in_any_column(np.isnan(values) if is_floats else np.asarray(pd.isna(values)))
 
 
 def in_any_column(marks: BoolArray) -> BoolArray:
@@ -183,7 +222,7 @@ def is_temporal(values: Any) -> bool:
 
 
 def as_days(values: Any) -> FloatArray:
-    """Turn durations into days, and dates into days since 1970-01-01 (UTC if they have a zone)."""
+    """Turn durations into days, and dates into days since 1970-01-01 (UTC if zoned)."""
     array = pd.array(values)
     if getattr(array, "tz", None) is not None:
         array = array.tz_convert(None)

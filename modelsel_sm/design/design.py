@@ -1,4 +1,4 @@
-"""A formula together with its training rows, and everything that it learned from them."""
+"""A formula with its training rows, and everything that it learned from them."""
 
 import math
 from collections.abc import Mapping
@@ -14,17 +14,18 @@ from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.design.columns import Kind
 from modelsel_sm.design.formula import Formula, term_label
 from modelsel_sm.design.layout import AnyReader, Layout
-from modelsel_sm.design.readers import Reader, learn
+from modelsel_sm.design.readers import Reader
 from modelsel_sm.design.rows import Rows, read_rows
 from modelsel_sm.design.syntax import Factor
+from modelsel_sm.design.transforms import MOST_COLUMNS
+from modelsel_sm.design.wrapping import learn_wrapped
 
-_MOST_TERM_COLUMNS = 5000
 _PLAIN_FIELDS = ("y", "weights", "classes", "trials", "indicators")
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """What a structure fits. ``matrix`` turns any rows into numbers as the training rows were."""
+    """What a structure fits. ``matrix`` codes any rows as the training rows were."""
 
     formula: Formula
     rows: Rows
@@ -53,10 +54,10 @@ class Design:
     def _check_size(self) -> None:
         counts = {f: r.width if r.levels is None else len(r.levels) for f, r in self.readers.items()}
         for term in self.formula.terms:
-            if (width := math.prod(map(counts.__getitem__, term))) > _MOST_TERM_COLUMNS:
+            if (width := math.prod(map(counts.__getitem__, term))) > MOST_COLUMNS:
                 raise ValueError(
-                    f"The term {term_label(term)!r} has {width:,} levels or columns, and the limit is "
-                    f"{_MOST_TERM_COLUMNS:,}. Merge levels, or leave it out."
+                    f"The term {term_label(term)!r} has {width:,} levels or columns, "
+                    f"and the limit is {MOST_COLUMNS:,}. Merge levels, or leave it out."
                 )
 
     @property
@@ -113,21 +114,21 @@ class Design:
         return other
 
     def with_formula(self, formula: Formula, *known: AnyReader) -> "Design":
-        """Return another formula's design on the same rows, learning only its new factors."""
+        """Return another formula's design on these rows, learning only new factors."""
         readers = {**self.readers, **{reader.factor: reader for reader in known}}
-        # A new factor is one that a structure wrote, so its poly or trig is never the caller's.
+        # A structure wrote any new factor, so its poly or trig is never the caller's.
         scope = {name: v for name, v in self.scope.items() if name not in ("poly", "trig")}
         rows = replace(self.rows, known=dict(self.rows.known))
         for factor in formula.factors:
             if factor not in readers:
-                readers[factor] = learn(factor, rows, self.kinds, scope)
+                readers[factor] = learn_wrapped(factor, rows, self.readers.values(), self.kinds, scope)
         return replace(self, formula=formula, readers=readers, rows=rows, indicators=False)
 
     def with_indicators(self, *, intercept: bool) -> "Design":
         return replace(self, formula=replace(self.formula, intercept=intercept), indicators=True)
 
     def as_inputs(self, structure: str) -> "Design":
-        """Return the bare inputs of a model that has no coefficients: no intercept, every level."""
+        """Return inputs for a model with no coefficients: every level, no intercept."""
         if not self.formula.terms:
             raise ValueError(f"{structure} needs at least one predictor. Add a term to the formula.")
         if self.formula.offsets:
@@ -139,7 +140,8 @@ class Design:
 
     def state(self) -> saving.State:
         """Return the learned state and the rows as plain values."""
-        formula, readers = self.formula, self.used_readers
+        formula = self.formula
+        readers = self.used_readers
         used = {name for reader in readers for name in reader.kinds}
         others = {name for name in self.rows.columns if name not in self.kinds}
         return {

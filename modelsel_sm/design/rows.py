@@ -26,9 +26,14 @@ class Rows:
     """New data may have missing values, and is checked for extrapolation."""
     known: dict[Hashable, Any] = field(default_factory=dict)
     """The values of factors already computed here, which a fold slices."""
+    nullable_integers: frozenset[str] = frozenset()
+    """The columns that were given as integers, but are floats here for their gaps."""
 
     def __len__(self) -> int:
         return self.count
+
+    def has_integers(self, name: str) -> bool:
+        return self.columns[name].dtype.kind in "iu" or name in self.nullable_integers
 
     def take(self, positions: Positions) -> "Rows":
         if isinstance(positions, slice):
@@ -43,10 +48,11 @@ class Rows:
             self.index[positions] if self.is_new and self.index is not None else None,
             self.is_new,
             {key: values[positions] for key, values in self.known.items()},
+            self.nullable_integers,
         )
 
     def complete(self) -> "Rows":
-        """Keep the rows with no missing or infinite value, to be used like training rows."""
+        """Keep the rows with no missing or infinite value, to use as training rows."""
         gaps = [np.zeros(self.count, dtype=bool), *map(missing, self.columns.values())]
         gaps += [np.isinf(values) for values in self.columns.values() if values.dtype == np.float64]
         rows = self.take(np.flatnonzero(~np.logical_or.reduce(gaps)))
@@ -76,8 +82,8 @@ def read_rows(data: Any, kinds: Mapping[str, Kind], argument: str = "new_data") 
         )
         if not is_compatible and not missing(values).all():
             raise ValueError(
-                f"{name!r} holds {kind} in {argument} ({listing(values, 3)}), but the model "
-                f"learned it as {trained}. Convert it first."
+                f"{name!r} holds {kind} in {argument} ({listing(values, 3)}), but the "
+                f"model learned it as {trained}. Convert it first."
             )
         columns[name] = values
     return Rows(columns, len(table.frame), table.frame.index, is_new=True)
