@@ -20,6 +20,8 @@ Split: TypeAlias = tuple[IntArray, IntArray]
 HeldOut: TypeAlias = Iterator[tuple[Positions, FloatArray]]
 """Positions, with every candidate's predictions for them by a fit that left them out."""
 
+_MOST_PREDICTIONS = 2**22
+
 
 class Noise(NamedTuple):
     """What a structure's low-bias model says of the noise."""
@@ -142,7 +144,7 @@ class Path(ABC):
 
     def predictions(self, rows: Rows) -> HeldOut:
         """Predict in blocks of rows, so that memory does not grow with rows times candidates."""
-        for block in row_blocks(len(rows), len(self), at_least=1024):
+        for block in row_blocks(len(rows), len(self), at_least=min(1024, _MOST_PREDICTIONS // len(self))):
             yield block, self.predict(rows.take(block))
 
     def mean_losses(self, rows: Rows, losses: Callable[[Positions, FloatArray], FloatArray]) -> FloatArray:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, Positions, row_blocks
+from modelsel_sm.arrays import FloatArray, Positions
 from modelsel_sm.checks import check_count
 from modelsel_sm.criteria import splits
 from modelsel_sm.design.build import read_labelled
-from modelsel_sm.design.rows import Rows
 from modelsel_sm.losses import one_hot
 from modelsel_sm.path import HeldOut, Path, Scores, Split
 from modelsel_sm.progress import tracked
@@ -20,8 +19,6 @@ _FOLD_STREAM, _HOLDOUT_STREAM = 1, 2
 
 MOST_STACKED = 2**12
 """Stacking needs a number for each pair of candidates: 128 MiB for this many."""
-
-_MOST_PREDICTIONS = 2**22
 
 
 class Resampling:
@@ -74,12 +71,6 @@ def held_out(path: Path, folds: list[Split], label: str) -> Iterator[HeldOut]:
     rows = path.sample.design.rows
     for fold, (_, test) in tracked(zip(path.refits(folds), folds, strict=True), label, "fits", len(folds)):
         yield ((test[block], predictions) for block, predictions in fold.predictions(rows.take(test)))
-
-
-def _in_small_blocks(path: Path, rows: Rows) -> HeldOut:
-    """Predict so few rows at a time that even a listing of every subset fits."""
-    for block in row_blocks(len(rows), len(path), at_least=_MOST_PREDICTIONS // len(path)):
-        yield block, path.predict(rows.take(block))
 
 
 def _strata(sample: Sample) -> FloatArray | None:
@@ -250,7 +241,7 @@ class Holdout(Resampling):
         if self.data is not None:
             argument = "Holdout's data"
             design = read_labelled(sample.design, path.read(self.data, argument), self.data, argument)
-            return Tally(sample.with_design(design), len(path)).over(_in_small_blocks(path, design.rows))
+            return Tally(sample.with_design(design), len(path)).over(path.predictions(design.rows))
         count = int(np.clip(round((self.fraction or 0.2) * sample.nobs), 1, sample.nobs - 1))
         order = splits.shuffled(sample.nobs, _strata(sample), sample.rng(_HOLDOUT_STREAM))
         test = splits.spread(order, count)

@@ -55,7 +55,7 @@ def _from_statsmodels(given: stock.Family) -> Family:
     link = link_of(given.link)
     kind = next((kind for kind in _KINDS.values() if isinstance(given, kind.original)), None)
     if kind is None:
-        parent = Tweedie(link) if given.valid[0] >= 0 else LEAST_SQUARES
+        parent: Family = Tweedie(link) if given.valid[0] >= 0 else LEAST_SQUARES
         return Custom(link, given=copy.copy(given), parent=parent)
 
     if kind is NegativeBinomial:

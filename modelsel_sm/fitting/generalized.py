@@ -241,7 +241,7 @@ class Generalized(Fitter):
             room=self.saturation - fixed_rank,
             rounding=(1 + 1e-9) * self._solver.least_deviance**0.5,
             nbest=options.nbest,
-            pruning=options.pruning and options.pruning(fixed_rank),  # type: ignore[arg-type]
+            pruning=options.pruning and options.pruning(fixed_rank),
             max_seconds=options.max_seconds,
             report=options.report,
         )

@@ -143,12 +143,10 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
 
     for steps in range(1, _MOST_STEPS + 1):
         enough = _enough(objective, point)
-        step = _solved(columns, point.moments.score, point.moments.curvature)
-        if step is None:
-            # Weights this far below the others would only add rounding error.
-            is_spent = _spent_rows(objective, point, 1e-4 * enough)
-            step = _step_without(columns, point, is_spent)
-
+        # Where weights are far below the others, they would only add rounding error.
+        step = _solved(columns, point.moments.score, point.moments.curvature) or _step_without(
+            columns, point, _spent_rows(objective, point, 1e-4 * enough)
+        )
         if step.gain < enough:
             if step.is_full_rank and _is_short(step, point).all():
                 return Solution(_last_step(objective, point, step), True, False, steps)
@@ -156,7 +154,7 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
             step = _step_without(columns, point, is_spent)
             if step.gain < enough and (is_spent | _is_short(step, point)).all():
                 point = _line_search(objective, point, step) or point
-                return _at_limit(point, is_spent, not step.is_full_rank and is_spent.any(), steps)
+                return _at_limit(point, is_spent, not step.is_full_rank and bool(is_spent.any()), steps)
 
         lower = _line_search(objective, point, step)
         if lower is None:
@@ -165,7 +163,10 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
     # Rounding error can stop the descent within a hair of the least deviance.
     is_converged = step.gain < enough + 1e-7 * abs(point.deviance)
     return Solution(
-        point, is_converged, is_converged and not step.is_full_rank and objective.may_vanish.any(), steps
+        point,
+        is_converged,
+        is_converged and not step.is_full_rank and bool(objective.may_vanish.any()),
+        steps,
     )
 
 

@@ -182,7 +182,7 @@ class GLM(DesignedModel, stock.GLM):
             whitened = columns.under(np.abs(information) + floor)
         root = np.zeros((len(params), len(whitened.basis)))
         root[self.reduction.fit.columns] = whitened.whitener
-        middle = np.eye(root.shape[1])
+        middle: FloatArray = np.eye(root.shape[1])
         if (information < 0).any():
             middle = np.linalg.inv((whitened.basis * information) @ whitened.basis.T)
         return {

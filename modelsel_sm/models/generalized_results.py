@@ -155,8 +155,9 @@ class GLMResults(ExtendedResults, stock.GLMResults):
 
     def remove_data(self) -> None:
         super().remove_data()
-        for holder, name in ((self, "_solver"), (self, "_null_eta"), (self.model, "response")):
-            vars(holder).pop(name, None)
+        vars(self).pop("_solver", None)
+        vars(self).pop("_null_eta", None)
+        vars(self.model).pop("response", None)
 
     # Prediction.
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from modelsel_sm.arrays import BoolArray, IntArray
 from modelsel_sm.checks import listing
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.formula import Term, term_label
@@ -49,7 +50,7 @@ def _always(design: Design, value: float) -> str:
     return f"{label} is always {value:g}" if value >= 0 else f"{label} is never positive"
 
 
-def _is_pure(solver: Solver, cells: np.ndarray) -> np.ndarray:
+def _is_pure(solver: Solver, cells: IntArray) -> BoolArray:
     """Mark the cells whose responses all lie at the same end of the range."""
     counts = np.bincount(cells)
     at_an_end = solver.objective.may_vanish
@@ -64,14 +65,14 @@ def _pure_levels(design: Design, solver: Solver, term: Term) -> str:
     for reader in map(design.readers.__getitem__, term):
         values = reader.values(design.rows)
         if reader.levels is not None:
-            columns.append(np.array(reader.levels, dtype=object)[values])
+            columns.append(np.array(reader.levels, dtype=object)[values.astype(int)])
         elif reader.width == 1 and len(np.unique(values)) == 2:
             columns.append(values)
         else:
             return ""
     cells, levels = pd.factorize(pd.MultiIndex.from_arrays(columns), sort=False)
     by_response: dict[str, list[object]] = {}
-    for cell in np.flatnonzero(_is_pure(solver, cells)):
+    for cell in np.flatnonzero(_is_pure(solver, cells)).tolist():
         level = levels[cell][0] if len(term) == 1 else ":".join(map(str, levels[cell]))
         by_response.setdefault(_always(design, design.y[cells == cell][0]), []).append(level)
     return "; ".join(f"{words} at {listing(found)}" for words, found in by_response.items())

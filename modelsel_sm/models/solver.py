@@ -161,7 +161,7 @@ class Solver:
     @cached_property
     def walls(self) -> list[tuple[float, IntArray]]:
         """Each finite end that some rows' own deviance would let them reach, and those rows."""
-        walls = []
+        walls: list[tuple[float, IntArray]] = []
         for mean, eta in zip(self.family.means, self._ends, strict=True):
             rows = np.flatnonzero(self.family.reaches(self.response.y, mean))
             if np.isfinite(eta) and len(rows):

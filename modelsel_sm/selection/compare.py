@@ -86,7 +86,9 @@ def compare(
         loss = shared_loss if loss is None else loss
     first = members[0].design
     rows = Rows({POSITION: np.arange(first.nobs), **columns}, first.nobs, first.rows.index)
-    response = replace(first, formula=replace(first.formula, terms=(), offsets=()), rows=rows, kinds={})
+    readers = {factor: reader for member in members for factor, reader in member.design.readers.items()}
+    bare = replace(first.formula, terms=(), offsets=())
+    response = replace(first, formula=bare, rows=rows, readers=readers, kinds={})
     sample = make_sample(
         response, (), resolved, sigma=sigma, family=family, loss=loss, rng=rng, n_jobs=n_jobs
     )

@@ -69,7 +69,8 @@ class Member(NamedTuple):
     def from_state(cls, state: saving.State) -> "Member":
         design = Design.from_state(state["design"])
         fit = state["foreign"] and foreign.unpack_foreign(state["foreign"], design, state["source"])
-        return cls(**state | {"design": design, "family": unpack_family(state["family"]), "foreign": fit})
+        family = unpack_family(state["family"])
+        return cls(state["label"], design, state["source"], family, state["estimates"], state["options"], fit)
 
 
 def member_of_fit(fit: Any, number: int, namespace: Mapping[str, Any]) -> Member:
@@ -148,10 +149,10 @@ def _check_rows(pair: str, a: Design, b: Design, has_labels: bool) -> None:
 
 def _check_response(pair: str, a: Design, b: Design) -> None:
     if not np.allclose(a.y, b.y, rtol=1e-12, atol=0):
-        ours, theirs = a.formula.response.label, b.formula.response.label
-        how = f"{ours} and {theirs}" if ours != theirs else f"{ours} has other values, or other rows"
+        one, other = a.formula.response.label, b.formula.response.label
+        how = f"{one} and {other}" if one != other else f"{one} has other values, or other rows"
         raise ValueError(f"{pair} have different responses ({how}), so their scores do not compare.")
     for name in ("weights", "trials"):
-        values = [1.0 if (own := getattr(design, name)) is None else own for design in (a, b)]
-        if not np.allclose(*values, rtol=1e-12, atol=0):
+        ours, theirs = [1.0 if (own := getattr(design, name)) is None else own for design in (a, b)]
+        if not np.allclose(ours, theirs, rtol=1e-12, atol=0):
             raise ValueError(f"{pair} have different {name}, so their scores do not compare.")

@@ -20,6 +20,8 @@ POSITION = "(position)"
 class Stack(Path):
     """Its keys are pairs of a part's number and that part's key."""
 
+    keys: Sequence[tuple[int, Any]]
+
     def __init__(self, sample: Sample, parts: Sequence[Path], like: "Stack | None" = None) -> None:
         self.sample, self.nobs, self.parts = sample, sample.nobs, parts
         if like is not None:

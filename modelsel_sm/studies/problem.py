@@ -156,7 +156,8 @@ class World:
         if (is_bad := (mean < low) | (mean > high)).any():
             needed = "probabilities" if self._noise.is_binomial else "means of 0 or more"
             raise ValueError(
-                f"For the {self._noise.name} family, target must return {needed}, not {listing(mean[is_bad], 2)}."
+                f"For the {self._noise.name} family, target must return {needed}, "
+                f"not {listing(mean[is_bad], 2)}."
             )
         return self._noise.draw(mean, np.ones(len(mean)), self._dispersion, rng)
 
