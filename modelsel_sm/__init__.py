@@ -9,6 +9,7 @@ from modelsel_sm.criteria.bootstrap import Bootstrap, CovariancePenalty
 from modelsel_sm.criteria.dee import DEE
 from modelsel_sm.criteria.likelihood import AIC, BIC, EBIC, MDL, AICc, Evidence
 from modelsel_sm.criteria.resampling import CrossValidation, Holdout, LeaveOneOut
+from modelsel_sm.criteria.robust import RobustBIC, RobustBICFixed, RobustEBIC
 from modelsel_sm.design.harmonics import trig
 from modelsel_sm.design.polynomials import poly
 from modelsel_sm.models.api import extend, glm, ols
@@ -72,6 +73,9 @@ __all__ = [
     "Problem",
     "Ridge",
     "RidgeModel",
+    "RobustBIC",
+    "RobustBICFixed",
+    "RobustEBIC",
     "Sample",
     "Scores",
     "Selection",

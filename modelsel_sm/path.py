@@ -48,6 +48,7 @@ class Advice(NamedTuple):
 
 
 SMOOTH_ADVICE = Advice("bic_fixed", "it is safe on both small and large samples")
+ROBUST_ADVICE = Advice("robust_bic_fixed", "it is not fooled by uneven noise or by gaps in the data")
 GENERAL_ADVICE = Advice("cv", "it needs no measure of complexity, so unlike models compare fairly")
 
 
@@ -309,6 +310,26 @@ class Path(ABC):
     def log_alternatives(self) -> FloatArray:
         """The logarithm of how many models like each candidate the search could have chosen."""
         raise NotImplementedError
+
+    @property
+    def log_terms(self) -> FloatArray | float:
+        """The logarithm of how many terms the search could choose from."""
+        raise NotImplementedError
+
+    @property
+    def excess_complexity(self) -> FloatArray:
+        """What uneven noise adds to each candidate's power to fit noise."""
+        raise NotImplementedError
+
+    @property
+    def overdispersion(self) -> float:
+        """By how much the low-bias model's residuals vary more than its likelihood assumes."""
+        raise NotImplementedError
+
+    @property
+    def bow(self) -> FloatArray | float:
+        """How far each candidate's curve swings between the rows, in squared residuals."""
+        return 0.0
 
     def basis(self, rows: Rows) -> FloatArray:
         """Evaluate a basis, orthonormal on the training rows, of which each candidate has the first

@@ -11,7 +11,7 @@ from modelsel_sm.kernels import risk
 from modelsel_sm.path import Path, Scores
 
 
-def _sigma(path: Path, name: str) -> float:
+def sigma_for(path: Path, name: str) -> float:
     if path.sigma is None:
         raise ValueError(
             f"{name} needs the noise level, and no model here leaves residual degrees of freedom "
@@ -31,13 +31,13 @@ class _Multiplicative:
 
 
 class _FixedSigma:
-    needs = ("complexity", "regression")
+    needs: tuple[str, ...] = ("complexity", "regression")
     units = "risk"
     is_likelihood = True
     name: str
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
-        return -path.nobs * values / (2 * _sigma(path, self.name) ** 2)
+        return -path.nobs * values / (2 * sigma_for(path, self.name) ** 2)
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class AICFixed(_FixedSigma):
     name: str = "aic_fixed"
 
     def score(self, path: Path) -> Scores:
-        sigma = _sigma(path, self.name)
+        sigma = sigma_for(path, self.name)
         return Scores(risk.fixed_sigma(path.empirical_risk, path.complexity, path.nobs, sigma, 2))
 
 
@@ -127,7 +127,7 @@ class BICFixed(_FixedSigma):
     name: str = "bic_fixed"
 
     def score(self, path: Path) -> Scores:
-        sigma, penalty = _sigma(path, self.name), math.log(path.nobs)
+        sigma, penalty = sigma_for(path, self.name), math.log(path.nobs)
         return Scores(risk.fixed_sigma(path.empirical_risk, path.complexity, path.nobs, sigma, penalty))
 
 
@@ -147,7 +147,7 @@ class Cp(_FixedSigma):
     units = "Cp"
 
     def score(self, path: Path) -> Scores:
-        return Scores(risk.cp(path.empirical_risk, path.complexity, path.nobs, _sigma(path, self.name)))
+        return Scores(risk.cp(path.empirical_risk, path.complexity, path.nobs, sigma_for(path, self.name)))
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
         return -values / 2

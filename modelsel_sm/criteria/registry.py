@@ -9,6 +9,7 @@ from modelsel_sm.criteria.bootstrap import Bootstrap, CovariancePenalty
 from modelsel_sm.criteria.dee import DEE
 from modelsel_sm.criteria.likelihood import AIC, BIC, EBIC, MDL, AICc, Evidence
 from modelsel_sm.criteria.resampling import CrossValidation, Holdout, LeaveOneOut
+from modelsel_sm.criteria.robust import RobustBIC, RobustBICFixed, RobustEBIC
 from modelsel_sm.path import Criterion, Path
 
 BY_NAME: dict[str, Criterion] = {
@@ -16,6 +17,7 @@ BY_NAME: dict[str, Criterion] = {
     for criterion in (
         *(VCBound(), AICFixed(), BICFixed(), FPE(), GCV(), Cp()),
         *(AIC(), BIC(), AICc(), EBIC(), MDL(), Evidence()),
+        *(RobustBICFixed(), RobustBIC(), RobustEBIC()),
         *(LeaveOneOut(), CrossValidation(), Holdout(), Bootstrap(), CovariancePenalty(), DEE()),
     )
 }
@@ -27,6 +29,7 @@ NEEDS = {
     "likelihood": "a likelihood",
     "search": "a search over subsets",
     "leverage": "least-squares candidates",
+    "residuals": "least-squares or GLM candidates",
     "low_bias": "a low-bias model with residual degrees of freedom",
     "predict": "predictions",
     "refit": "candidates that it can refit (a subset search needs nbest=1 and no prune_by)",

@@ -254,6 +254,8 @@ class Expansion:
         return all(getattr(part, "has_fixed_span", False) for part in (self.basis, *self.inner))
 
     def values(self, rows: Rows) -> FloatArray:
+        if self in rows.known:
+            return rows.known[self]
         variables = [reader.values(rows) for reader in self.inner]
         if rows.is_new and hasattr(self.basis, "check_new"):
             self.basis.check_new(self.factor.label, *variables)

@@ -1,6 +1,7 @@
 """Every admissible subset of a formula's terms: listed, or weighted by a criterion."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -32,6 +33,14 @@ class Posterior(NamedTuple):
     params: FloatArray
     """For the first weighting: coefficient vectors, as columns, whose predictions are averaged."""
     shares: FloatArray
+
+
+def _summed(masks: IntArray, values: FloatArray) -> FloatArray:
+    """Add up a value for each term over subsets that are given as bit masks."""
+    total = np.zeros(len(masks))
+    for term in np.flatnonzero(values):
+        total += values[term] * (masks >> term & 1)
+    return total
 
 
 class Census:
@@ -116,7 +125,8 @@ class Census:
 
             def weigh_all(rss: FloatArray, rank: IntArray, counts: IntArray, masks: IntArray) -> FloatArray:
                 progress.advance(len(rss))
-                outline = Outline(self.fitter, self._totals(rss, rank), counts, len(space))
+                totals = self._totals(rss, rank)
+                outline = Outline(self.terms, self.fitter, totals, counts, partial(_summed, masks))
                 return np.array([weigh(outline) for weigh in weighers])
 
             sums = census.sum_over_subsets(self.fitter.r, space, weigh_all, with_params)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.checks import listing, suggestion
@@ -14,15 +15,22 @@ from modelsel_sm.design.layout import Layout
 from modelsel_sm.design.readers import Basis, Expansion, Reader
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.design.syntax import Factor
+from modelsel_sm.fitting.bow import bow
+from modelsel_sm.fitting.diagnosis import candidate_excess
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.linear_path import LinearPath, make_fitter
-from modelsel_sm.path import SMOOTH_ADVICE, Noise
+from modelsel_sm.kernels import uneven
+from modelsel_sm.path import ROBUST_ADVICE, Noise
 from modelsel_sm.sample import Sample
+
+_TOLL = 4
+_AS_GOOD_AS_CERTAIN = 1e-6
+_MOST_DEFAULT_COLUMNS = 50
 
 
 def default_width(nobs: int) -> int:
     """A fixed limit would be too low for large samples, and would ruin sigma on small ones."""
-    return min(50, int(2 * np.cbrt(nobs) + 1e-9))
+    return min(_MOST_DEFAULT_COLUMNS, int(2 * np.cbrt(nobs) + 1e-9))
 
 
 def find_variables(names: Any, design: Design, structure: str) -> list[Reader]:
@@ -87,7 +95,7 @@ class Ladder(NamedTuple):
 
 
 class LadderPath(LinearPath):
-    advice = SMOOTH_ADVICE
+    advice = ROBUST_ADVICE
 
     def __init__(
         self,
@@ -98,6 +106,7 @@ class LadderPath(LinearPath):
         like: "LadderPath | None" = None,
     ) -> None:
         self.structure, self._ladder, self._original = structure, ladder, original
+        self.found = int(ladder.steps.max(initial=0))
         top, layout = int(ladder.steps.max(initial=0)), fitter.design.layout
         is_same = like is not None and like.fitter.design.layout is layout
         super().__init__(
@@ -108,6 +117,29 @@ class LadderPath(LinearPath):
     def fit(cls, structure: str, ladder: Ladder, sample: Sample) -> "LadderPath":
         design = ladder.design(sample.design, int(ladder.steps.max(initial=0)))
         return cls(structure, ladder, sample.design, make_fitter(sample, design))
+
+    @classmethod
+    def fit_default(cls, up_to: Callable[[int | None], "LadderPath"]) -> "LadderPath":
+        """Fit the default range, and go on while it ends too soon. ``up_to`` fits a range."""
+        path = up_to(None)
+        while path._ends_too_soon():
+            path = up_to(len(path))
+        return path
+
+    def _ends_too_soon(self) -> bool:
+        """Whether the top step is clearly needed, and there is room for one more."""
+        if len(self) < 2 or self._ladder.is_complete or not np.isfinite(self.totals.deviance[-2:]).all():
+            return False
+        before, top = self.complexity[-2:]
+        if 2 * (2 * top - before) > self.fitter.saturation or 2 * top - before > _MOST_DEFAULT_COLUMNS:
+            return False
+        # An improvement by a quarter in one step is rare once the curve has been caught.
+        below, reached = self.totals.deviance[-2:]
+        is_steep = reached < 0.75 * below and self.nobs * np.log(below / reached) > 10 * (top - before)
+        return bool(is_steep and self._bow_at_top() < below - reached)
+
+    def _bow_at_top(self) -> float:
+        return float(np.ravel(self.bow)[-1])
 
     def _nested(self, layout: Layout, top: int) -> list[IntArray]:
         if not top:
@@ -134,10 +166,65 @@ class LadderPath(LinearPath):
     def design_of(self, place: int) -> Design:
         return self._original.with_formula(self._ladder.formula(self._original.formula, place))
 
+    @property
+    def _low_bias_step(self) -> int:
+        return max(int(np.count_nonzero(2 * self.complexity <= self.fitter.saturation)) - 1, 0)
+
+    @property
+    def low_bias_columns(self) -> IntArray:
+        return self.column_sets[self._low_bias_step]
+
     @cached_property
     def noise(self) -> Noise | None:
-        step = max(int(np.count_nonzero(2 * self.complexity <= self.fitter.saturation)) - 1, 0)
+        step = self._low_bias_step
         return self.fitter.noise(self.column_sets[step], self._label(step), self.totals.take([step]))
+
+    @cached_property
+    def excess_complexity(self) -> FloatArray:
+        spread = 2.0 if self.sample.is_least_squares else self.dispersion.spread
+        excess = candidate_excess(self.fitter, self.column_sets, spread)
+        if len(self._ladder.variables) > 1:
+            return excess + self._isolation()
+        if len(self) > 1 and excess[1] > excess[0] and not self._has_trend():
+            # A high degree passes through its noisiest rows, and so hides their noise. The
+            # line cannot, so unless there is a trend every curve pays for what it shows.
+            excess[1:] += _TOLL * (excess[1] - excess[0])
+        return excess
+
+    def _has_trend(self) -> bool:
+        x = self._ladder.variables[0].values(self.fitter.design.rows)
+        residuals, weights, _ = self.fitter.working(self.column_sets[0])
+        ranks = pd.Series(x).rank().to_numpy()
+        return not weights.any() or uneven.has_trend(ranks, residuals, weights)
+
+    def _isolation(self) -> FloatArray:
+        """A surface has no gaps to measure, so charge for rows that it fits by themselves."""
+        leverages = (diagnosis.leverage for diagnosis in self.fitter.diagnoses(self.column_sets))
+        return sum((h**2 / np.maximum(1 - h, 1e-12)).sum(axis=1) for h in leverages) / 10
+
+    @cached_property
+    def bow(self) -> FloatArray | float:
+        if len(self._ladder.variables) > 1 or len(self) == 1:
+            return 0.0
+        design = self.fitter.design
+        expansion: Any = design.readers[self._ladder.factor(len(self) - 1)]
+        weights, limits = self.sample.weights, (-np.inf, np.inf)
+        if not self.sample.is_least_squares:
+            weights = self.fitter.working(self.column_sets[0]).weights
+            limits = self._limits()
+        return bow(design, expansion, self.coefficients, weights, limits)
+
+    def _limits(self) -> tuple[float, float]:
+        """Return the linear predictors past which a mean of 0, or of 1, is as good as certain."""
+        family, response = self.fitter.family, self.sample.response
+        usual, limits = family.constant_mean(response), [-np.inf, np.inf]
+        for end in family.means:
+            far = family.link.limit(end)
+            if np.isfinite(end) and np.isinf(far) and family.reaches(response.y, end).any():
+                limits[far > 0] = float(
+                    family.link.eta(np.array([end + (usual - end) * _AS_GOOD_AS_CERTAIN]))[0]
+                )
+        return limits[0], limits[1]
 
     def _label(self, step: int) -> str:
         return f"{self._ladder.word} {step}"

@@ -45,6 +45,27 @@ class SearchOptions(NamedTuple):
     report: Callable[[int], None]
 
 
+class Working(NamedTuple):
+    """A fit as the weighted least squares that it is close to, with a value for each row."""
+
+    residuals: FloatArray
+    """Pearson's."""
+    weights: FloatArray
+    kurtosis: FloatArray
+    """The excess kurtosis that the family gives the response, at dispersion 1."""
+
+
+class Diagnosis(NamedTuple):
+    """Some rows under several fits. Each array has a column for each of those rows."""
+
+    block: slice
+    matrix: FloatArray
+    """A row for each column of the design."""
+    squares: FloatArray
+    """A row of squared Pearson residuals for each fit."""
+    leverage: FloatArray
+
+
 class Fitter(ABC):
     """Fits sets of the columns of ``sample.design``."""
 
@@ -217,6 +238,17 @@ class Fitter(ABC):
     @abstractmethod
     def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
         """Return a fit's family, with its shape, and its Pearson dispersion."""
+
+    @abstractmethod
+    def working(self, columns: IntArray) -> Working: ...
+
+    @abstractmethod
+    def weighted_as(self, columns: IntArray) -> tuple[FloatArray | None, FloatArray]:
+        """Return a fit's working weights, and the design's triangle under them."""
+
+    @abstractmethod
+    def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
+        """Go through the training rows once, in blocks."""
 
     @abstractmethod
     def unfitted(self, design: Design, source: str, noise: Noise | None, sigma: float | None) -> Any:

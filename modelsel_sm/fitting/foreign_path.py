@@ -14,7 +14,7 @@ from modelsel_sm.design.rows import Rows
 from modelsel_sm.fitting.formula_path import FormulaPath
 from modelsel_sm.fitting.linear_path import make_fitter
 from modelsel_sm.models import foreign
-from modelsel_sm.path import SMOOTH_ADVICE, Noise, Path
+from modelsel_sm.path import ROBUST_ADVICE, Noise, Path
 from modelsel_sm.sample import Sample
 
 
@@ -22,7 +22,7 @@ class ForeignPath(Path):
     """A ``Logit``, a ``MixedLM`` and so on. One that is also a GLM can be refitted as that."""
 
     structure = "Formula"
-    advice = SMOOTH_ADVICE
+    advice = ROBUST_ADVICE
 
     def __init__(self, sample: Sample, label: str, results: Any) -> None:
         self._results = results
@@ -82,6 +82,14 @@ class ForeignPath(Path):
         if self._equivalent is None:
             raise ValueError(f"The evidence of a {self._facts.description} fit is not known. Use 'bic'.")
         return self._twin.log_evidence
+
+    @property
+    def excess_complexity(self) -> FloatArray:
+        return self._twin.excess_complexity
+
+    @property
+    def overdispersion(self) -> float:
+        return self._twin.overdispersion
 
     @property
     def extra_parameters(self) -> FloatArray:

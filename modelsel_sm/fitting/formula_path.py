@@ -4,12 +4,14 @@ from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
+from modelsel_sm.arrays import FloatArray
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.foreign import formula_text
 from modelsel_sm.design.formula import term_label
+from modelsel_sm.fitting.diagnosis import candidate_excess
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.linear_path import LinearPath, make_fitter
-from modelsel_sm.path import SMOOTH_ADVICE, Noise, Path
+from modelsel_sm.path import ROBUST_ADVICE, Noise, Path
 from modelsel_sm.sample import Sample
 
 
@@ -29,7 +31,7 @@ class FormulaPath(LinearPath):
     """
 
     structure = "Formula"
-    advice = SMOOTH_ADVICE
+    advice = ROBUST_ADVICE
 
     def __init__(
         self,
@@ -57,6 +59,11 @@ class FormulaPath(LinearPath):
 
     def columns(self) -> dict[str, Any]:
         return {"formula": [formula_text(self.fitter.design.formula)]}
+
+    @cached_property
+    def excess_complexity(self) -> FloatArray:
+        # One formula's own residuals are shrunk where it chases noise, so count it twice.
+        return 2 * candidate_excess(self.fitter, self.column_sets, self.dispersion.spread)
 
     def term_names(self) -> list[tuple[str, ...]]:
         return [tuple(map(term_label, self.fitter.design.formula.terms))]

@@ -1,6 +1,6 @@
 """Generalised linear models on sets of columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import Family
-from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
+from modelsel_sm.fitting.fitter import Diagnosis, Fitter, SearchOptions, Totals, Working
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.newton import Columns
 from modelsel_sm.kernels.penalties import with_normal_prior
@@ -156,6 +156,31 @@ class Generalized(Fitter):
     def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
         fit = self.scored(columns)
         return fit.family, self._solver.pearson_dispersion(fit)
+
+    def working(self, columns: IntArray) -> Working:
+        fit, response = self.scored(columns), self.sample.response
+        family, mean = fit.family, self.mean(fit.eta)
+        with np.errstate(all="ignore"):
+            # A row at a wall has infinite information, and so a leverage of 1.
+            weights = np.nan_to_num(response.weights * family.information(fit.eta), posinf=1e100)
+            # In an exponential family the fourth cumulant is V(V·V′)′, and so follows from V.
+            step = 1e-4 * np.abs(mean)
+            below, at, above = (family.variance(mean + move) ** 2 for move in (-step, 0, step))
+            kurtosis = (below - 2 * at + above) / (2 * step**2 * np.sqrt(at) * response.weights)
+        return Working(np.nan_to_num(family.pearson(response, mean), posinf=0, neginf=0), weights, kurtosis)
+
+    def weighted_as(self, columns: IntArray) -> tuple[FloatArray | None, FloatArray]:
+        weights = self.working(columns).weights
+        return weights, qr.upper((np.vstack([self._matrix, self.design.y]) * np.sqrt(weights)).T)
+
+    def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
+        squares, leverage = np.empty((2, len(column_sets), self.sample.nobs))
+        for place, columns in enumerate(column_sets):
+            residuals, weights, _ = self.working(columns)
+            basis = self._columns(columns).under(weights).basis
+            squares[place] = residuals**2
+            leverage[place] = weights * np.einsum("ij,ij->j", basis, basis)
+        yield Diagnosis(slice(None), self._matrix, squares, leverage)
 
     def log_likelihood(self, totals: Totals) -> FloatArray:
         return self.family.log_likelihood(self.sample.response, totals.deviance)

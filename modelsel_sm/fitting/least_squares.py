@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.arrays import FloatArray, IntArray, row_blocks
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.families import Family
-from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
+from modelsel_sm.fitting.fitter import Diagnosis, Fitter, SearchOptions, Totals, Working
 from modelsel_sm.kernels import qr, risk
 from modelsel_sm.kernels.steps import Stepper, dropping
 from modelsel_sm.kernels.subsets.shortlist import Found
@@ -59,11 +59,30 @@ class LeastSquares(Fitter):
         return params, rank
 
     def leverage(self, rows: Rows, column_sets: Sequence[IntArray]) -> FloatArray:
-        matrix, leverage = self.design.matrix(rows).T, np.empty((len(column_sets), len(rows)))
-        for members, fit, ranks in self._runs(column_sets):
-            orthonormal = fit.inverse.T @ matrix[fit.columns]
-            leverage[members] = _leading(fit, ranks).T @ np.square(orthonormal, out=orthonormal)
-        return leverage.T
+        return _leverage(self.design.matrix(rows).T, list(self._runs(column_sets))).T
+
+    def working(self, columns: IntArray) -> Working:
+        response = self.sample.response
+        fitted = self.linear_predictor(self.design.rows, self.params([columns]))[:, 0]
+        return Working(self.family.pearson(response, fitted), response.weights, np.zeros(len(fitted)))
+
+    def weighted_as(self, columns: IntArray) -> tuple[FloatArray | None, FloatArray]:
+        return self.sample.weights, self.r
+
+    def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
+        design, weights = self.design, self.sample.weights
+        runs, params = list(self._runs(column_sets)), self._params(column_sets)[0]
+        for block in row_blocks(design.nobs, 2 * sum(params.shape), at_least=256):
+            rows = design.rows.take(block)
+            matrix, offset = design.matrix(rows).T, design.offset(rows)
+            squares = params.T @ matrix
+            squares -= design.y[block] if offset is None else design.y[block] - offset
+            np.square(squares, out=squares)
+            leverage = _leverage(matrix, runs)
+            if weights is not None:
+                squares *= weights[block]
+                leverage *= weights[block]
+            yield Diagnosis(block, matrix, squares, leverage)
 
     def folds(self, splits: Sequence[Split]) -> Iterator[Self]:
         """Where the folds partition the rows, read each once, and merge their triangles."""
@@ -133,6 +152,15 @@ class LeastSquares(Fitter):
 
     def fitted(self, model: Any, columns: IntArray, **options: Any) -> Any:
         return model.fit(**options)
+
+
+def _leverage(matrix: FloatArray, runs: Sequence[tuple[slice, qr.Factorisation, Any]]) -> FloatArray:
+    """Return x(XᵀWX)⁻¹xᵀ, with a row for each fit and a column for each column of ``matrix``."""
+    parts = []
+    for _, fit, ranks in runs:
+        orthonormal = fit.inverse.T @ matrix[fit.columns]
+        parts.append(_leading(fit, ranks).T @ np.square(orthonormal, out=orthonormal))
+    return parts[0] if len(parts) == 1 else np.vstack(parts)
 
 
 def _leading(fit: qr.Factorisation, ranks: Sequence[int]) -> FloatArray:

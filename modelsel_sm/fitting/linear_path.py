@@ -12,6 +12,7 @@ from modelsel_sm.checks import listing
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.families import LEAST_SQUARES, check_response
+from modelsel_sm.fitting.diagnosis import Dispersion, dispersion_of
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.generalized import Generalized
 from modelsel_sm.fitting.least_squares import LeastSquares
@@ -109,7 +110,7 @@ class LinearPath(Path):
 
     def own_offers(self) -> set[str]:
         is_least_squares = isinstance(self.fitter, LeastSquares)
-        return {"refit", "predict", "likelihood", *(["leverage"] if is_least_squares else [])}
+        return {"refit", "predict", "likelihood", "residuals", *(["leverage"] if is_least_squares else [])}
 
     @cached_property
     def empirical_risk(self) -> FloatArray:
@@ -118,6 +119,18 @@ class LinearPath(Path):
     @cached_property
     def noise(self) -> Noise | None:
         return self.fitter.noise(self.fitter.everything, "the full model")
+
+    @property
+    def low_bias_columns(self) -> IntArray:
+        return self.fitter.everything
+
+    @cached_property
+    def dispersion(self) -> Dispersion:
+        return dispersion_of(self.fitter, self.low_bias_columns)
+
+    @cached_property
+    def overdispersion(self) -> float:
+        return 1.0 if self.sample.is_least_squares else self.dispersion.factor
 
     @property
     def is_sound(self) -> BoolArray:

@@ -9,6 +9,7 @@ import numpy as np
 from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.search_path import Outline
+from modelsel_sm.fitting.terms import Terms
 from modelsel_sm.kernels import risk
 from modelsel_sm.kernels.subsets.shortlist import Pruning
 from modelsel_sm.kernels.subsets.space import Space
@@ -17,8 +18,9 @@ _GRID = np.linspace(0, 1, 33)
 _REFINEMENTS = 4
 
 
-def pruning_by(criteria: Sequence[Any], fitter: Fitter, space: Space, nbest: int) -> Callable[[int], Pruning]:
+def pruning_by(criteria: Sequence[Any], terms: Terms, fitter: Fitter, nbest: int) -> Callable[[int], Pruning]:
     """Keep whatever could be among the ``nbest`` under any of the criteria."""
+    space = terms.space(fitter)
     scorers = [fitter.sample.guide(criterion) for criterion in dict.fromkeys(criteria)]
 
     def limits(fixed_rank: int, best: FloatArray) -> FloatArray:
@@ -31,7 +33,7 @@ def pruning_by(criteria: Sequence[Any], fitter: Fitter, space: Space, nbest: int
         ) -> FloatArray:
             each = deviance.shape[1]
             totals = Totals(deviance.ravel(), (sizes + fixed_rank).repeat(each))
-            return score(Outline(fitter, totals, counts.repeat(each), len(space))).reshape(deviance.shape)
+            return score(Outline(terms, fitter, totals, counts.repeat(each))).reshape(deviance.shape)
 
         for score in scorers:
             known = np.sort(scores(score, harshest, best.clip(floor, top))[np.isfinite(best)])

@@ -1,7 +1,8 @@
 """Paths whose candidates are subsets of a formula's terms, found by a search."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.checks import listing
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.formula import term_code
+from modelsel_sm.fitting.diagnosis import Dispersion
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.linear_path import LinearPath, make_fitter
 from modelsel_sm.fitting.terms import Terms
@@ -19,21 +21,48 @@ from modelsel_sm.kernels import risk
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.path import Advice
 
-_NARROW_ADVICE = Advice("ebic", "it charges for the number of subsets searched")
+_NARROW_ADVICE = Advice("robust_ebic", "it charges for the search, and for uneven noise")
 _WIDE_ADVICE = Advice("cv", "the analytic criteria overfit when a search has over n/2 columns", True)
 
 
 class Outline(LinearPath):
-    """Subsets known only by their totals, for a criterion to score during a search."""
+    """Subsets known only by their totals, for a criterion to score during a search.
+
+    ``summed`` takes a value for each term, and adds up those of each subset's terms.
+    """
 
     def __init__(
-        self, fitter: Fitter, totals: Totals, counts: Any, free: int, column_sets: Any = None
+        self,
+        terms: Terms,
+        fitter: Fitter,
+        totals: Totals,
+        counts: Any,
+        summed: Callable[[FloatArray], FloatArray] | None = None,
     ) -> None:
-        super().__init__(fitter, range(len(totals.rank)), column_sets, totals)
-        self.term_counts, self._free = counts, free
+        super().__init__(fitter, range(len(totals.rank)), None, totals)
+        self.terms, self.term_counts, self._free = terms, counts, len(terms.free)
+        self._summed = summed
 
     def own_offers(self) -> set[str]:
-        return {"likelihood", "search"}
+        return {"likelihood", "search", "residuals"}
+
+    @cached_property
+    def dispersion(self) -> Dispersion:
+        return self.terms.diagnosis(self.fitter).dispersion
+
+    @property
+    def excess_complexity(self) -> FloatArray:
+        if self._summed is None:
+            raise ValueError(
+                "A robust criterion depends on which terms a subset has, so it cannot prune a "
+                "search. Use 'ebic' or 'bic', or leave prune_by out."
+            )
+        excess = self.terms.diagnosis(self.fitter).excess
+        return self._summed(excess) if excess.any() else np.zeros(len(self))
+
+    @property
+    def log_terms(self) -> float:
+        return math.log(max(self._free, 1))
 
     @property
     def log_alternatives(self) -> FloatArray:
@@ -59,7 +88,12 @@ class Chosen(Outline):
     ) -> None:
         self.terms, self.subsets, self.space = terms, subsets, terms.space(fitter)
         totals = fitter.measure(self.column_sets) if totals is None else totals
-        super().__init__(fitter, totals, np.array(list(map(len, subsets))), len(terms.free))
+
+        def summed(values: FloatArray) -> FloatArray:
+            listed = values.tolist()
+            return np.array([sum(map(listed.__getitem__, subset)) for subset in subsets], dtype=float)
+
+        super().__init__(terms, fitter, totals, np.array(list(map(len, subsets))), summed)
 
     @cached_property
     def column_sets(self) -> Sequence[IntArray]:

@@ -11,6 +11,7 @@ from modelsel_sm.checks import suggestion
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.formula import Term, parse_terms, term_code, term_label
 from modelsel_sm.design.layout import Layout
+from modelsel_sm.fitting.diagnosis import TermDiagnosis
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.linear_path import make_fitter
 from modelsel_sm.kernels import qr
@@ -74,6 +75,7 @@ class Terms:
             # patsy recodes a factor whose margin is absent, always to span every level.
             design = design.with_indicators(intercept=design.formula.intercept)
         self.fitter = make_fitter(sample, design)
+        self._diagnosis: TermDiagnosis | None = None
         self._spaces: dict[tuple[Layout, int], Space] = {}
 
     def closure(self, terms: Sequence[Term]) -> Any:
@@ -101,6 +103,12 @@ class Terms:
                 self._spaces.clear()
             self._spaces[key] = Space(np.concatenate(fixed), blocks, needs, self.max_free)
         return self._spaces[key]
+
+    def diagnosis(self, fitter: Fitter) -> TermDiagnosis:
+        """Return what the full model says of the noise, which every subset then shares."""
+        if self._diagnosis is None or self._diagnosis.fitter is not fitter:
+            self._diagnosis = TermDiagnosis(fitter, self.space(fitter), self.is_wide)
+        return self._diagnosis
 
     def ranks(self, subsets: Sequence[Subset], fitter: Fitter | None = None) -> IntArray:
         """Return the rank of each subset, by default in the whole sample."""

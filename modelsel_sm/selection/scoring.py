@@ -13,13 +13,17 @@ from modelsel_sm.selection.stack import Stack
 
 _LEAST_DF = 5
 _TIE = 1e-11
+_BY_LIKELIHOOD = {"bic_fixed": "bic", "robust_bic_fixed": "robust_bic"}
+"""What stands in for a fixed-sigma criterion where the loss is not squared error."""
 
 
 def fit_path(sample: Sample, structures: Sequence[Structure], found: Sequence[Any] = ()) -> Path:
     """``found`` has what each structure's earlier path kept, when a saved selection is opened."""
     parts = [
-        structure.fit(sample) if kept is None else structure.restore(sample, kept)  # type: ignore[attr-defined]
-        for structure, kept in zip(structures, found or [None] * len(structures), strict=True)
+        structure.restore(sample, found[place])
+        if found and hasattr(structure, "restore")
+        else structure.fit(sample)
+        for place, structure in enumerate(structures)
     ]
     for structure, part in zip(structures, parts, strict=True):
         part.structure = part.structure or type(structure).__name__
@@ -31,11 +35,14 @@ def default_criteria(path: Path) -> tuple[tuple[Criterion, ...], str]:
     lead, reason, is_alone = path.advice
     companions = ["vc_bound", "aic_fixed", "bic_fixed"]
     if "regression" not in path.offers:
-        lead, companions = "bic" if lead == "bic_fixed" else lead, ["bic", "aic"]
+        companions = ["bic", "aic"]
+        lead = _BY_LIKELIHOOD.get(lead, lead) if isinstance(lead, str) else lead
     elif path.sample.sigma is None and (path.noise is None or path.noise.df < _LEAST_DF):
         companions = ["vc_bound"]
-        if lead == "bic_fixed":
+        if lead in list(_BY_LIKELIHOOD):
             lead, reason = ("vc_bound", f"under {_LEAST_DF} degrees of freedom are left to estimate sigma")
+    if lead == "robust_ebic":
+        companions.insert(0, "ebic")
     wanted = {c.name: c for c in map(resolve, [lead, *([] if is_alone else companions)])}
     criteria = tuple(c for c in wanted.values() if not unmet(c, path))
     if not criteria:

@@ -7,7 +7,7 @@ from modelsel_sm import saving
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import pack_family, unpack_family
 from modelsel_sm.losses import resolve_loss
-from modelsel_sm.path import SMOOTH_ADVICE, Path, Structure
+from modelsel_sm.path import ROBUST_ADVICE, Path, Structure
 from modelsel_sm.sample import Sample
 from modelsel_sm.selection.members import Member
 from modelsel_sm.selection.request import guide
@@ -25,7 +25,7 @@ class Source(NamedTuple):
         if self.structures:
             return fit_path(self.sample, self.structures, self.found)
         stack = Stack(self.sample, [member.path(self.sample) for member in self.members])
-        stack.structure, stack.advice = "compare", SMOOTH_ADVICE
+        stack.structure, stack.advice = "compare", ROBUST_ADVICE
         return stack
 
     def state(self, path: Path | None) -> saving.State:

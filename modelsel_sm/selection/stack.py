@@ -163,6 +163,35 @@ class Stack(Path):
         return self._joined("log_alternatives")
 
     @property
+    def log_terms(self) -> FloatArray:
+        return self._each("log_terms")
+
+    @property
+    def excess_complexity(self) -> FloatArray:
+        return self._joined("excess_complexity")
+
+    @property
+    def bow(self) -> FloatArray:
+        return self._each("bow")
+
+    @cached_property
+    def overdispersion(self) -> float:
+        """Take that of the most complex model. Where families differ, take the best family's."""
+        by_family: dict[str, list[Path]] = {}
+        for part in self.parts:
+            by_family.setdefault(part.families()[0], []).append(part)
+        largest = [
+            max(
+                parts,
+                key=lambda part: (
+                    (part.noise.complexity, -part.empirical_risk.min()) if part.noise else (0, 0)
+                ),
+            )
+            for parts in by_family.values()
+        ]
+        return min(part.overdispersion for part in largest)
+
+    @property
     def naming_nats(self) -> FloatArray:
         return self._joined("naming_nats") + np.log(len(self.parts))
 

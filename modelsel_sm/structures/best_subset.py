@@ -105,7 +105,7 @@ class BestSubset:
         space, nbest = terms.space(fitter), int(self.nbest)
         pruning = None
         if self.prune_by is not None:
-            pruning = pruning_by([self.prune_by, *fitter.sample.criteria], fitter, space, nbest)
+            pruning = pruning_by([self.prune_by, *fitter.sample.criteria], terms, fitter, nbest)
         with Progress("Searching (max_terms, prune_by or max_seconds shorten this)", "nodes") as progress:
             return fitter.best_subsets(
                 space,
@@ -142,7 +142,9 @@ class SubsetPath(SearchPath):
         if self.is_pruned:
             self.advice = Advice(options.prune_by, "the search was pruned by it", True)
         elif options.nbest != 1 and terms.is_wide:
-            self.advice = Advice("ebic", "cv needs nbest=1, although it is safer with over n/2 columns")
+            self.advice = Advice(
+                "robust_ebic", "cv needs nbest=1, although it is safer with over n/2 columns"
+            )
 
     def search(self, fitter: Fitter) -> Sequence[Subset]:
         return self._options._search(self.terms, fitter).subsets

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Polynomial:
         By default, the formula's only numeric predictor.
     max_degree : int, optional
         By default the basis stops at min(50, 2∛n) columns, or at what the distinct values allow.
+        It goes on, up to n/2 columns, while each further degree cuts the error by a quarter.
 
     Examples
     --------
@@ -54,13 +56,21 @@ class Polynomial:
             object.__setattr__(self, "variable", tuple(self.variable))
 
     def fit(self, sample: Sample) -> Path:
+        if self.max_degree is not None:
+            return self.restore(sample, self.max_degree)
+        return LadderPath.fit_default(partial(self.restore, sample))
+
+    def restore(self, sample: Sample, found: int | None) -> LadderPath:
+        """Fit every degree up to ``found``, or by default over the usual range."""
         readers = find_variables(self.variable, sample.design, "Polynomial")
         factors = [reader.factor for reader in readers]
         through_origin = _lacks_margin(sample.design, factors)
         variables = [reader.values(sample.design.rows) for reader in readers]
         distinct = [distinct_values(x) for x in variables]
         limits = [highest_degree(values, through_origin and len(factors) == 1) for values, _ in distinct]
-        degree = self._degree(sample, factors, limits)
+        degree = replace(self, max_degree=self.max_degree if found is None else found)._degree(
+            sample, factors, limits
+        )
 
         def learn(variables: Sequence[FloatArray], distinct: Sequence = ()) -> Poly:
             basis = Poly()

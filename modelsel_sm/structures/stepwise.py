@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import check_count, check_option
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.search_path import Outline, SearchPath
@@ -82,6 +83,7 @@ class _Walk:
 
     def __init__(self, options: Stepwise, terms: Terms, fitter: Fitter) -> None:
         self._options, self._fitter, self._space = options, fitter, terms.space(fitter)
+        self._terms = terms
         self._score = fitter.sample.guide(options.criterion)
         self._start = tuple(range(len(self._space))) if options.direction != "forward" else ()
         if options.start is not None:
@@ -98,15 +100,20 @@ class _Walk:
         # Replicates leave a model with more columns than rows just short of an exact fit.
         return rank >= self._fitter.saturation or (len(columns) >= nobs and 2 * rank > nobs)
 
-    def _scores(self, totals: Totals, counts: Any) -> Any:
-        return self._score(Outline(self._fitter, totals, counts, len(self._space)))
+    def _scores(self, totals: Totals, current: Subset, moved: Sequence[int], signs: Any) -> Any:
+        """Score the subsets that add (sign 1) or drop (sign −1) each of some terms."""
+
+        def summed(values: FloatArray) -> FloatArray:
+            return values[list(current)].sum() + signs * (values[list(moved)] if moved else 0.0)
+
+        return self._score(Outline(self._terms, self._fitter, totals, len(current) + signs, summed))
 
     def listed(self) -> tuple[list[Subset], Subset]:
         """Return the subsets along the way, by complexity, and the one where R would stop."""
         space, direction = self._space, self._options.direction
         current = self._start
         totals = self._fitter.measure([space.columns(current)])
-        score, rank = self._scores(totals, [len(current)])[0], totals.rank[0]
+        score, rank = self._scores(totals, current, [], np.zeros(1, dtype=int))[0], totals.rank[0]
         visited, stop = {current: (rank, totals.deviance[0])}, None
         while move := self._best_move(current, rank):
             subset, new_score, new_rank, deviance = move
@@ -137,7 +144,7 @@ class _Walk:
             return None
         totals = self._fitter.moves(space, current, added, dropped)
         is_added = np.arange(len(added) + len(dropped)) < len(added)
-        scores = self._scores(totals, len(current) + 2 * is_added - 1)
+        scores = self._scores(totals, current, added + dropped, 2 * is_added - 1)
         is_open = ~is_added | ((totals.rank > rank) & (totals.rank < self._fitter.saturation))
         is_free = ~is_added & (totals.rank == rank)
         if is_free.any():  # as in R, an aliased term goes first, and the last of several

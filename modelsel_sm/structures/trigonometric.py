@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Trigonometric:
     variable : str, optional
         A whole factor of the formula. By default, its only numeric predictor.
     max_harmonics : int, optional
-        By default the basis stops at min(50, 2∛n) columns, or at what the distinct values allow.
+        By default the basis stops where that of :class:`Polynomial` does.
     period : float, optional
         Use a sine and a cosine for each harmonic of this period. Dates count in days.
     domain : (float, float), optional
@@ -49,15 +50,19 @@ class Trigonometric:
         check_range(self.period, self.domain)
 
     def fit(self, sample: Sample) -> Path:
+        if self.max_harmonics is not None:
+            return self.restore(sample, self.max_harmonics)
+        return LadderPath.fit_default(partial(self.restore, sample))
+
+    def restore(self, sample: Sample, found: int | None) -> LadderPath:
+        """Fit up to ``found`` harmonics, or by default over the usual range."""
         (reader,) = find_variables(self.variable, sample.design, "Trigonometric")
         x = reader.values(sample.design.rows)
         each = 1 if self.period is None else 2
         limit, distinct = most_harmonics(x, self.period)
-        harmonics = (
-            min(limit, default_width(sample.nobs) // each)
-            if self.max_harmonics is None
-            else self.max_harmonics
-        )
+        harmonics = self.max_harmonics if found is None else found
+        if harmonics is None:
+            harmonics = min(limit, default_width(sample.nobs) // each)
         if harmonics > limit and not sample.is_fold:
             raise ValueError(
                 f"max_harmonics={harmonics} is more than the {distinct} distinct values of "

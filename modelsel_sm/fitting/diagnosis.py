@@ -1,0 +1,167 @@
+"""Measure overdispersion and uneven noise in fits, for the criteria that allow for them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.fitting.fitter import Fitter
+from modelsel_sm.kernels import qr, uneven
+from modelsel_sm.kernels.subsets.space import Space, reduce
+
+_MOST_SPREAD = 20.0
+"""A row whose mean is nearly 0 has a huge one, and must not shut the gate for the rest."""
+
+
+class Dispersion(NamedTuple):
+    """What a low-bias fit says of the family's own idea of the variance."""
+
+    pearson: float
+    factor: float
+    """By how much the likelihood overstates the evidence, or 1."""
+    opening: float
+    """How far the gate for that opened."""
+    spread: float
+    """The variance of a squared Pearson residual, if the family is right."""
+
+
+def is_bernoulli(fitter: Fitter) -> bool:
+    """Whether each observation is one event or none, so that its mean fixes its variance."""
+    response = fitter.sample.response if fitter.family.is_binomial else None
+    if response is None or not np.isin(response.y, (0, 1)).all():
+        return False
+    return bool((response.weights == response.copies).all())
+
+
+def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
+    family, sample = fitter.family, fitter.sample
+    totals = fitter.measure([columns])
+    rank, nobs = int(totals.rank[0]), _observations(fitter)
+    df = max(nobs - rank, 1)
+    if family.is_least_squares:
+        return Dispersion(float(totals.deviance[0]) / df, 1.0, 0.0, 2.0)
+    if is_bernoulli(fitter) or not np.isfinite(totals.deviance[0]):
+        return Dispersion(1.0, 1.0, 0.0, 2.0)
+
+    fit = fitter.working(columns)
+    pearson = max(float(fit.residuals @ fit.residuals) / df, 1e-300)
+    assumed = float(totals.deviance[0]) / df if family.has_scale else 1.0
+    spread = _spread(fitter, fit.kurtosis * (pearson if family.has_scale else 1))
+    opening = float(uneven.gate(pearson / assumed - 1, np.sqrt(spread / df)))
+    if family.is_quasi:  # its likelihood is divided already
+        return Dispersion(pearson, 1.0, opening, spread)
+    if not family.has_scale and not sample.response.holds_counts:
+        # Rates and fractions have no natural unit, so they may vary less than counts too.
+        return Dispersion(pearson, pearson, opening, 2.0)
+    return Dispersion(pearson, 1 + opening * (pearson / assumed - 1), opening, spread)
+
+
+def _spread(fitter: Fitter, kurtosis: FloatArray) -> float:
+    copies = _copies(fitter)
+    spreads = 2 + kurtosis * (1 if copies is None else copies)
+    return max(float(np.average(np.nan_to_num(spreads).clip(0, _MOST_SPREAD), weights=copies)), 2.0)
+
+
+def _copies(fitter: Fitter) -> FloatArray | None:
+    is_tabulated = not fitter.family.has_scale and fitter.sample.weights is not None
+    return fitter.sample.response.copies if is_tabulated else None
+
+
+def _observations(fitter: Fitter) -> float:
+    copies = _copies(fitter)
+    return fitter.sample.nobs if copies is None else float(copies.sum())
+
+
+def _row_variances(squares: FloatArray, leverage: FloatArray, copies: FloatArray | None) -> FloatArray:
+    if copies is None:
+        return uneven.row_variances(squares, leverage)
+    return uneven.row_variances(squares / copies, leverage / copies)
+
+
+def candidate_excess(fitter: Fitter, column_sets: Sequence[IntArray], spread: float) -> FloatArray:
+    """Return each fit's excess complexity, judged by its own residuals."""
+    if is_bernoulli(fitter):
+        return np.zeros(len(column_sets))
+    copies, nobs = _copies(fitter), _observations(fitter)
+    sums, chi2 = np.zeros((3, len(column_sets))), np.zeros(len(column_sets))
+    for block, _, squares, leverage in fitter.diagnoses(column_sets):
+        own = None if copies is None else copies[block]
+        sums += uneven.Sums.of(leverage, _row_variances(squares, leverage, own), own)
+        chi2 += squares.sum(axis=1)
+    rank = fitter.measure(column_sets).rank
+    # An exact fit has only rounding error, whose unevenness means nothing.
+    dispersion = np.maximum(chi2, 1e6 * fitter.sample.rounding**2) / np.maximum(nobs - rank, 1)
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num(uneven.excess(uneven.Sums(*sums), rank, dispersion, nobs, spread))
+
+
+class TermDiagnosis:
+    """The noise as a search sees it. A wide full model leaves too little, so the smallest serves."""
+
+    def __init__(self, fitter: Fitter, space: Space, is_wide: bool) -> None:
+        self.fitter = fitter
+        self._space = space
+        self._columns = space.fixed if is_wide else fitter.everything
+
+    @cached_property
+    def dispersion(self) -> Dispersion:
+        return dispersion_of(self.fitter, self._columns)
+
+    @cached_property
+    def excess(self) -> FloatArray:
+        return _term_excess(self.fitter, self._space, self._columns, self.dispersion)
+
+
+def _term_excess(fitter: Fitter, space: Space, columns: IntArray, dispersion: Dispersion) -> FloatArray:
+    """Return each free term's excess complexity, judged by the residuals of ``columns``."""
+    if (
+        is_bernoulli(fitter)
+        or not len(space)
+        or dispersion.pearson <= 1e6 * fitter.sample.rounding**2 / fitter.sample.nobs
+    ):
+        return np.zeros(len(space))
+    weights, triangle = fitter.weighted_as(columns)
+    recipes, owner = _term_bases(triangle, space)
+    terms, starts, ranks = np.unique(owner, return_index=True, return_counts=True)
+    if not len(terms):
+        return np.zeros(len(space))
+
+    copies, sums = _copies(fitter), np.zeros((3, len(terms)))
+    for block, matrix, squares, leverage in fitter.diagnoses([columns]):
+        own = None if copies is None else copies[block]
+        shares = np.square(recipes @ matrix)
+        if len(terms) < len(owner):
+            shares = np.add.reduceat(shares, starts)
+        if weights is not None:
+            shares *= weights[block]
+        sums += uneven.Sums.of(shares, _row_variances(squares, leverage, own), own)
+    excess = np.zeros(len(space))
+    excess[terms] = uneven.excess(
+        uneven.Sums(*sums),
+        ranks,
+        dispersion.pearson,
+        _observations(fitter),
+        dispersion.spread,
+        dispersion.opening,
+    )
+    return np.nan_to_num(excess)
+
+
+def _term_bases(triangle: FloatArray, space: Space) -> tuple[FloatArray, IntArray]:
+    """Give each term an orthonormal basis of what it adds to the terms that it needs.
+
+    Returns one combination of the design's columns to a row, and the term of each.
+    """
+    reduced = reduce(triangle, space)
+    order = np.argsort(reduced.owner, kind="stable")
+    owner, recipes = reduced.owner[order], reduced.recipes[order]
+    is_kept = np.ones(len(owner), dtype=bool)
+    for term in np.flatnonzero(np.bincount(owner) > 1):
+        own = np.flatnonzero(owner == term)
+        vectors = reduced.vectors[[*order[own], -1]].T
+        fit = qr.factorise(vectors, np.arange(len(own)), reduced.reach[order[own]])
+        is_kept[own] = fit.is_kept
+        recipes[own[fit.is_kept]] = fit.inverse.T @ recipes[own[fit.is_kept]]
+    return recipes[is_kept], owner[is_kept]
