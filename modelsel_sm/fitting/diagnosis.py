@@ -47,15 +47,18 @@ def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
 
     fit = fitter.working(columns)
     pearson = max(float(fit.residuals @ fit.residuals) / df, 1e-300)
-    assumed = float(totals.deviance[0]) / df if family.has_scale else 1.0
     spread = _spread(fitter, fit.kurtosis * (pearson if family.has_scale else 1))
-    opening = float(uneven.gate(pearson / assumed - 1, np.sqrt(spread / df)))
+    if family.has_scale:
+        # Its scale comes from the deviance, which a heavy tail raises less than it should.
+        ratio = pearson * df / float(totals.deviance[0])
+        return Dispersion(pearson, max(ratio, 1.0), float(uneven.gate(ratio - 1, np.sqrt(2 / df))), spread)
+    opening = float(uneven.gate(pearson - 1, np.sqrt(spread / df)))
     if family.is_quasi:  # its likelihood is divided already
         return Dispersion(pearson, 1.0, opening, spread)
-    if not family.has_scale and not sample.response.holds_counts:
+    if not sample.response.holds_counts:
         # Rates and fractions have no natural unit, so they may vary less than counts too.
         return Dispersion(pearson, pearson, opening, 2.0)
-    return Dispersion(pearson, 1 + opening * (pearson / assumed - 1), opening, spread)
+    return Dispersion(pearson, 1 + opening * (pearson - 1), opening, spread)
 
 
 def _spread(fitter: Fitter, kurtosis: FloatArray) -> float:
