@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
 
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import check_positive
@@ -10,7 +11,7 @@ from modelsel_sm.path import Path, Scores
 
 
 class _Likelihood:
-    needs: tuple[str, ...] = ("likelihood",)
+    needs: ClassVar[tuple[str, ...]] = ("likelihood",)
     units = "−2 ln L + penalty"
     is_likelihood = True
     nats_per_unit = 0.5
@@ -94,7 +95,7 @@ class EBIC(_Likelihood):
     _: KW_ONLY
     name: str = "ebic"
 
-    needs = ("likelihood", "search")
+    needs: ClassVar[tuple[str, ...]] = ("likelihood", "search")
 
     def __post_init__(self) -> None:
         check_positive("gamma", self.gamma, zero=True)

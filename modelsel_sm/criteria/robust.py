@@ -26,8 +26,7 @@ class RobustBICFixed(BICFixed):
     Examples
     --------
     >>> both = [ms.RobustBICFixed(), "bic_fixed"]
-    >>> cars = auto.assign(dose=2.0**auto.cylinders)
-    >>> ms.select("mpg ~ weight", cars, ms.Polynomial(), criteria=both).choices.candidate.tolist()
+    >>> ms.select("mpg ~ weight", auto, ms.Polynomial(), criteria=both).choices.candidate.tolist()
     ['degree 2', 'degree 2']
     """
 

@@ -16,6 +16,8 @@ import pandas as pd
 from modelsel_sm.arrays import FloatArray, IntArray, row_blocks
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.readers import Expansion
+from modelsel_sm.families import Family, Response
+from modelsel_sm.fitting.fitter import Fitter
 
 _MOST_GAPS = 2000
 """A smooth curve's bow falls as the fourth power of a gap, so only the widest count."""
@@ -42,7 +44,7 @@ def find_gaps(x: FloatArray) -> Gaps:
 
     rows, gaps, shares = [], [], []
     for ends in (low, high):
-        place = pd.Index(ends).get_indexer(x) if len(x) > _MOST_GAPS else _places(ends, x)
+        place = _places(ends, x)
         rows.append(np.flatnonzero(place >= 0))
         gaps.append(place[rows[-1]])
         shares.append(0.5 / np.bincount(gaps[-1], minlength=len(ends))[gaps[-1]])
@@ -50,23 +52,22 @@ def find_gaps(x: FloatArray) -> Gaps:
 
 
 def _places(ends: FloatArray, x: FloatArray) -> IntArray:
-    if not len(ends):
-        return np.full(len(x), -1)
+    """Return where each x is among some sorted values, or −1."""
+    if len(x) > _MOST_GAPS or not len(ends):  # a hash table repays its set-up
+        return pd.Index(ends).get_indexer(x)
     nearest = np.searchsorted(ends, x).clip(max=len(ends) - 1)
     return np.where(ends[nearest] == x, nearest, -1)
 
 
-def bow(
-    design: Design,
-    expansion: Expansion,
-    coefficients: FloatArray,
-    weights: FloatArray | None,
-    limits: tuple[float, float],
-) -> FloatArray:
-    """Return the bow of each column of coefficients, in weighted squares of the predictor.
+def bow(fitter: Fitter, expansion: Expansion, coefficients: FloatArray, flat: IntArray) -> FloatArray:
+    """Return the bow of each column of coefficients, in squared Pearson residuals.
 
-    A curve beyond ``limits`` has a mean so close to the end of its range that it is held there.
+    A GLM's curve is on the scale of its link, weighted as the fit of the ``flat`` columns is.
     """
+    design, weights, limits = fitter.design, fitter.sample.weights, (-np.inf, np.inf)
+    if not fitter.family.is_least_squares:
+        weights = fitter.working(flat).weights
+        limits = _limits(fitter.family, fitter.sample.response)
     x = expansion.inner[0].values(design.rows)
     total = np.zeros(coefficients.shape[1])
     for cell in _cells(design, expansion):
@@ -85,6 +86,17 @@ def bow(
                 curves.append((eta if offset is None else eta + offset[:, None]).clip(*limits))
             total += shares[block] @ (curves[2] - (curves[0] + curves[1]) / 2) ** 2
     return total
+
+
+def _limits(family: Family, response: Response) -> tuple[float, float]:
+    """Return the predictors past which a mean is as good as 0 or 1, however it swings."""
+    usual, limits = family.constant_mean(response), [-np.inf, np.inf]
+    for end in family.means:
+        far = family.link.limit(end)
+        if np.isfinite(end) and np.isinf(far) and family.reaches(response.y, end).any():
+            close = np.array([end + 1e-6 * (usual - end)])
+            limits[far > 0] = float(family.link.eta(close)[0])
+    return limits[0], limits[1]
 
 
 def _cells(design: Design, expansion: Expansion) -> Iterator[IntArray]:

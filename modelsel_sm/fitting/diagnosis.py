@@ -5,12 +5,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.design.readers import Reader
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.kernels import qr, uneven
+from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.kernels.subsets.space import Space, reduce
 
+_TOLL = 4
+_MOST_RANKED = 5000
+"""With more rows, a real term outweighs its excess without help."""
 _MOST_SPREAD = 20.0
 """A row whose mean is nearly 0 has a huge one, and must not shut the gate for the rest."""
 
@@ -100,6 +106,30 @@ def candidate_excess(fitter: Fitter, column_sets: Sequence[IntArray], spread: fl
         return np.nan_to_num(uneven.excess(uneven.Sums(*sums), rank, dispersion, nobs, spread))
 
 
+def curve_excess(
+    fitter: Fitter, column_sets: Sequence[IntArray], spread: float, variable: Reader
+) -> FloatArray:
+    """Return the excess complexity of each step of a basis in one variable."""
+    excess = candidate_excess(fitter, column_sets, spread)
+    if len(excess) == 1 or excess[1] <= excess[0]:
+        return excess
+    # A high degree passes through its noisiest rows, and so hides their noise. The line
+    # cannot, so unless there is a trend every curve pays for what the line shows.
+    residuals, weights, _ = fitter.working(column_sets[0])
+    ranks = pd.Series(variable.values(fitter.design.rows)).rank().to_numpy()
+    if weights.any() and not uneven.has_trend(ranks, residuals, weights):
+        leverage = max(block.leverage.max() for block in fitter.diagnoses(column_sets[1:2]))
+        excess[1:] += _TOLL * (excess[1] - excess[0]) / max(1 - leverage, 0.1)
+    return excess
+
+
+def surface_excess(fitter: Fitter, column_sets: Sequence[IntArray], spread: float) -> FloatArray:
+    """A surface has no gaps to measure, so it also pays for rows that it fits one by one."""
+    leverages = (block.leverage for block in fitter.diagnoses(column_sets))
+    isolation = sum((h**2 / np.maximum(1 - h, 1e-12)).sum(axis=1) for h in leverages)
+    return candidate_excess(fitter, column_sets, spread) + isolation / 10
+
+
 class TermDiagnosis:
     """The noise as a search sees it. A wide full model leaves too little, so the smallest serves."""
 
@@ -114,7 +144,32 @@ class TermDiagnosis:
 
     @cached_property
     def excess(self) -> FloatArray:
-        return _term_excess(self.fitter, self._space, self._columns, self.dispersion)
+        excess = _term_excess(self.fitter, self._space, self._columns, self.dispersion)
+        if (
+            excess.any()
+            and len(self._columns) > len(self._space.fixed)
+            and self.fitter.sample.nobs <= _MOST_RANKED
+        ):
+            excess[_plain_in_ranks(self.fitter, self._space)] = 0
+        return excess
+
+
+def _plain_in_ranks(fitter: Fitter, space: Space) -> BoolArray:
+    """Mark the one-column terms whose effect is beyond doubt even in ranks.
+
+    A few wild rows cannot sway ranks. So brain weight follows body weight, although two
+    elephants hold most of the leverage and most of the noise.
+    """
+    nobs, residuals = fitter.sample.nobs, fitter.working(space.fixed).residuals
+    values = np.column_stack([fitter.design.matrix(), residuals])
+    ranks = pd.DataFrame(values).rank().to_numpy()
+    reduction = Reduction.of(np.column_stack([np.ones(nobs), ranks[:, :-1]]), ranks[:, -1])
+    fit = reduction.fit
+    gains = np.zeros(values.shape[1])
+    gains[fit.columns] = (fit.params / qr.column_norms(fit.inverse.T)) ** 2
+    # Half as much again as the evidence that a term needs to enter at all.
+    needed = 1.5 * np.log(nobs * len(space) ** 2) * fit.rss / max(nobs - reduction.rank, 1)
+    return (space.widths == 1) & (gains[space.firsts + 1] > needed)
 
 
 def _term_excess(fitter: Fitter, space: Space, columns: IntArray, dispersion: Dispersion) -> FloatArray:

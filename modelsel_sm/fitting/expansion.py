@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.checks import listing, suggestion
@@ -15,16 +14,13 @@ from modelsel_sm.design.layout import Layout
 from modelsel_sm.design.readers import Basis, Expansion, Reader
 from modelsel_sm.design.rows import Rows
 from modelsel_sm.design.syntax import Factor
+from modelsel_sm.fitting import diagnosis
 from modelsel_sm.fitting.bow import bow
-from modelsel_sm.fitting.diagnosis import candidate_excess
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.linear_path import LinearPath, make_fitter
-from modelsel_sm.kernels import uneven
 from modelsel_sm.path import ROBUST_ADVICE, Noise
 from modelsel_sm.sample import Sample
 
-_TOLL = 4
-_AS_GOOD_AS_CERTAIN = 1e-6
 _MOST_DEFAULT_COLUMNS = 50
 
 
@@ -136,10 +132,7 @@ class LadderPath(LinearPath):
         # An improvement by a quarter in one step is rare once the curve has been caught.
         below, reached = self.totals.deviance[-2:]
         is_steep = reached < 0.75 * below and self.nobs * np.log(below / reached) > 10 * (top - before)
-        return bool(is_steep and self._bow_at_top() < below - reached)
-
-    def _bow_at_top(self) -> float:
-        return float(np.ravel(self.bow)[-1])
+        return bool(is_steep and np.ravel(self.bow)[-1] < below - reached)
 
     def _nested(self, layout: Layout, top: int) -> list[IntArray]:
         if not top:
@@ -182,49 +175,17 @@ class LadderPath(LinearPath):
     @cached_property
     def excess_complexity(self) -> FloatArray:
         spread = 2.0 if self.sample.is_least_squares else self.dispersion.spread
-        excess = candidate_excess(self.fitter, self.column_sets, spread)
-        if len(self._ladder.variables) > 1:
-            return excess + self._isolation()
-        if len(self) > 1 and excess[1] > excess[0] and not self._has_trend():
-            # A high degree passes through its noisiest rows, and so hides their noise. The
-            # line cannot, so unless there is a trend every curve pays for what it shows.
-            excess[1:] += _TOLL * (excess[1] - excess[0])
-        return excess
-
-    def _has_trend(self) -> bool:
-        x = self._ladder.variables[0].values(self.fitter.design.rows)
-        residuals, weights, _ = self.fitter.working(self.column_sets[0])
-        ranks = pd.Series(x).rank().to_numpy()
-        return not weights.any() or uneven.has_trend(ranks, residuals, weights)
-
-    def _isolation(self) -> FloatArray:
-        """A surface has no gaps to measure, so charge for rows that it fits by themselves."""
-        leverages = (diagnosis.leverage for diagnosis in self.fitter.diagnoses(self.column_sets))
-        return sum((h**2 / np.maximum(1 - h, 1e-12)).sum(axis=1) for h in leverages) / 10
+        variables = self._ladder.variables
+        if len(variables) > 1:
+            return diagnosis.surface_excess(self.fitter, self.column_sets, spread)
+        return diagnosis.curve_excess(self.fitter, self.column_sets, spread, variables[0])
 
     @cached_property
     def bow(self) -> FloatArray | float:
         if len(self._ladder.variables) > 1 or len(self) == 1:
             return 0.0
-        design = self.fitter.design
-        expansion: Any = design.readers[self._ladder.factor(len(self) - 1)]
-        weights, limits = self.sample.weights, (-np.inf, np.inf)
-        if not self.sample.is_least_squares:
-            weights = self.fitter.working(self.column_sets[0]).weights
-            limits = self._limits()
-        return bow(design, expansion, self.coefficients, weights, limits)
-
-    def _limits(self) -> tuple[float, float]:
-        """Return the linear predictors past which a mean of 0, or of 1, is as good as certain."""
-        family, response = self.fitter.family, self.sample.response
-        usual, limits = family.constant_mean(response), [-np.inf, np.inf]
-        for end in family.means:
-            far = family.link.limit(end)
-            if np.isfinite(end) and np.isinf(far) and family.reaches(response.y, end).any():
-                limits[far > 0] = float(
-                    family.link.eta(np.array([end + (usual - end) * _AS_GOOD_AS_CERTAIN]))[0]
-                )
-        return limits[0], limits[1]
+        expansion: Any = self.fitter.design.readers[self._ladder.factor(len(self) - 1)]
+        return bow(self.fitter, expansion, self.coefficients, self.column_sets[0])
 
     def _label(self, step: int) -> str:
         return f"{self._ladder.word} {step}"

@@ -16,8 +16,6 @@ from numpy.typing import ArrayLike
 
 from modelsel_sm.arrays import FloatArray
 
-GATE = [2.0, 4.0]
-
 
 def gate(estimate: ArrayLike, chance: ArrayLike) -> FloatArray:
     """Return 0 up to 2 standard deviations of chance, 1 from 4, and a line between.
@@ -25,7 +23,7 @@ def gate(estimate: ArrayLike, chance: ArrayLike) -> FloatArray:
     >>> gate([1.0, 3.0, 9.0], chance=1.0).tolist()
     [0.0, 0.5, 1.0]
     """
-    return np.interp(np.divide(estimate, np.maximum(chance, 1e-9)), GATE, [0, 1])
+    return np.interp(np.divide(estimate, np.maximum(chance, 1e-9)), [2, 4], [0, 1])
 
 
 def row_variances(squares: FloatArray, leverage: FloatArray) -> FloatArray:
@@ -65,7 +63,7 @@ def excess(
 
     ``spread`` is the variance of one row's v when the model is right: 2 for normal noise.
     """
-    estimate = np.maximum(sums.variance / dispersion - sums.leverage, 0)
+    estimate = np.maximum(np.divide(sums.variance, dispersion) - sums.leverage, 0)
     # The v average 1, so only the leverages' departures from their mean count.
     unevenness = np.maximum(sums.square - np.square(rank) / nobs, 0)
     chance = np.sqrt(spread * unevenness)

@@ -80,7 +80,14 @@ def describe(
             notes.append(
                 f"{criterion.name} is infinite for every candidate, so it falls back on the simplest."
             )
-    return Words(heading, notes + _separation_notes(path, winners) + unsound_note(path) + path.notes())
+    return Words(
+        heading,
+        notes
+        + _overdispersion_note(path, criteria)
+        + _separation_notes(path, winners)
+        + unsound_note(path)
+        + path.notes(),
+    )
 
 
 def _how_judged(path: Path) -> list[str]:
@@ -103,6 +110,19 @@ def _how_judged(path: Path) -> list[str]:
     return [
         line,
         f"Dispersion = {noise.pearson:.4g}, from {noise.source} ({noise.df:,.0f} residual df).{used}",
+    ]
+
+
+def _overdispersion_note(path: Path, criteria: Sequence[Criterion]) -> list[str]:
+    family = path.sample.family
+    robust = [c.name for c in criteria if "residuals" in getattr(c, "needs", ())]
+    if not robust or family is None or family.estimates_dispersion or path.overdispersion < 1.2:
+        return []
+    remedy = "'quasibinomial'" if family.is_binomial else "'negative_binomial' or 'quasipoisson'"
+    return [
+        f"The variance is {path.overdispersion:.3g} times what the family assumes. {robust[0]} allows for "
+        "that, but aic, bic and the winner's errors do not.",
+        f"Try family={remedy}.",
     ]
 
 

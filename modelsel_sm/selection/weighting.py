@@ -1,6 +1,6 @@
 """Weights for the candidates: by likelihood over every admissible one, or by stacking."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -116,17 +116,23 @@ def over_all_subsets(
         log_weights = criterion.log_weights(subsets, score(subsets, criterion).values)
         return np.exp(log_weights + log_prior(subsets, prior) - top)
 
-    weighers: list[Callable[[Path], FloatArray]] = [
-        partial(weigh, c, w.max()) for c, w in zip(criteria, listed, strict=True)
-    ]
-    sums = path.census.posterior(weighers, with_params)
+    tops = np.array([log_weights.max() for log_weights in listed])
+    while True:
+        with np.errstate(over="ignore", invalid="ignore"):
+            weighers = [partial(weigh, c, top) for c, top in zip(criteria, tops, strict=True)]
+            sums = path.census.posterior(weighers, with_params)
+        # A robust criterion may far prefer an unlisted subset, whose weight then overflows.
+        is_overflow = sums.total > 1e280
+        if not is_overflow.any():
+            break
+        tops += 600 * is_overflow
     return [
         Mixture(
-            np.exp(w - w.max()) / total,
+            np.exp(w - top) / total,
             inclusion / total,
             (sums.params, sums.shares) if with_params else None,
         )
-        for w, total, inclusion in zip(listed, sums.total, sums.inclusion, strict=True)
+        for w, top, total, inclusion in zip(listed, tops, sums.total, sums.inclusion, strict=True)
     ]
 
 

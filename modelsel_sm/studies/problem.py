@@ -45,7 +45,7 @@ class Problem:
     --------
     >>> problem = ms.Problem(lambda x: np.sin(6 * x[:, 0]), bounds=[(0, 1)], nobs=30, sigma=0.2)
     >>> ms.simulate(problem, ms.Polynomial(), runs=5).table.shape
-    (20, 5)
+    (25, 5)
     """
 
     target: Callable[[FloatArray], Any]

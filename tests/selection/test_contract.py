@@ -14,11 +14,12 @@ from tests.helpers import assert_same_scores, close, values
 
 RESAMPLING = {"loo", "cv", "holdout", "bootstrap"}
 COUNTING = {"vc_bound", "aic_fixed", "bic_fixed", "fpe", "gcv", "cp"}
-LIKELIHOOD = {"aic", "bic", "aicc", "mdl", "neg_log_evidence"}
+LIKELIHOOD = {"aic", "bic", "aicc", "mdl", "neg_log_evidence", "robust_bic"}
 SMOOTHER = RESAMPLING | COUNTING | {"covariance_penalty"}
-LINEAR = SMOOTHER | LIKELIHOOD | {"dee"}
-EVERY = LINEAR | {"ebic"}
-FOR_CLASSES = RESAMPLING | LIKELIHOOD | {"vc_bound", "covariance_penalty", "ebic"}
+SEARCH = {"ebic", "robust_ebic"}
+LINEAR = SMOOTHER | LIKELIHOOD | {"dee", "robust_bic_fixed"}
+EVERY = LINEAR | SEARCH
+FOR_CLASSES = RESAMPLING | LIKELIHOOD | {"vc_bound", "covariance_penalty"} | SEARCH
 
 TREE = ms.Estimators({"tree": DecisionTreeRegressor(max_depth=2)})
 CASES = {
@@ -34,10 +35,13 @@ CASES = {
     "two searches": ("y", [ms.BestSubset(), ms.Stepwise("forward")], EVERY),
     "smoothers": ("y", [ms.KNN([3, 5]), ms.Ridge(1), ms.Polynomial("x", 1)], SMOOTHER),
     "with a tree": ("y", [ms.Polynomial("x", 1), TREE], RESAMPLING | {"covariance_penalty"}),
-    "logistic polynomial": ("label", ms.Polynomial("x", 1), FOR_CLASSES - {"ebic"}),
+    "logistic polynomial": ("label", ms.Polynomial("x", 1), FOR_CLASSES - SEARCH),
     "logistic subsets": ("label", ms.BestSubset(), FOR_CLASSES),
     "logistic steps": ("label", ms.Stepwise(), FOR_CLASSES),
-    "logistic compare": ("label", None, FOR_CLASSES - {"ebic"}),
+    "logistic compare": ("label", None, FOR_CLASSES - SEARCH),
+    "negative binomial": ("count", ms.BestSubset(), FOR_CLASSES),
+    "quasipoisson": ("count", ms.Polynomial("x", 2), FOR_CLASSES - SEARCH),
+    "quasibinomial": ("share", None, FOR_CLASSES - SEARCH),
     "three classes": ("kind", ms.KNN([3, 5]), RESAMPLING | {"vc_bound", "covariance_penalty"}),
     "classifiers": (
         "kind",
@@ -46,6 +50,12 @@ CASES = {
     ),
 }
 DATA = datasets.small().assign(label=np.resize(list("pqqpq"), 24), kind=np.resize(list("rstt"), 24))
+DATA = DATA.assign(count=(DATA.y * (1 + DATA.w) ** 2).round(), share=DATA.y / 10)
+FAMILIES = {
+    "negative binomial": "negative_binomial",
+    "quasipoisson": "quasipoisson",
+    "quasibinomial": "quasibinomial",
+}
 WITH_OPTIONS = {
     "dee": ms.DEE(DATA),
     "bootstrap": ms.Bootstrap(4),
@@ -56,8 +66,10 @@ WITH_OPTIONS = {
 def run(case, criteria):
     response, structure, _ = CASES[case]
     if structure is None:
-        return ms.compare([f"{response} ~ x + g", f"{response} ~ z"], DATA, criteria=criteria)
-    return ms.select(f"{response} ~ x + z + g", DATA, structure, criteria=criteria)
+        return ms.compare(
+            [f"{response} ~ x + g", f"{response} ~ z"], DATA, criteria=criteria, family=FAMILIES.get(case)
+        )
+    return ms.select(f"{response} ~ x + z + g", DATA, structure, criteria=criteria, family=FAMILIES.get(case))
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -122,7 +122,7 @@ def test_poisson_with_an_offset_equals_r():
     insurance = datasets.load("MASS", "Insurance")
     sel = ms.compare(["Claims ~ factor(District) + Age + offset(log(Holders))"], insurance, family="poisson")
     assert values(sel.table[["deviance", "aic", "bic"]].iloc[0]) == close(r_numbers("poisson"), 1e-7)
-    assert list(sel.choices.criterion) == ["bic", "aic"]
+    assert list(sel.choices.criterion) == ["robust_bic", "bic", "aic"]
 
 
 @pytest.mark.parametrize(("labels", "event"), [((0, 1), 1), ((False, True), True), (("no", "yes"), "yes")])
