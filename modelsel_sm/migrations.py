@@ -47,7 +47,8 @@ def _from_1(state: State) -> State:
             added = {"_loss": summaries["deviance"], "_extra_parameters": 0, "_quasi_dispersion": 1.0}
             remains = {**remains, "summaries": summaries | added}
         family, estimates = _family_1(state["family"]), _estimates_1(state["estimates"])
-        return {**state, "family": family, "estimates": estimates, "dispersion": None, "remains": remains}
+        unknown = {"dispersion": None, "is_used": None}
+        return {**state, **unknown, "family": family, "estimates": estimates, "remains": remains}
     if state["kind"] == "selection":
         source = state["source"]
         family = _family_1(source["family"])

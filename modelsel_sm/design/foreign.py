@@ -83,8 +83,13 @@ def design_of_arrays(model: Any) -> Design:
     return _with_settings(Design(formula, rows, readers, kinds, {}, y, dropped=index[:0]), model)
 
 
-def design_of_formula(model: Any, spec: Any, namespace: Mapping[str, Any]) -> Design | None:
-    """Build the model's formula again, or return None if that does not give the same matrix."""
+def design_of_formula(
+    model: Any, spec: Any, namespace: Mapping[str, Any], any_order: bool = False
+) -> Design | None:
+    """Build the model's formula again, or return None if that gives another matrix.
+
+    With ``any_order``, the same columns in another order will do.
+    """
     frame, text = getattr(model.data, "frame", None), getattr(model, "formula", None)
     if frame is None or not isinstance(text, str):
         return None
@@ -105,16 +110,31 @@ def design_of_formula(model: Any, spec: Any, namespace: Mapping[str, Any]) -> De
             design = _learned_before_dropping(design, frame)
     except (ValueError, IndexError):
         return None
-    matrix = design.matrix()
-    if matrix.shape != model.exog.shape or not np.allclose(
-        matrix, model.exog, 1e-9, 1e-9 * np.abs(matrix).max(axis=0)
-    ):
+    if not is_same_matrix(design.matrix(), model.exog, any_order):
         return None
     y, classes = np.array(model.endog, dtype=float), design.classes
     if classes is not None and len(classes) == 2 and not np.array_equal(y, design.y):
         classes = classes[::-1]  # patsy makes the first label the event
     dropped = as_frame(frame).index[~is_used]
     return _with_settings(replace(design, y=y, classes=classes, dropped=dropped), model)
+
+
+def is_same_matrix(ours: FloatArray, theirs: FloatArray, any_order: bool = False) -> bool:
+    """Whether two design matrices have the same columns, to rounding."""
+    if ours.shape != theirs.shape:
+        return False
+    if any_order:
+        # Only equal columns have the same product with an irregular vector.
+        probe = np.sin(np.arange(1, len(ours) + 1) ** 2)
+        ours = ours[:, np.argsort(probe @ ours)]
+        theirs = theirs[:, np.argsort(probe @ theirs)]
+    return np.allclose(ours, theirs, 1e-9, 1e-9 * np.abs(ours).max(axis=0))
+
+
+def read_constraints(constraints: object, names: Sequence[str]) -> tuple[FloatArray, FloatArray]:
+    """Return R and q of the constraints R b = q, given as text or as matrices."""
+    parsed = patsy.DesignInfo(names).linear_constraint(constraints)
+    return parsed.coefs, parsed.constants
 
 
 def _learned_before_dropping(design: Design, frame: Any) -> Design:

@@ -67,6 +67,59 @@ class _PatsyFactor:
         return patsy.builtins.C(labels, contrast, reader.levels)
 
 
+class _PatsyTerm(patsy.Term):
+    """A term that statsmodels can also read as one of formulaic's."""
+
+    __hash__ = patsy.Term.__hash__
+
+    def __str__(self) -> str:
+        return self.name()
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, patsy.Term):
+            return super().__eq__(other)
+        # formulaic writes the intercept as 1.
+        return not self.factors and str(other) == "1"
+
+
+class _Coding(NamedTuple):
+    """A factor's contrast, under formulaic's protocol."""
+
+    matrix: FloatArray
+
+    def get_coding_matrix(self, reduced_rank: bool) -> FloatArray:
+        return self.matrix
+
+
+class _DesignInfo(patsy.DesignInfo):
+    """patsy's description of a design, with the names that formulaic has for its parts.
+
+    statsmodels reads a model's spec as that of the engine which is set at the time,
+    whichever engine made it.
+    """
+
+    get_slice = patsy.DesignInfo.slice
+    structure = ()
+
+    @property
+    def model_spec(self) -> "_DesignInfo":
+        return self
+
+    @property
+    def encoder_state(self) -> dict[_PatsyFactor, tuple[str, dict[str, object]]]:
+        infos = self.factor_infos.items()
+        return {factor: (info.type, {"categories": info.categories}) for factor, info in infos}
+
+    @property
+    def factor_contrasts(self) -> dict[_PatsyFactor, _Coding]:
+        return {
+            factor: _Coding(contrast.matrix)
+            for term, subterms in self.term_codings.items()
+            if len(term.factors) == 1 and subterms
+            for factor, contrast in subterms[0].contrast_matrices.items()
+        }
+
+
 class Layout:
     """The columns of a formula. With ``indicators``, every level has its own."""
 
@@ -98,7 +151,7 @@ class Layout:
 
     def _ask_patsy(self, spelling: str) -> patsy.DesignInfo:
         factors = {f: _PatsyFactor(self._readers[f], getattr(f, spelling)) for f in self._factors}
-        terms = [patsy.Term([factors[factor] for factor in term]) for term in self._terms]
+        terms = [_PatsyTerm([factors[factor] for factor in term]) for term in self._terms]
         nowhere = patsy.EvalEnvironment([])
         return patsy.design_matrix_builders([terms], lambda: iter([None]), nowhere)[0]
 
@@ -136,7 +189,8 @@ class Layout:
     @cached_property
     def design_info(self) -> patsy.DesignInfo:
         """What ``anova_lm`` and the like read from a statsmodels model."""
-        return self._ask_patsy(self._unambiguous("name"))
+        info = self._ask_patsy(self._unambiguous("name"))
+        return _DesignInfo(info.column_names, info.factor_infos, info.term_codings)
 
     def positions_in(self, factor: Factor) -> IntArray:
         """For each column, which of the factor's columns it is built on, or -1."""

@@ -8,17 +8,21 @@ from statsmodels.genmod.generalized_linear_model import GLM, GLMResults
 from statsmodels.regression.linear_model import OLS, WLS, RegressionResults
 
 from modelsel_sm import saving
+from modelsel_sm.arrays import BoolArray
 from modelsel_sm.checks import check_positive, warn
 from modelsel_sm.design.build import build_designs
+from modelsel_sm.design.columns import as_frame
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.expression import caller_namespace
-from modelsel_sm.design.foreign import design_of_arrays, design_of_formula
+from modelsel_sm.design.foreign import design_of_arrays, design_of_formula, is_same_matrix
 from modelsel_sm.families import LEAST_SQUARES, Family, check_response, resolve_family, unpack_family
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
 from modelsel_sm.models.generalized import generalized
 from modelsel_sm.models.linear import least_squares
 from modelsel_sm.models.results import DesignedModel, ExtendedResults, source_of
+
+_POSITION = "(position)"
 
 
 def ols(formula: str, data: Any, *, sigma: Any = None, weights: Any = None, subset: Any = None) -> Any:
@@ -48,9 +52,11 @@ def ols(formula: str, data: Any, *, sigma: Any = None, weights: Any = None, subs
     >>> round(fit.vc_bound, 2), round(fit.aic_fixed, 2), round(fit.bic_fixed, 2)
     (23.38, 17.34, 18.16)
     """
-    (design,) = build_designs([formula], data, caller_namespace(), weights=weights, subset=subset)
+    design, is_used = _design_of_data(formula, data, caller_namespace(), weights, subset)
     check_response(design, LEAST_SQUARES)
-    return least_squares(design, noise_level(sigma))
+    model = least_squares(design, noise_level(sigma))
+    model.is_used = is_used
+    return model
 
 
 def glm(formula: str, data: Any, *, family: Any, weights: Any = None, subset: Any = None) -> Any:
@@ -81,17 +87,34 @@ def glm(formula: str, data: Any, *, family: Any, weights: Any = None, subset: An
     >>> fit.event, fit.complexity
     (True, 3)
     """
-    (design,) = build_designs([formula], data, caller_namespace(), weights=weights, subset=subset)
+    design, is_used = _design_of_data(formula, data, caller_namespace(), weights, subset)
     family = resolve_family(family)
     check_response(design, family)
-    return generalized(design, family)
+    model = generalized(design, family)
+    model.is_used = is_used
+    return model
+
+
+def _design_of_data(
+    formula: str, data: Any, namespace: Mapping[str, Any], weights: Any, subset: Any
+) -> tuple[Design, BoolArray]:
+    """Build a design, and mark the rows of the data that it uses."""
+    frame = as_frame(data)
+    # Labels may repeat, so each row carries its position through the dropping.
+    extras = {_POSITION: np.arange(len(frame))}
+    (design,) = build_designs([formula], frame, namespace, weights=weights, subset=subset, extras=extras)
+    is_used = np.zeros(len(frame), dtype=bool)
+    is_used[design.rows.columns.pop(_POSITION).astype(int)] = True
+    return design, is_used
 
 
 def extend(results: Any, *, sigma: Any = None) -> Any:
     """Give a statsmodels fit that you already have the criteria of model selection.
 
     The fit itself is not changed. If it lost rank to badly scaled columns, has rows of
-    weight 0 or is not at its maximum, the result is a new fit, and a warning says so.
+    weight 0, is not at its maximum or has its columns in another order than patsy's,
+    the result is a new fit, and a warning says so. A coefficient that statsmodels
+    shared among aliased columns goes to the earlier ones.
 
     Parameters
     ----------
@@ -118,6 +141,8 @@ def extend(results: Any, *, sigma: Any = None) -> Any:
     sigma = getattr(results.model, "sigma", None) if sigma is None else noise_level(sigma)
     model = make_model(design, family, sigma, source)
     model.dispersion = getattr(results.model, "dispersion", None)
+    is_ours = isinstance(results.model, DesignedModel)
+    model.is_used = results.model.is_used if is_ours else compat.used_rows(results.model)
     if flaw := flaw_of(results, model):
         warn(f"{flaw} This is a new, accurate fit.")
         return model.fit(**compat.fit_options(results))
@@ -142,6 +167,8 @@ def flaw_of(results: Any, model: Any) -> str | None:
             "columns differ widely in scale."
         )
     is_ours = isinstance(results.model, DesignedModel)
+    if not is_ours and not is_same_matrix(model.exog, results.model.exog):
+        return "The formula engine put the columns in another order than patsy does."
     if model.distribution is not None and not is_ours and not model.is_maximum(np.asarray(results.params)):
         return "statsmodels stopped short of the maximum likelihood, or at means that are not valid."
     return None
@@ -189,7 +216,9 @@ def design_of_fit(results: Any, namespace: Mapping[str, Any]) -> tuple[Design, s
         raise ValueError("freq_weights are not supported. Repeat the rows, or use var_weights.")
     if isinstance(bare, ExtendedResults) and model.design is not None:
         return model.design, source_of(model)
-    design = design_of_formula(model, compat.get_spec(model), namespace)
+    # Any other fit predicts by its own coefficients, so it needs its own order.
+    can_refit = is_plain(bare) and not isinstance(getattr(model, "scaletype", None), float)
+    design = design_of_formula(model, compat.get_spec(model), namespace, any_order=can_refit)
     if design is not None:
         return design, "formula"
     if hasattr(model, "formula") and is_plain(bare):
@@ -222,6 +251,7 @@ def _load(state: saving.State) -> Any:
     design, remains = Design.from_state(state["design"]), state["remains"]
     model = make_model(design, unpack_family(state["family"]), state["sigma"], state["source"])
     model.dispersion = state["dispersion"]
+    model.is_used = state["is_used"]
     if remains:
         model.reduction = Reduction(*remains["reduction"])
     results = model.adopt(state["estimates"])

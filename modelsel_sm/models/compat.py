@@ -1,14 +1,19 @@
 """The differences between statsmodels 0.14 and 0.15, and the insides of its results."""
 
-import copy
-import html
+import sys
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import statsmodels
 from statsmodels.base._constraints import LinearConstraints
 from statsmodels.base.data import PandasData
-from statsmodels.base.model import LikelihoodModelResults
+from statsmodels.base.model import LikelihoodModelResults, Model
+from statsmodels.iolib import summary2
 from statsmodels.iolib.table import SimpleTable
+
+from modelsel_sm.arrays import BoolArray, IntArray
+from modelsel_sm.models.alignment import PER_ROW
 
 _SPEC = "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
 
@@ -25,31 +30,86 @@ def set_spec(model: Any, spec: Any) -> None:
     setattr(model.data, _SPEC, spec)
 
 
-def without_spec(data: Any) -> Any:
-    """Copy a model's data without the spec, which statsmodels would evaluate again on loading."""
-    twin = object.__new__(type(data))
-    vars(twin).update({name: value for name, value in vars(data).items() if name != _SPEC})
+def _twin(original: Any, **changes: Any) -> Any:
+    """Make a shallow copy. ``copy.copy`` would go through the saved state."""
+    twin = object.__new__(type(original))
+    vars(twin).update(vars(original), **changes)
     return twin
+
+
+def without_spec(data: Any) -> Any:
+    """Copy a model's data without the spec, which loading would evaluate again."""
+    twin = _twin(data)
+    vars(twin).pop(_SPEC, None)
+    return twin
+
+
+def with_spec(results: Any, spec: object) -> Any:
+    """Return a twin of some results whose model has other terms."""
+    data = _twin(results.model.data, **{_SPEC: spec})
+    return _twin(results, model=_twin(results.model, data=data))
 
 
 def without_formula(results: Any) -> Any:
-    """Return a twin of some results that takes a design matrix wherever it is given data."""
-    twin, model = (object.__new__(type(one)) for one in (results, results.model))
-    vars(model).update(vars(results.model), has_formula=False)
+    """Return a twin of some results that takes a design matrix in place of data."""
+    model = _twin(results.model, has_formula=False)
     vars(model).pop("formula", None)
-    vars(twin).update(vars(results), model=model)
-    return twin
+    return _twin(results, model=model)
+
+
+def constructor_options(model: Model) -> dict[str, Any]:
+    """Return the weights, offset and so on, as the model was given them."""
+    return model._get_init_kwds()
+
+
+def with_columns(model: Model, columns: IntArray) -> Any:
+    """Make the same model of some of its columns."""
+    names = [model.exog_names[i] for i in columns]
+    exog = pd.DataFrame(model.exog[:, columns], model.data.row_labels, names)
+    endog = model.data.orig_endog
+    options = constructor_options(model)
+    for name in ("freq_weights", "var_weights"):
+        # A GLM fills these with ones, and would warn of them if they were given.
+        if name in options and np.all(options[name] == 1):
+            del options[name]
+    return type(model)(endog, exog, **options)
+
+
+def is_read_by_anova() -> bool:
+    """Whether the caller was itself called by ``anova_lm`` or its helpers."""
+    reader = sys._getframe(1).f_back
+    return reader is not None and reader.f_globals.get("__name__") == "statsmodels.stats.anova"
+
+
+def _has_weight(model: Model) -> BoolArray:
+    weights = getattr(model, "var_weights" if hasattr(model, "family") else "weights", 1)
+    return np.broadcast_to(weights * getattr(model, "n_trials", 1) > 0, len(model.endog))
+
+
+def used_rows(model: Model) -> BoolArray:
+    """Mark the rows of a stock model's data that are complete and have some weight."""
+    missing = list(getattr(model.data, "missing_row_idx", ()))
+    is_used = np.ones(len(model.endog) + len(missing), dtype=bool)
+    is_used[missing] = False
+    is_used[np.flatnonzero(is_used)] = _has_weight(model)
+    return is_used
 
 
 def unwrapped(results: Any) -> Any:
     return getattr(results, "_results", results)
 
 
+def inference(results: Any) -> dict[str, Any]:
+    """Collect the covariance of a fit, and how its tests are made."""
+    found = vars(results)
+    return {name: found[name] for name in _INFERENCE if name in found} | {"use_t": results.use_t}
+
+
 def estimates(results: Any) -> dict[str, Any]:
     """Collect what a fit found and how its errors were computed, from which all else follows."""
     results = unwrapped(results)
-    settings = {name: vars(results)[name] for name in _INFERENCE + _OUTCOME if name in vars(results)}
-    settings["use_t"] = results.use_t
+    settings = inference(results)
+    settings |= {name: vars(results)[name] for name in _OUTCOME if name in vars(results)}
     settings["cov_kwds"] = {k: v for k, v in results.cov_kwds.items() if not callable(v)}
     if "fit_history" in settings:
         settings["fit_history"] = {"iteration": settings["fit_history"].get("iteration", 0)}
@@ -57,12 +117,16 @@ def estimates(results: Any) -> dict[str, Any]:
     if hasattr(results, "constraints"):
         settings |= {name: getattr(results, name) for name in ("k_constr", "df_model", "df_resid")}
         settings["constraints"] = (*results.constraints, list(results.constraints.variable_names))
+    return point_estimates(results) | {"settings": settings}
+
+
+def point_estimates(results: Any) -> dict[str, Any]:
+    """Collect the part of ``estimates`` that no choice of covariance changes."""
     return {
         "params": results.params,
         "normalized_cov_params": results.normalized_cov_params,
         "scale": results.scale,
         "scaletype": getattr(results.model, "scaletype", None),
-        "settings": settings,
     }
 
 
@@ -73,8 +137,12 @@ def apply_settings(results: Any, estimates: dict[str, Any]) -> None:
 
 def fit_options(results: Any) -> dict[str, Any]:
     """Return the options of ``fit`` that give these results' kind of scale and covariance."""
-    given = ("groups", "time", "maxlags", "use_correction", "weights_func", "scale")
+    given = (*PER_ROW, "maxlags", "use_correction", "weights_func", "scale")
     keywords = {name: value for name, value in results.cov_kwds.items() if name in given}
+    for name in PER_ROW:
+        # The fit took these by position, and a new one drops the rows of weight 0.
+        if keywords.get(name) is not None:
+            keywords[name] = np.asarray(keywords[name])[_has_weight(results.model)]
     options = {"cov_type": results.cov_type, "cov_kwds": keywords, "use_t": results.use_t}
     if getattr(results.model, "scaletype", None) is not None:
         options["scale"] = results.model.scaletype
@@ -103,20 +171,6 @@ def set_statistics(results: Any, statistics: dict[str, Any]) -> None:
         vars(results)[name] = results._cache[name] = value
 
 
-def with_notes(summary: Any, notes: list[str]) -> Any:
-    """Add lines under a summary, and keep names in it from being read as HTML."""
-    if notes:
-        summary.tables.append(_TextTable([[note] for note in notes], data_aligns="l"))
-    for table in summary.tables:
-        table.__class__ = _TextTable
-    return summary
-
-
-class _TextTable(SimpleTable):
-    """A table whose cells, which hold users' names, stay text in HTML."""
-
-    def as_html(self, **options: Any) -> str:
-        twin = copy.deepcopy(self)
-        for cell in (cell for row in twin for cell in row if isinstance(cell.data, str)):
-            cell.data = html.escape(cell.data, quote=False)
-        return SimpleTable.as_html(twin, **options)
+def simple_tables(summary: summary2.Summary) -> list[SimpleTable]:
+    """Format the frames of a ``summary2``."""
+    return summary2._simple_tables(summary.tables, summary.settings)

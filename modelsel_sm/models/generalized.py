@@ -8,13 +8,14 @@ from statsmodels.genmod import families as stock_families
 from statsmodels.genmod import generalized_linear_model as stock
 
 from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_option, check_positive, warn
+from modelsel_sm.checks import check_option, check_positive, listing, warn
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.foreign import offset_and_exposure
+from modelsel_sm.design.foreign import offset_and_exposure, read_constraints
 from modelsel_sm.families import Family, Response, resolve_family
 from modelsel_sm.kernels.newton import Columns, Moments
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
+from modelsel_sm.models.aliasing import mapped, with_aliased_at_zero
 from modelsel_sm.models.generalized_results import FIRTH, GLMResults, GLMWrapper
 from modelsel_sm.models.results import DesignedModel
 from modelsel_sm.models.solver import Fit, Solver, Start
@@ -124,6 +125,40 @@ class GLM(DesignedModel, stock.GLM):
                 warn(caution)
         return results
 
+    def fit_constrained(self, constraints: Any, start_params: Any = None, **options: Any) -> Any:
+        """Fit subject to linear equations in the coefficients, as statsmodels does."""
+        # The fit inside has plain arrays, so it could not align the groups itself.
+        options["cov_kwds"] = self.used_rows().align(options.get("cov_kwds"))
+        if not self.reduction.fit.is_kept.all():
+            return self._constrained_without_aliased(constraints, start_params, options)
+        results = super().fit_constrained(constraints, start_params, **options)
+        # statsmodels takes only the coefficients and their covariance from that fit.
+        inner = compat.estimates(results.results_constrained)
+        inner["settings"].pop("cov_params_default", None)
+        compat.apply_settings(compat.unwrapped(results), inner)
+        self.scaletype = inner["scaletype"]
+        return results
+
+    def _constrained_without_aliased(
+        self, constraints: Any, start_params: Any, options: dict[str, Any]
+    ) -> Any:
+        is_kept = self.reduction.fit.is_kept
+        matrix, constants = read_constraints(constraints, self.exog_names)
+        is_involved = matrix.any(axis=0) & ~is_kept
+        if is_involved.any():
+            raise ValueError(
+                f"constraints involve {listing(np.array(self.exog_names)[is_involved])}, "
+                "which cannot be estimated. Leave aliased columns out of them."
+            )
+        if start_params is not None:
+            start_params = np.asarray(start_params)[is_kept]
+        model = compat.with_columns(self, np.flatnonzero(is_kept))
+        results = model.fit_constrained((matrix[:, is_kept], constants), start_params, **options)
+        self._take_shape(model.distribution)
+        estimates = mapped(compat.estimates(results), np.eye(len(is_kept))[:, is_kept])
+        estimates["settings"]["constraints"] = (matrix, constants, self.exog_names)
+        return self.adopt(estimates)
+
     def fit_as_scored(self, scored: Fit, scale: str | float | None = None, **inference: Any) -> Any:
         """Return the results of a fit to the same span, or if it is separated Firth's."""
         self.scaletype = scale
@@ -195,6 +230,7 @@ class GLM(DesignedModel, stock.GLM):
 
     def adopt(self, estimates: dict[str, Any], **inference: Any) -> Any:
         """Return the results of an earlier fit to the same data."""
+        estimates = with_aliased_at_zero(estimates, self.reduction)
         params = estimates["params"]
         self.scale = estimates["scale"]
         self.scaletype = estimates["scaletype"]

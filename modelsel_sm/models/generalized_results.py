@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from statsmodels.genmod import generalized_linear_model as stock
+from statsmodels.iolib import summary2
+from statsmodels.stats.outliers_influence import GLMInfluence
 
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.checks import check_option, warn
@@ -16,6 +19,7 @@ from modelsel_sm.models.classes import class_labels, class_probabilities
 from modelsel_sm.models.results import ExtendedResults, Wrapper
 from modelsel_sm.models.separation import describe_separation
 from modelsel_sm.models.solver import Solver
+from modelsel_sm.models.summaries import FrameSummary, Summary
 
 FIRTH = "Firth"
 """The ``method`` of a winner that separates the data."""
@@ -52,7 +56,26 @@ class GLMResults(ExtendedResults, stock.GLMResults):
 
     separated = False
     converged = True
-    _summaries = ("deviance", "llf", "aic", "bic_llf", "bse", "pearson_chi2", "_loss", "_extra_parameters")
+    _summaries = ("deviance", "llf", "aic", "bic_llf", "pearson_chi2", "_loss", "_extra_parameters")
+
+    def __init__(
+        self,
+        model: stock.GLM,
+        params: FloatArray,
+        normalized_cov_params: FloatArray | None,
+        scale: float,
+        cov_type: str = "nonrobust",
+        cov_kwds: dict[str, Any] | None = None,
+        use_t: bool | None = None,
+    ) -> None:
+        estimates = (model, params, normalized_cov_params, scale)
+        if cov_kwds:
+            cov_kwds = model.used_rows().align(cov_kwds)
+        if cov_type == "nonrobust" or model.reduction.fit.is_kept.all():
+            super().__init__(*estimates, cov_type, cov_kwds, use_t)
+        else:
+            super().__init__(*estimates, use_t=use_t)
+            self._take_covariance(cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t)
 
     @property
     def _distribution(self) -> Family:
@@ -181,16 +204,25 @@ class GLMResults(ExtendedResults, stock.GLMResults):
             offset = own if offset is None else own + np.asarray(offset)
         return matrix, offset, rows.index
 
-    def predict(self, exog: Any = None, transform: bool = True, *args: Any, **options: Any) -> Any:
-        """Predict the mean, as a Series on the new data's index. ``which="class"`` gives labels."""
-        which = options.get("which", "mean")
+    def predict(
+        self,
+        exog: Any = None,
+        transform: bool = True,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        which: str = "mean",
+    ) -> Any:
+        """Predict the mean, as a Series on the new data's index.
+
+        ``which`` may also be "linear", "var_unscaled", or "class" for labels.
+        """
         check_option("which", which, ("mean", "linear", "var_unscaled", "class"))
         if which == "class":
-            means = self.predict(exog, transform, *args, **{**options, "which": "mean"})
+            means = self.predict(exog, transform, exposure, offset)
             labels = class_labels(np.asarray(means), self._classes)
             return pd.Series(labels, means.index) if isinstance(means, pd.Series) else labels
-        exog, options["offset"], index = self._inputs(exog, transform, options.get("offset"))
-        means = super().predict(exog, False, *args, **options)
+        exog, offset, index = self._inputs(exog, transform, offset)
+        means = super().predict(exog, False, exposure=exposure, offset=offset, which=which)
         if which == "mean":
             self._check_means(np.asarray(means))
         return means if index is None else pd.Series(np.asarray(means), index)
@@ -219,15 +251,49 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         **options: Any,
     ) -> Any:
         """Predict with intervals, keeping one row for each row of new data."""
+        is_averaged = options.get("average") or options.get("agg_weights") is not None
+        if is_averaged and options.get("which") is None:
+            raise ValueError('average and agg_weights have no effect without which. Add which="mean".')
         if exog is None:
             # statsmodels would leave out the training rows' own offset and exposure.
-            own = self.model._get_init_kwds()
+            own = compat.constructor_options(self.model)
             offset = own["offset"] if offset is None else offset
             exposure = own["exposure"] if exposure is None else exposure
         exog, offset, index = self._inputs(exog, transform, offset)
         options.setdefault("row_labels", index)
         plain = compat.without_formula(self)
         return stock.GLMResults.get_prediction(plain, exog, exposure, offset, False, **options)
+
+    # Diagnostics, for which statsmodels needs columns of full rank.
+
+    def get_influence(self, observed: bool = True) -> GLMInfluence:
+        """Influence measures, which leave out aliased columns, as R's do."""
+        if self.aliased:
+            return self._estimable.get_influence(observed)
+        return super().get_influence(observed)
+
+    def score_test(self, exog_extra: Any = None, *args: Any, **options: Any) -> Any:
+        """statsmodels' score test, of more columns or of this fit's constraints."""
+        if self.aliased and exog_extra is not None:
+            return self._estimable.score_test(exog_extra, *args, **options)
+        return super().score_test(exog_extra, *args, **options)
+
+    def plot_added_variable(self, focus_exog: int | str, *args: Any, **options: Any) -> Any:
+        """statsmodels' added-variable plot, given the columns that are not aliased."""
+        if not self.aliased:
+            return super().plot_added_variable(focus_exog, *args, **options)
+        name = focus_exog if isinstance(focus_exog, str) else self.model.exog_names[focus_exog]
+        if name in self.aliased:
+            raise ValueError(f"focus_exog={focus_exog!r} is aliased, so it adds nothing. Plot another.")
+        return self._estimable.plot_added_variable(name, *args, **options)
+
+    def get_margeff(self, *args: Any, **options: Any) -> Any:
+        """statsmodels' marginal effects. That of an aliased column has no error."""
+        effects = super().get_margeff(*args, **options)
+        errors = getattr(effects, "margeff_se", None)
+        if self.aliased and errors is not None:
+            errors[errors == 0] = np.nan
+        return effects
 
     # Words.
 
@@ -252,10 +318,7 @@ class GLMResults(ExtendedResults, stock.GLMResults):
             return ["The fit did not converge, so its coefficients and their errors mean little."]
         return []
 
-    def summary(self, *args: Any, **options: Any) -> Any:
-        """statsmodels' summary, with the criteria and the event."""
-        shown = {name: getattr(self, name) for name in ("vc_bound", "aic", "bic")}
-        shown |= self._distribution.free_shape
+    def _notes(self) -> list[str]:
         notes = [] if self.event is None else [f"The event is {self.event!r}."]
         if self._distribution.is_quasi:
             notes.append(
@@ -264,9 +327,31 @@ class GLMResults(ExtendedResults, stock.GLMResults):
             )
         if self.model.exog is not None and self._solver.touches_wall(self.model.eta(self.params)):
             notes.append("Some means are at the end of their range, so the errors are unreliable.")
+        return notes + self.cautions() + super()._notes()
+
+    def summary(self, *args: Any, **options: Any) -> Summary:
+        """statsmodels' summary, with the criteria and the event."""
+        shown = {name: getattr(self, name) for name in ("vc_bound", "aic", "bic")}
+        shown |= self._distribution.free_shape
         with np.errstate(all="ignore"):
             summary = super().summary(*args, **options)
-        return self._with_criteria(summary, shown, notes + self.cautions())
+        return Summary(summary, ~self._is_kept, shown, self._notes())
+
+    def summary2(
+        self,
+        yname: str | None = None,
+        xname: list[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        float_format: str = "%.4f",
+    ) -> FrameSummary:
+        """statsmodels' summary as data frames."""
+        # statsmodels' own method changes the warning filters, which threads share.
+        summary = summary2.Summary()
+        summary.add_base(self, alpha, float_format, title, xname, yname)
+        if hasattr(self, "constraints"):
+            summary.add_text("The coefficients are subject to linear constraints.")
+        return FrameSummary(summary, ~self._is_kept, self._notes())
 
 
 class GLMWrapper(Wrapper, stock.GLMResultsWrapper):

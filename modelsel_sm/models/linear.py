@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from statsmodels.regression import linear_model as stock
+from statsmodels.stats.outliers_influence import OLSInfluence
 
 from modelsel_sm.checks import check_option
 from modelsel_sm.design.design import Design
 from modelsel_sm.kernels import risk
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
+from modelsel_sm.models.aliasing import with_aliased_at_zero
 from modelsel_sm.models.results import DesignedModel, ExtendedResults, Wrapper
+from modelsel_sm.models.summaries import FrameSummary, Summary
 
 
 class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
@@ -40,7 +43,7 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
     """
 
     _has_scale = True
-    _summaries = ("nobs", "ssr", "scale", "llf", "aic", "bic", "bse", "rsquared", "rsquared_adj")
+    _summaries = ("nobs", "ssr", "scale", "llf", "aic", "bic", "rsquared", "rsquared_adj")
 
     @property
     def _loss(self) -> float:
@@ -96,12 +99,16 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
         offset = self.model.design.offset(rows) if self.model.has_formula else None
         return 0.0 if offset is None else offset
 
-    def predict(self, exog: Any = None, transform: bool = True, *args: Any, **options: Any) -> Any:
-        """Predict for new data, as a Series on its index, with NaN where an input is missing."""
+    def predict(self, exog: Any = None, transform: bool = True, *, which: str = "mean") -> Any:
+        """Predict for new data, as a Series on its index. A missing input gives NaN.
+
+        ``which`` is "mean" or "linear", as for a GLM. Here the two are equal.
+        """
+        check_option("which", which, ("mean", "linear"))
         if exog is None:
             return None if self.model.exog is None else super().predict() + self._offset()
         if not (transform and self.model.has_formula):
-            return super().predict(exog, False, *args, **options)
+            return super().predict(exog, False)
         matrix, rows = self._read(exog)
         return pd.Series(matrix @ self.params + self._offset(rows), rows.index)
 
@@ -122,18 +129,59 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
         prediction.predicted = prediction.predicted + offset
         return prediction
 
-    def summary(self, *args: Any, **options: Any) -> Any:
+    def get_robustcov_results(
+        self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
+    ) -> "LeastSquaresResults":
+        """Return the fit with another covariance, with statsmodels' options.
+
+        ``groups`` and ``time`` may cover rows of the data that the fit dropped.
+        """
+        cov_kwds = self.model.used_rows().align(cov_kwds)
+        if not self.aliased:
+            return super().get_robustcov_results(cov_type, use_t, **cov_kwds)
+        results = self
+        if not cov_kwds.pop("use_self", False):
+            results = type(self)(self.model, self.params, self.normalized_cov_params)
+        use_t = self.use_t if use_t is None else use_t
+        results._take_covariance(cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t)
+        return results
+
+    @cached_property
+    def fvalue(self) -> float:
+        """The F statistic for all the coefficients but the constant."""
+        return self._estimable.fvalue if self._is_robust_and_aliased else super().fvalue
+
+    @cached_property
+    def f_pvalue(self) -> float:
+        """The p-value of ``fvalue``."""
+        if self._is_robust_and_aliased:
+            return self._estimable.f_pvalue
+        # statsmodels finds a robust p-value only while it computes the statistic.
+        _ = self.fvalue
+        return super().f_pvalue
+
+    @property
+    def _is_robust_and_aliased(self) -> bool:
+        return self.cov_type != "nonrobust" and bool(self.aliased)
+
+    def summary(self, *args: Any, **options: Any) -> Summary:
         """statsmodels' summary, with the VC bound and the fixed-sigma AIC and BIC."""
         shown = {name: getattr(self, name) for name in ("vc_bound", "aic_fixed", "bic_fixed", "sigma")}
-        return self._with_criteria(super().summary(*args, **options), shown, [])
+        return Summary(super().summary(*args, **options), ~self._is_kept, shown, self._notes())
+
+    def summary2(self, *args: Any, **options: Any) -> FrameSummary:
+        """statsmodels' summary as data frames."""
+        return FrameSummary(super().summary2(*args, **options), ~self._is_kept, self._notes())
 
 
 class OLSResults(LeastSquaresResults, stock.OLSResults):
-    pass
+    def get_influence(self) -> OLSInfluence:
+        """Influence measures, which leave out aliased columns, as R's do."""
+        return self._estimable.get_influence() if self.aliased else super().get_influence()
 
 
 class WLSResults(LeastSquaresResults):
-    def get_influence(self) -> Any:
+    def get_influence(self) -> OLSInfluence:
         """Influence measures that allow for the weights, as R's do."""
         data = self.model.data
         whitened = pd.DataFrame(self.model.wexog, data.row_labels, data.xnames)
@@ -191,11 +239,12 @@ class _LeastSquares(DesignedModel):
         options = {"cov_type": cov_type, "cov_kwds": cov_kwds, "use_t": use_t}
         return _Wrapper(self._results_class(self, params, self.normalized_cov_params, **options))
 
-    def adopt(self, estimates: dict[str, Any]) -> Any:
+    def adopt(self, estimates: dict[str, Any], **inference: Any) -> Any:
         """Return the results of an earlier fit to the same data."""
         self._prepare()
+        estimates = with_aliased_at_zero(estimates, self.reduction)
         self.normalized_cov_params = estimates["normalized_cov_params"]
-        results = self._results_class(self, estimates["params"], estimates["normalized_cov_params"])
+        results = self._results_class(self, estimates["params"], self.normalized_cov_params, **inference)
         compat.apply_settings(results, estimates)
         return _Wrapper(results)
 

@@ -1,14 +1,12 @@
 """What least-squares and GLM fits share: criteria, prediction through the design, and saving."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from statsmodels.iolib.table import SimpleTable
 
 from modelsel_sm import saving
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.arrays import BoolArray, FloatArray
 from modelsel_sm.checks import listing, warn
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.foreign import design_of_arrays, formula_text, read_new
@@ -17,6 +15,8 @@ from modelsel_sm.families import Family, pack_family
 from modelsel_sm.kernels import risk
 from modelsel_sm.kernels.reduction import spans_constant
 from modelsel_sm.models import compat
+from modelsel_sm.models.aliasing import AliasedInference, SeenByAnova
+from modelsel_sm.models.alignment import UsedRows, marks_from_labels
 
 
 class DesignedModel:
@@ -31,7 +31,10 @@ class DesignedModel:
     sigma: float | None = None
     dispersion: float | None = None
     """For a quasi family, the one that a selection scored all its candidates with."""
+    is_used: BoolArray | None = None
+    """A mark for each row of the user's data, where the model was made from those."""
     data: Any
+    endog: Any
     formula: str
 
     @classmethod
@@ -65,6 +68,13 @@ class DesignedModel:
         """Return ``endog``, and the constructor's other arguments that have a value for each row."""
         raise NotImplementedError
 
+    def used_rows(self) -> UsedRows:
+        is_used = self.is_used
+        design = self.design
+        if is_used is None and design is not None and design.dropped is not None:
+            is_used = marks_from_labels(pd.Index(design.rows.index), design.dropped)
+        return UsedRows(len(self.endog), self.data.row_labels, is_used)
+
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
         if self.design is not None:
@@ -85,7 +95,7 @@ def source_of(model: Any) -> str:
     return "frames" if compat.has_labels(model) else "arrays"
 
 
-class ExtendedResults:
+class ExtendedResults(AliasedInference):
     """The criteria of a fit, under the names that they have in a selection's table."""
 
     model: Any
@@ -128,17 +138,14 @@ class ExtendedResults:
             risk.aicc(self.llf, self.complexity + self._extra_parameters, self.nobs, self._has_scale)
         )
 
-    @property
-    def aliased(self) -> list[str]:
-        """The columns that add nothing to earlier ones. Their coefficients are 0."""
-        return [self.model.exog_names[i] for i in np.flatnonzero(~self.model.reduction.fit.is_kept)]
-
     def remove_data(self) -> None:
         """Remove everything with a value for each row. Prediction and the criteria still work."""
         for name in self._summaries:
             getattr(self, name)
         model = self.model
         model.design = (model.design or design_of_arrays(model)).without_rows()
+        model.is_used = None
+        vars(self).pop("_estimable", None)
         compat.remove_data(self)
 
     def _read(self, data: Any) -> tuple[FloatArray, Rows]:
@@ -152,18 +159,15 @@ class ExtendedResults:
             )
         return matrix, rows
 
-    def _with_criteria(self, summary: Any, shown: dict[str, float], notes: list[str]) -> Any:
-        cells = [f"{value:.5g}" if math.isfinite(value) else str(value) for value in shown.values()]
-        summary.tables.append(SimpleTable([cells], list(shown), title="Model selection"))
-        if self.aliased:
-            notes = [*notes, f"Aliased, and so set to 0: {', '.join(self.aliased)}."]
-        return compat.with_notes(summary, notes)
+    def _notes(self) -> list[str]:
+        """Return the lines to print under a summary."""
+        return [f"Aliased, and so set to 0: {', '.join(self.aliased)}."] if self.aliased else []
 
     def __reduce__(self) -> Any:
         return _reduced(self, is_wrapped=False)
 
 
-class Wrapper:
+class Wrapper(SeenByAnova):
     """Makes statsmodels' wrapper of a result pickle as that result does."""
 
     def __reduce__(self) -> Any:
@@ -185,6 +189,7 @@ def _reduced(results: Any, is_wrapped: bool) -> Any:
         family=pack_family(model.distribution),
         dispersion=model.dispersion,
         sigma=model.sigma,
+        is_used=model.is_used,
         estimates=compat.estimates(results),
         remains=remains,
         is_wrapped=is_wrapped,

@@ -146,3 +146,11 @@ def test_extend_refuses_other_things(d):
     for other in (smf.ols("y ~ x", d), smf.rlm("y ~ x", d).fit(), smf.quantreg("y ~ x", d).fit()):
         with pytest.raises(TypeError, match="OLS, WLS or GLM"):
             ms.extend(other)
+
+
+def test_predict_refuses_options_with_no_effect(d):
+    for fit in fits(d):
+        with pytest.raises(ValueError, match="which='terms' is not known"):
+            fit.predict(which="terms")
+        with pytest.raises(TypeError, match="offset"):
+            fit.predict(offset=d.x)
