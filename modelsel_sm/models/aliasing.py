@@ -21,7 +21,9 @@ from modelsel_sm.models import compat
 
 def mapped(estimates: Mapping[str, Any], matrix: FloatArray) -> dict[str, Any]:
     """Return the estimates of ``matrix @ params``, with their covariances."""
-    result = dict(estimates, params=matrix @ estimates["params"], settings=dict(estimates["settings"]))
+    result = dict(estimates)
+    result["params"] = matrix @ estimates["params"]
+    result["settings"] = dict(estimates["settings"])
     for holder, name in ((result, "normalized_cov_params"), (result["settings"], "cov_params_default")):
         if holder.get(name) is not None:
             holder[name] = matrix @ holder[name] @ matrix.T
@@ -189,7 +191,8 @@ class AliasedInference(SeenByAnova):
 
     def _take_covariance(self, **inference: Any) -> None:
         """Compute a robust covariance from the columns that are not aliased."""
-        estimates = compat.point_estimates(self) | {"settings": {}}
+        estimates = compat.point_estimates(self)
+        estimates["settings"] = {}
         settings = compat.inference(self._without_aliased(estimates, **inference))
         covariance = self._selector.T @ settings["cov_params_default"] @ self._selector
         vars(self).update(settings, cov_params_default=covariance)

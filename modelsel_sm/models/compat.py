@@ -67,12 +67,7 @@ def with_columns(model: Model, columns: IntArray) -> Any:
     names = [model.exog_names[i] for i in columns]
     exog = pd.DataFrame(model.exog[:, columns], model.data.row_labels, names)
     endog = model.data.orig_endog
-    options = constructor_options(model)
-    for name in ("freq_weights", "var_weights"):
-        # A GLM fills these with ones, and would warn of them if they were given.
-        if name in options and np.all(options[name] == 1):
-            del options[name]
-    return type(model)(endog, exog, **options)
+    return type(model)(endog, exog, **constructor_options(model))
 
 
 def is_read_by_anova() -> bool:

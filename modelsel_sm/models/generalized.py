@@ -36,6 +36,10 @@ class GLM(DesignedModel, stock.GLM):
         **options: Any,
     ) -> None:
         self.distribution = distribution or resolve_family(family or "gaussian")
+        for name in ("freq_weights", "var_weights"):
+            # statsmodels passes on ones for no weights, and then warns of the weights.
+            if options.get(name) is not None and np.all(np.asarray(options[name]) == 1):
+                options[name] = None
         super().__init__(endog, exog, self._stock_family(), *args, **options)
         self.family.n = self.n_trials
         # statsmodels passes these on when it makes a model like this one.
@@ -146,9 +150,9 @@ class GLM(DesignedModel, stock.GLM):
         matrix, constants = read_constraints(constraints, self.exog_names)
         is_involved = matrix.any(axis=0) & ~is_kept
         if is_involved.any():
+            names = listing(np.array(self.exog_names)[is_involved])
             raise ValueError(
-                f"constraints involve {listing(np.array(self.exog_names)[is_involved])}, "
-                "which cannot be estimated. Leave aliased columns out of them."
+                f"constraints involve {names}, which cannot be estimated. Leave aliased columns out of them."
             )
         if start_params is not None:
             start_params = np.asarray(start_params)[is_kept]

@@ -178,8 +178,8 @@ class GLMResults(ExtendedResults, stock.GLMResults):
 
     def remove_data(self) -> None:
         super().remove_data()
-        vars(self).pop("_solver", None)
-        vars(self).pop("_null_eta", None)
+        self.__dict__.pop("_solver", None)
+        self.__dict__.pop("_null_eta", None)
         vars(self.model).pop("response", None)
 
     # Prediction.

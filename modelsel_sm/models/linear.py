@@ -146,6 +146,13 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
         results._take_covariance(cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t)
         return results
 
+    def compare_lm_test(self, restricted: Any, demean: bool = True, use_lr: bool = False) -> Any:
+        """statsmodels' Lagrange multiplier test against a smaller fit."""
+        if self.aliased:
+            return self._estimable.compare_lm_test(restricted, demean, use_lr)
+        # statsmodels indexes the residuals in a way that a Series refuses.
+        return super().compare_lm_test(compat.unwrapped(restricted), demean, use_lr)
+
     @cached_property
     def fvalue(self) -> float:
         """The F statistic for all the coefficients but the constant."""

@@ -1,5 +1,6 @@
 """What least-squares and GLM fits share: criteria, prediction through the design, and saving."""
 
+import threading
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,13 @@ from modelsel_sm.kernels.reduction import spans_constant
 from modelsel_sm.models import compat
 from modelsel_sm.models.aliasing import AliasedInference, SeenByAnova
 from modelsel_sm.models.alignment import UsedRows, marks_from_labels
+
+_CONSTRUCTION = threading.Lock()
+"""Held while statsmodels reads a frame.
+
+pandas then saves and restores the process's warning filters. Two threads doing so at
+once would leave one's temporary filter in place.
+"""
 
 
 class DesignedModel:
@@ -54,7 +62,8 @@ class DesignedModel:
                 if endog.ndim == 1
                 else pd.DataFrame(endog, index, ["successes", "failures"])
             )
-        model = cls(endog, exog, **extras, **options)  # type: ignore[call-arg]
+        with _CONSTRUCTION:
+            model = cls(endog, exog, **extras, **options)  # type: ignore[call-arg]
         model.design, model.has_formula = design, source == "formula"
         if model.has_formula:
             columns = {n: v for n, v in design.rows.columns.items() if n in design.kinds and v.ndim == 1}

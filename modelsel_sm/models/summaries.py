@@ -133,7 +133,7 @@ class FrameSummary(summary2.Summary):
     """What ``summary2()`` returns. Its ``tables`` are data frames of numbers."""
 
     def __init__(self, stock: summary2.Summary, is_aliased: BoolArray, notes: Sequence[str]) -> None:
-        vars(self).update(vars(stock))
+        self.__dict__.update(vars(stock))
         self._is_aliased = is_aliased
         self.extra_txt = [*stock.extra_txt, *notes]
 

@@ -114,3 +114,11 @@ def test_diagnostics_count_the_rank():
     assert fit.plot_added_variable("z").axes
     with pytest.raises(ValueError, match="focus_exog=2 is aliased"):
         fit.plot_added_variable(2)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x + I(2 * x) + z"])
+def test_the_lagrange_multiplier_test(formula):
+    smaller = ms.ols("y ~ x", DATA).fit()
+    statistic, _, df = ms.ols(formula, DATA).fit().compare_lm_test(smaller)[:3]
+    explained = 1 - rss("y ~ x + z", DATA) / rss("y ~ x", DATA)
+    assert [statistic, df] == close([len(DATA) * explained, 1])

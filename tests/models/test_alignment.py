@@ -74,3 +74,11 @@ def test_two_way_groups_and_times():
 def test_groups_that_do_not_match(groups, message):
     with pytest.raises(ValueError, match=message):
         clustered(ms.ols("y ~ x", DATA), groups)
+
+
+@pytest.mark.parametrize("formula", ["k ~ x + z", "k ~ x + z + I(2 * x)"])
+def test_groups_of_a_constrained_fit(formula):
+    model = ms.glm(formula, DATA, family="poisson")
+    fit = model.fit_constrained("z = 0", cov_type="cluster", cov_kwds={"groups": DATA.firm})
+    expected = clustered(smf.glm("k ~ x", USED, family=POISSON), CODES)
+    assert values(reloaded(fit).bse[:2]) == close(expected, 1e-5)
