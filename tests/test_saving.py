@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import statsmodels.api as sm
 from sklearn.ensemble import RandomForestRegressor
@@ -28,9 +29,12 @@ def assert_answers(saved, expected):
         ), name
 
 
-def test_format_1_still_opens():
-    saved = pickle.loads((ROOT / "tests/saved/version_1.pickle").read_bytes())
-    assert saved.keys() == objects.build().keys()
+@pytest.mark.parametrize(
+    "file", sorted((ROOT / "tests/saved").glob("version_*.pickle")), ids=lambda file: file.stem
+)
+def test_every_format_still_opens(file):
+    saved = pickle.loads(file.read_bytes())
+    assert len(saved) > 10
     for loaded, expected in saved.values():
         assert_answers(loaded, expected)
 
@@ -124,6 +128,12 @@ def test_unwrapped_results_models_and_array_fits(d):
 def test_fitted_estimators_are_kept(d):
     sel = ms.select("y ~ .", d, ms.Estimators({"forest": RandomForestRegressor(3)}), rng=None)
     assert values(pickle.loads(pickle.dumps(sel)).best().predict(d)) == close(sel.predict(d).forest)
+
+
+def test_a_problem_with_a_lambda_pickles():
+    problem = ms.Problem(lambda x: 3 * x[:, 0], bounds=[(0, 1)], nobs=20, sigma=0.5)
+    loaded = pickle.loads(pickle.dumps(problem))
+    assert (loaded.target(np.array([[2.0]])).item(), loaded.nobs, loaded.sigma) == (6, 20, 0.5)
 
 
 def test_a_newer_format_is_refused(d):

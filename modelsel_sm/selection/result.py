@@ -41,10 +41,11 @@ class Selection:
     --------
     >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(max_degree=5))
     >>> sel.choices.round(2)
-       criterion candidate  complexity  score
-    0  bic_fixed  degree 2         3.0  19.84
-    1   vc_bound  degree 2         3.0  24.63
-    2  aic_fixed  degree 5         6.0  19.00
+              criterion candidate  complexity  score
+    0  robust_bic_fixed  degree 2         3.0  19.84
+    1          vc_bound  degree 2         3.0  24.63
+    2         aic_fixed  degree 5         6.0  19.00
+    3         bic_fixed  degree 2         3.0  19.84
     """
 
     _criteria: tuple[Criterion, ...]

@@ -1,7 +1,7 @@
 """One of each thing that can be saved, and what to ask of it.
 
-`python -m tests.saved.objects FILE` writes them with their answers. version_1.pickle was written
-so, under the oldest supported dependencies. It is never rewritten: a new format adds a new file.
+`python -m tests.saved.objects FILE` writes them with their answers. Each version_*.pickle was
+written so, under the oldest supported dependencies, and is never rewritten.
 """
 
 import pickle
@@ -19,7 +19,9 @@ from tests.datasets import small
 def frame():
     d = small()[:16]
     when = pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(d.x, "D")
-    return d.assign(label=np.resize(list("pqqpq"), 16), when=when).set_axis(list("abcdefghijklmnop"))
+    return d.assign(
+        label=np.resize(list("pqqpq"), 16), when=when, count=(d.y * (1 + d.w) ** 2).round()
+    ).set_axis(list("abcdefghijklmnop"))
 
 
 def build():
@@ -39,6 +41,10 @@ def build():
         "knn": mixed.model("k=3"),
         "ridge": mixed.model("alpha=1"),
         "compare": ms.compare(["label ~ x", "label ~ bs(z, df=3)"], d),
+        "negative binomial": ms.glm("count ~ x", d, family="negative_binomial").fit(),
+        "quasi": ms.select("count ~ x + g", d, ms.BestSubset(), family="quasipoisson"),
+        "separated": ms.compare(["I(x > 2) ~ x"], d).best(),
+        "curve": ms.select("y ~ x", d, ms.Polynomial()),
         "study": ms.assess("y ~ x", d, ms.Polynomial(), cv=2),
     }
 

@@ -14,11 +14,11 @@ PAPER = ["vc_bound", "aic_fixed", "bic_fixed"]
 @pytest.mark.parametrize(
     ("structure", "criteria"),
     [
-        (ms.Polynomial("x"), ["bic_fixed", "vc_bound", "aic_fixed"]),
+        (ms.Polynomial("x"), ["robust_bic_fixed", *PAPER]),
         (ms.KNN(), ["bic_fixed", "vc_bound", "aic_fixed"]),
         (ms.Ridge(), ["loo", *PAPER]),
-        (ms.BestSubset(), ["ebic", *PAPER]),
-        (ms.Stepwise(), ["ebic", *PAPER]),
+        (ms.BestSubset(), ["robust_ebic", "ebic", *PAPER]),
+        (ms.Stepwise(), ["robust_ebic", "ebic", *PAPER]),
         ([ms.KNN(), ms.Ridge()], ["cv", *PAPER]),
         (ms.Estimators({"line": LinearRegression()}), ["cv"]),
     ],
@@ -31,7 +31,7 @@ def test_the_default_criteria(d, structure, criteria):
 
 def test_with_few_degrees_of_freedom_sigma_is_not_trusted(d):
     assert list(ms.select("y ~ x", d[:8], ms.Polynomial()).choices.criterion) == ["vc_bound"]
-    assert len(ms.select("y ~ x", d[:8], ms.Polynomial(), sigma=1).choices) == 3
+    assert len(ms.select("y ~ x", d[:8], ms.Polynomial(), sigma=1).choices) == 4
     with pytest.raises(ValueError, match="Give sigma="):
         ms.select("y ~ .", noise(8, 9), ms.BestSubset(), criteria="aic_fixed")
 
@@ -109,12 +109,12 @@ def test_params_are_those_of_each_model(d):
 def test_the_summary_marks_winners_and_edges(d):
     sel = ms.select("y ~ x + g", d, ms.Polynomial("x", 1))
     lines = str(sel.summary()).splitlines()
-    assert [line.count("*") for line in lines if line.startswith("degree")][:2] == [0, 3]
+    assert [line.count("*") for line in lines if line.startswith("degree")][:2] == [0, 4]
     assert "at the edge of the range: raise max_degree" in lines[-1]
-    assert sel._repr_html_().count("★") == 3
+    assert sel._repr_html_().count("★") == 4
     long = ms.select("y ~ .", noise(50, 8), ms.BestSubset(nbest="all"))
     assert len(repr(long).splitlines()) < 45
-    assert repr(long).count("*") == 4
+    assert repr(long).count("*") == 5
 
 
 def test_changing_the_table_changes_nothing_else(d):

@@ -30,7 +30,7 @@ def test_the_oracle_is_never_beaten_and_the_defaults_are_those_of_select():
     risks = study.table.pivot(index="run", columns="criterion", values="risk")
     assert (risks.oracle == risks.min(axis=1)).all()
     summary = study.summary().set_index("criterion")
-    assert list(summary.index) == ["bic_fixed", "vc_bound", "aic_fixed", "oracle"]
+    assert list(summary.index) == ["robust_bic_fixed", "vc_bound", "aic_fixed", "bic_fixed", "oracle"]
     assert values(summary.loc["vc_bound"][:6]) == close(
         [*np.quantile(risks.vc_bound, [0.05, 0.25, 0.5, 0.75, 0.95]), risks.vc_bound.mean()]
     )
