@@ -1,6 +1,7 @@
 """Sphinx settings. Build with `sphinx-build -W docs docs/_build`."""
 
 project = "modelsel_sm"
+myst_heading_anchors = 2
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 exclude_patterns = ["_build", "generated/*.md"]
 html_theme = "furo"

@@ -38,7 +38,7 @@ from modelsel_sm.studies.problem import Problem
 from modelsel_sm.studies.results import BiasVariance, LearningCurve, Study
 from modelsel_sm.studies.simulation import simulate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AIC",
