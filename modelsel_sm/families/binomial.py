@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.arrays import BoolArray, FloatArray
+from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.families.family import Family, Response
 from modelsel_sm.families.links import Logit
 from modelsel_sm.kernels.newton import Likelihood, Moments
@@ -14,6 +14,15 @@ from modelsel_sm.kernels.newton import Likelihood, Moments
 
 def _entropy(y: FloatArray) -> FloatArray:
     return -(xlogy(y, y) + xlogy(1 - y, 1 - y))
+
+
+def _whole_trials(trials: FloatArray, rng: np.random.Generator) -> IntArray:
+    """Round up or down at random, so that 1/trials, and so the variance, is kept."""
+    if np.allclose(trials, trials.round(), rtol=1e-9, atol=0):
+        return trials.round().astype(int)
+    fewer = np.floor(trials)
+    chance_of_more = (1 / fewer - 1 / trials) / (1 / fewer - 1 / (fewer + 1))
+    return fewer.astype(int) + (rng.random(len(trials)) < chance_of_more)
 
 
 @dataclass(frozen=True)
@@ -92,5 +101,5 @@ class Binomial(Family):
         self, mean: FloatArray, weights: FloatArray, dispersion: float, rng: np.random.Generator
     ) -> FloatArray:
         # Overdispersion is the same as having fewer trials.
-        trials = np.maximum((weights / dispersion).round(), 1).astype(int)
+        trials = _whole_trials(np.maximum(weights / dispersion, 1), rng)
         return rng.binomial(trials, mean.clip(0, 1)) / trials
