@@ -1,30 +1,26 @@
-"""What ``compare`` needs to know of a statsmodels fit that is not a plain OLS or GLM."""
+"""What ``compare`` needs to know of a fit that is not a plain OLS or GLM."""
 
-import io
-import pickle
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
-from statsmodels.base.data import ModelData
 from statsmodels.genmod.generalized_linear_model import GLM
-from statsmodels.regression.linear_model import RegressionModel
 
 from modelsel_sm.arrays import FloatArray
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import LEAST_SQUARES, Family, Response, resolve_family
 from modelsel_sm.families.binomial import Binomial
 from modelsel_sm.families.links import named_link
+from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
 from modelsel_sm.models.api import check_is_not_regularized, family_of
 
 REML = "a restricted (REML) likelihood"
 
 # Classes go by name, so that statsmodels' slower modules need not be imported.
-_NO_LIKELIHOOD = {"GEE", "QuantReg", "RLM", "GLSAR"}
-_PROBABILITIES = {"DiscreteModel", "OrderedModel"}
-_DENSITIES = {"RegressionModel", "MixedLM", "BetaModel", "TLinearModel"}
-_CLASS_SHARES = {"MultinomialModel", "OrderedModel"}
+CLASS_SHARES = ("MultinomialModel", "OrderedModel")
+_NO_LIKELIHOOD = ("GEE", "QuantReg", "RLM", "GLSAR")
+_PROBABILITIES = ("DiscreteModel", "OrderedModel")
+_DENSITIES = ("RegressionModel", "MixedLM", "BetaModel", "TLinearModel")
 _SAME_AS = {
     "Logit": resolve_family("binomial"),
     "Probit": Binomial(named_link("Probit")),
@@ -46,35 +42,96 @@ class Facts(NamedTuple):
     """The mean of each row, if the model has one."""
 
 
-def _kinds(model: Any) -> set[str]:
-    return {kind.__name__ for kind in type(model).__mro__}
+def is_a(model: Any, *names: str) -> bool:
+    """Whether a model is an instance of a class with one of these names."""
+    return any(kind.__name__ in names for kind in type(model).__mro__)
+
+
+# Which fits can be compared, and with what.
 
 
 def check_has_likelihood(results: Any) -> None:
     bare = compat.unwrapped(results)
     if not hasattr(bare, "model") or not hasattr(bare, "params"):
         raise TypeError(
-            f"Expected a formula, or the result of .fit() on a statsmodels model, not {type(bare).__name__}."
+            "Expected a formula, or the result of .fit() on a statsmodels model, not "
+            f"{type(bare).__name__}. Fit the model first."
         )
     check_is_not_regularized(bare)
-    name = type(bare.model).__name__
+    model = bare.model
+    name = type(model).__name__
+    if not _has_finite_likelihood(bare):
+        raise ValueError(
+            f"This {name} fit has no finite likelihood, so it cannot be compared. "
+            "Use a model that is fitted by maximum likelihood, and check that it "
+            "converged."
+        )
+    if is_a(model, "Logit", "Probit") and not np.isin(model.endog, (0, 1)).all():
+        raise ValueError(
+            f"This {name} fit has responses between 0 and 1, for which it has no "
+            "likelihood. Use a binomial GLM with the trials as weights, or BetaModel."
+        )
+    if isinstance(model, GLM) and _has_quasi_scale(model):
+        raise ValueError(
+            f"A fit of the {_describe(bare)} and its own dispersion has no likelihood "
+            "to compare. Fit it without scale=, or write it as a plain formula."
+        )
+
+
+def _has_finite_likelihood(bare: Any) -> bool:
+    if is_a(bare.model, *_NO_LIKELIHOOD):
+        return False
     try:
-        is_finite = _kinds(bare.model).isdisjoint(_NO_LIKELIHOOD) and np.isfinite(bare.llf)
+        return bool(np.isfinite(bare.llf))
     except (AttributeError, NotImplementedError):
-        is_finite = False
-    if not is_finite:
-        raise ValueError(f"This {name} fit has no finite likelihood, so it cannot be compared.")
+        return False
+
+
+def _has_quasi_scale(model: GLM) -> bool:
+    family = family_of(model) or LEAST_SQUARES
+    is_scale_estimated = isinstance(model.scaletype, str)
+    return family.is_quasi or (is_scale_estimated and not family.has_scale)
+
+
+def is_converged(results: Any) -> bool:
+    """Whether the fit's optimiser says that it finished, or says nothing."""
+    bare = compat.unwrapped(results)
+    if hasattr(bare, "constraints"):
+        return True  # its flag describes a last step of no iterations, not the fit
+    outcome = getattr(bare, "mle_retvals", None) or {}
+    # A hurdle model reports on each of its two parts.
+    return bool(np.all(outcome.get("converged", getattr(bare, "converged", True))))
+
+
+def measure_of(results: Any, design: Design) -> str:
+    """Say what kind of number the likelihood is. Only like kinds compare."""
+    bare = compat.unwrapped(results)
+    model = bare.model
+    if isinstance(model, GLM):
+        response = Response.of(design.y, design.weights, design.trials)
+        return nearest_family(bare).measure(response)
+    if is_a(model, "MixedLM") and bare.reml:
+        return REML
+    if is_a(model, *_PROBABILITIES):
+        return "a probability"
+    if is_a(model, *_DENSITIES):
+        return "a density"
+
+    # A partial or conditional likelihood leaves out part of the data's chance.
+    measure = f"the likelihood of {type(model).__name__}"
+    nobs = getattr(bare, "nobs", len(model.endog))
+    left_out = len(model.endog) - getattr(bare, "nobs_effective", nobs)
+    return f"{measure} without {left_out:g} rows" if left_out else measure
 
 
 def nearest_family(results: Any) -> Family:
     """Return the family whose deviance suits the fit's response."""
     model = compat.unwrapped(results).model
-    kinds = _kinds(model)
-    if kinds & _CLASS_SHARES:
+    if is_a(model, *CLASS_SHARES):
         return LEAST_SQUARES
-    if "BinaryModel" in kinds:
+    if is_a(model, "BinaryModel"):
         return _SAME_AS["Logit"]
-    if "CountModel" in kinds:
+    if is_a(model, "CountModel"):
         return _SAME_AS["Poisson"]
     return family_of(model) or LEAST_SQUARES
 
@@ -82,116 +139,144 @@ def nearest_family(results: Any) -> Family:
 def equivalent_family(results: Any) -> Family | None:
     """Return the family under which a GLM of the same columns is the same model."""
     bare = compat.unwrapped(results)
-    name = type(bare.model).__name__
-    if hasattr(bare, "constraints") or not type(bare.model).__module__.startswith("statsmodels"):
+    kind = type(bare.model)
+    # A user's subclass may have changed the likelihood.
+    if hasattr(bare, "constraints") or not kind.__module__.startswith("statsmodels"):
         return None
-    is_nb2 = name == "NegativeBinomial" and bare.model.loglike_method == "nb2"
-    if is_nb2 or (name == "NegativeBinomialP" and bare.model.parameterization == 2):
-        return resolve_family("negative_binomial")
-    return _SAME_AS.get(name)
+    if kind.__name__ in ("NegativeBinomial", "NegativeBinomialP"):
+        is_quadratic = _variant(bare.model) in ("nb2", "p=2")
+        return resolve_family("negative_binomial") if is_quadratic else None
+    return _SAME_AS.get(kind.__name__)
+
+
+# How a fit is scored.
 
 
 def facts_of(results: Any, design: Design) -> Facts:
     bare = compat.unwrapped(results)
-    model, kinds = bare.model, _kinds(bare.model)
-    log_likelihood, has_scale = float(bare.llf), isinstance(model, RegressionModel)
-    constraints = getattr(bare, "k_constr", 0)
-    extra = float(
-        "CountModel" in kinds
-        and model.exog_names[-1] == "alpha"
-        and np.size(bare.params) > model.exog.shape[1]
+    extra = _count_extra(bare)
+    return Facts(
+        log_likelihood=_log_likelihood(bare, design),
+        coefficients=_count_parameters(bare) - extra,
+        extra_parameters=extra,
+        has_scale=_has_scale(bare.model),
+        description=_describe(bare),
+        fitted=_fitted(bare),
     )
-    description = type(model).__name__ + " with constraints" * bool(constraints)
 
-    if "MixedLM" in kinds:
-        count = np.size(bare.params) + 1 if bare.freepat is None else bare.aic / 2 + bare.llf
-        extra = count - len(bare.fe_params)
-    elif kinds & _PROBABILITIES:
-        # Their own aic leaves out some parameters, such as a zero-inflated model's alpha.
-        aliased = model.exog.shape[1] - np.linalg.matrix_rank(_scaled(model.exog))
-        count = np.size(bare.params) - constraints - aliased
-    elif hasattr(bare, "aic"):
-        count = round(bare.aic / 2 + bare.llf, 6)
-    else:
-        count = np.size(bare.params)
 
+def _log_likelihood(bare: Any, design: Design) -> float:
+    family = family_of(bare.model)
+    if family is None or not (_has_scale(bare.model) or family.is_binomial):
+        return float(bare.llf)
+    # A scale, and the weights of a proportion, must mean what they do in a plain fit.
+    response = Response.of(design.y, design.weights, design.trials)
+    deviance = response.weights @ family.unit_deviance(design.y, np.asarray(bare.mu))
+    return float(family.log_likelihood(response, deviance))
+
+
+def _has_scale(model: Any) -> bool:
+    family = family_of(model)
+    if family is None:
+        return is_a(model, "RegressionModel")
+    return family.has_scale and not isinstance(model.scaletype, float)
+
+
+def _count_parameters(bare: Any) -> float:
+    """Count all that the fit estimated, but for a scale like that of least squares."""
+    model = bare.model
+    if is_a(model, "MixedLM"):
+        # Its params leave out the residual variance, and include any held at 0.
+        if bare.freepat is None:
+            return np.size(bare.params) + 1
+        return bare.freepat.get_packed(use_sqrt=False, has_fe=True).sum() + 1
+    if is_a(model, *_PROBABILITIES):
+        # Their own aic leaves out some, such as a zero-inflated model's alpha.
+        return np.size(bare.params) - getattr(bare, "k_constr", 0) - _count_aliased(bare)
+    if hasattr(bare, "aic"):
+        return round(bare.aic / 2 + bare.llf, 6)
+    return np.size(bare.params)
+
+
+def _count_aliased(bare: Any) -> int:
+    """Count the coefficients of redundant columns, in every equation that has them."""
+    exog = bare.model.exog
+    if exog is None or not exog.size:
+        return 0
+    redundant = exog.shape[1] - Reduction.of(exog, np.zeros(len(exog)), None).rank
+    if is_a(bare.model, "HurdleCountModel"):
+        return 2 * redundant
+    if is_a(bare.model, "MultinomialModel"):
+        return bare.params.shape[1] * redundant
+    return redundant
+
+
+def _count_extra(bare: Any) -> float:
+    """Count the parameters that describe the spread and not the mean."""
+    model = bare.model
     family = family_of(model)
     if family is not None:
-        has_scale = family.has_scale and not isinstance(model.scaletype, float)
-        extra = len(family.free_shape)
-        description = f"{family.describe()}{description.removeprefix('GLM')}"
-        response = Response.of(design.y, design.weights, design.trials)
-        if family.is_quasi or (isinstance(model.scaletype, str) and not family.has_scale):
-            raise ValueError(
-                f"A {description} and its own dispersion has no likelihood to compare. "
-                "Fit it without scale=, or write it as a plain formula."
-            )
-        if has_scale or family.is_binomial:  # by the same rule as a plain fit's
-            deviance = response.weights @ family.unit_deviance(design.y, np.asarray(bare.mu))
-            log_likelihood = float(family.log_likelihood(response, deviance))
-    return Facts(log_likelihood, count - extra, extra, has_scale, description, _fitted(bare))
+        return len(family.free_shape)
+    if is_a(model, "MixedLM"):
+        return _count_parameters(bare) - len(bare.fe_params)
+    if not is_a(model, "CountModel"):
+        return 0
+    # A predictor may be called alpha too.
+    columns = list(getattr(model.data.orig_exog, "columns", ()))
+    return model.exog_names.count("alpha") > columns.count("alpha")
 
 
-def _scaled(exog: FloatArray) -> FloatArray:
-    return exog / np.maximum(np.linalg.norm(exog, axis=0), 1e-300)
+def _describe(bare: Any) -> str:
+    model = bare.model
+    family = family_of(model)
+    words = type(model).__name__ if family is None else family.describe()
+    if variant := _variant(model):
+        words += f"({variant})"
+    if isinstance(getattr(model, "scaletype", None), float):
+        words += f" with scale={model.scaletype:g}"
+    if getattr(bare, "k_constr", 0):
+        words += " with constraints"
+    return words
 
 
-def measure_of(results: Any, design: Design) -> str:
-    """Say what kind of number the likelihood is. Only like kinds compare."""
-    bare = compat.unwrapped(results)
-    model, kinds = bare.model, _kinds(bare.model)
-    if isinstance(model, GLM):
-        return nearest_family(bare).measure(Response.of(design.y, design.weights, design.trials))
-    if "MixedLM" in kinds and bare.reml:
-        return REML
-    if kinds & _PROBABILITIES:
-        return "a probability"
-    if kinds & _DENSITIES:
-        return "a density"
-    # A partial or conditional likelihood leaves out part of the data's chance.
-    left_out = len(model.endog) - getattr(bare, "nobs_effective", getattr(bare, "nobs", len(model.endog)))
-    return f"the likelihood of {type(model).__name__}" + f" without {left_out:g} rows" * bool(left_out)
+def _variant(model: Any) -> str:
+    """Name the option that makes one class stand for several distributions."""
+    if is_a(model, "NegativeBinomial"):
+        return model.loglike_method
+    if is_a(model, "NegativeBinomialP"):
+        return f"p={model.parameterization:g}"
+    if is_a(model, "GeneralizedPoisson"):
+        return f"p={model.parameterization + 1:g}"  # it stores p − 1
+    if is_a(model, "OrderedModel"):
+        return model.distr.name
+    return ""
+
+
+# What a fit predicts.
 
 
 def _fitted(bare: Any) -> FloatArray | None:
-    kinds = _kinds(bare.model)
-    if kinds & _CLASS_SHARES or not (isinstance(bare.model, GLM) or kinds & (_PROBABILITIES | _DENSITIES)):
+    model = bare.model
+    has_mean = is_a(model, "GLM", *_PROBABILITIES, *_DENSITIES)
+    if not has_mean or is_a(model, *CLASS_SHARES):
         return None
     return np.asarray(bare.predict(), dtype=float)
 
 
 def predict_foreign(results: Any, matrix: FloatArray, offset: FloatArray | None) -> FloatArray:
-    """Predict the mean from a design matrix. A mixed model uses its fixed effects alone."""
+    """Predict the mean from a design matrix. A mixed model uses its fixed effects."""
     bare = compat.unwrapped(results)
-    inflation = getattr(bare.model, "exog_infl", None)
     options = {} if offset is None else {"offset": offset}
-    if inflation is not None:
-        if np.ptp(np.asarray(inflation), axis=0).any():
-            raise ValueError(
-                "A zero-inflated fit needs exog_infl to predict. Take the fit with sel.best() "
-                "or sel.model(label), and pass exog_infl to its predict."
-            )
-        options["exog_infl"] = np.tile(np.asarray(inflation)[0], (len(matrix), 1))
+    if hasattr(bare.model, "exog_infl"):
+        options["exog_infl"] = _constant_inflation(bare.model, len(matrix))
     return np.asarray(bare.predict(matrix, transform=False, **options), dtype=float)
 
 
-class _Pickler(cloudpickle.Pickler):
-    """Leaves out a model's spec, for which statsmodels would run the formula on loading."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, ModelData):
-            return object.__new__, (type(value),), vars(compat.without_spec(value))
-        return super().reducer_override(value)
-
-
-def pack_foreign(results: Any) -> bytes:
-    packed = io.BytesIO()
-    _Pickler(packed).dump(results)
-    return packed.getvalue()
-
-
-def unpack_foreign(packed: bytes, design: Design, source: str) -> Any:
-    results = pickle.loads(packed)
-    if source == "formula" and compat.get_spec(results.model) is None:
-        compat.set_spec(results.model, design.layout.design_info)
-    return results
+def _constant_inflation(model: Any, nobs: int) -> FloatArray:
+    inflation = np.asarray(model.exog_infl)
+    if np.ptp(inflation, axis=0).any():
+        raise ValueError(
+            "A zero-inflated fit needs exog_infl to predict. Take the fit with "
+            "sel.best() or sel.model(label), and pass exog_infl to its predict."
+        )
+    return np.tile(inflation[0], (nobs, 1))

@@ -13,7 +13,8 @@ from modelsel_sm.design.columns import Table, as_frame
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.expression import caller_namespace
 from modelsel_sm.design.rows import Rows
-from modelsel_sm.selection.members import Member, check_alike, member_of_fit, shared_family
+from modelsel_sm.selection.likeness import check_alike
+from modelsel_sm.selection.members import Member, member_of_fit, shared_family
 from modelsel_sm.selection.request import make_sample, per_row_options
 from modelsel_sm.selection.result import Selection
 from modelsel_sm.selection.sources import Source
@@ -34,17 +35,20 @@ def compare(
 ) -> Selection:
     """Score a list of models on one set of rows.
 
-    Formulas are all fitted to the rows that every one of them can use. Fitted models must already
-    agree in their rows, weights and response. Their families and links may differ, but a
-    density does not compare with a probability. The other options are those of
-    :func:`select`, and sigma or a quasi dispersion comes from the most complex model.
+    Formulas are all fitted to the rows that every one of them can use. Fitted models
+    must already agree in their rows, weights and response. Their families and links may
+    differ, but a density does not compare with a probability. The other options are
+    those of :func:`select`, and sigma or a quasi dispersion comes from the most complex
+    model.
 
     Parameters
     ----------
     models : list or dict
-        Formulas, or any fitted statsmodels results that have a likelihood. A dict gives their labels.
+        Formulas, or any fitted statsmodels results that have a likelihood. A dict gives
+        their labels.
     data : DataFrame, optional
-        For formulas. With fitted models it only supplies columns such as a criterion's ``groups``.
+        For formulas. With fitted models it only supplies columns such as a
+        criterion's ``groups``.
 
     Returns
     -------
@@ -52,14 +56,15 @@ def compare(
 
     Examples
     --------
-    >>> models = {"line": "mpg ~ weight", "curve": "mpg ~ ns(weight, df=3)", "both": "mpg ~ weight + year"}
+    >>> models = {"line": "mpg ~ weight", "both": "mpg ~ weight + year"}
     >>> ms.compare(models, auto).choices.candidate[0]
     'both'
     """
     if not isinstance(models, Mapping | list | tuple) or not models:
         raise TypeError("models must be a list or dict of formulas or of fitted models, and not empty.")
     given = list(models.values() if isinstance(models, Mapping) else models)
-    resolved, namespace = resolve_all(criteria), caller_namespace()
+    resolved = resolve_all(criteria)
+    namespace = caller_namespace()
     extras = per_row_options(resolved)
     if all(isinstance(model, str) for model in given):
         if data is None:

@@ -1,0 +1,50 @@
+"""Pickle a statsmodels fit so that it loads where its formula's names are unknown."""
+
+import io
+import pickle
+from typing import Any
+
+import cloudpickle
+from statsmodels.base.data import ModelData
+
+from modelsel_sm.design.design import Design
+from modelsel_sm.models import compat
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Leaves out a model's spec, for which statsmodels would run the formula again."""
+
+    def __init__(self, file: io.BytesIO, spec: Any) -> None:
+        super().__init__(file)
+        self._spec = spec
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, ModelData):
+            return object.__new__, (type(value),), vars(compat.without_spec(value))
+        if value is self._spec:
+            # Some models, such as OrderedModel, keep a second reference to it.
+            return _nothing, ()
+        return super().reducer_override(value)
+
+
+def _nothing() -> None:
+    return None
+
+
+def pack_foreign(results: Any) -> bytes:
+    packed = io.BytesIO()
+    _Pickler(packed, compat.get_spec(results.model)).dump(results)
+    return packed.getvalue()
+
+
+def unpack_foreign(packed: bytes, design: Design, source: str) -> Any:
+    """Load a fit, and give it the design's spec so that it predicts from a frame."""
+    results = pickle.loads(packed)
+    if source != "formula" or compat.get_spec(results.model) is not None:
+        return results
+    spec = design.layout.design_info
+    if len(spec.column_names) > results.model.exog.shape[1]:
+        # An ordered model has thresholds in place of its formula's intercept.
+        spec = spec.subset([name for name in spec.term_names if name != "Intercept"])
+    compat.set_spec(results.model, spec)
+    return results
