@@ -18,14 +18,14 @@ from tests.saved import objects
 ROOT = Path(__file__).parents[1]
 
 
-def assert_answers(saved, expected):
+def assert_answers(saved, expected, rel=1e-8):
     found = objects.answers(saved)
     assert found.keys() == expected.keys()
     for name, answer in expected.items():
         assert (
             (found[name] == answer)
             if name == "candidates"
-            else values(found[name]) == close(answer, 1e-8, 1e-12)
+            else values(found[name]) == close(answer, rel, 1e-12)
         ), name
 
 
@@ -35,12 +35,13 @@ def assert_answers(saved, expected):
 def test_every_format_still_opens(file):
     saved = pickle.loads(file.read_bytes())
     assert len(saved) > 10
-    for loaded, expected in saved.values():
-        assert_answers(loaded, expected)
+    for name, (loaded, expected) in saved.items():
+        # Release 0.1.0 stopped its gamma fits eight digits from the maximum.
+        assert_answers(loaded, expected, 1e-7 if name == "gamma" else 1e-8)
 
 
 def test_everything_survives_saving_twice_and_copying():
-    for original in objects.build().values():
+    for original in (objects.build() | objects.build_rarer()).values():
         for same in (
             pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(original)))),
             copy.deepcopy(original),

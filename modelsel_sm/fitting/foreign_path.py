@@ -54,7 +54,7 @@ class ForeignPath(Path):
     def predict(self, rows: Rows) -> FloatArray:
         if self._facts.fitted is None:
             raise ValueError(
-                f"A {self._facts.description} fit has no single mean to predict. Take the fit "
+                f"This {self._facts.description} fit has no single mean to predict. Take the fit "
                 "with sel.best() or sel.model(label), and use its own predict."
             )
         design = self.sample.design
@@ -80,7 +80,7 @@ class ForeignPath(Path):
     @property
     def log_evidence(self) -> FloatArray:
         if self._equivalent is None:
-            raise ValueError(f"The evidence of a {self._facts.description} fit is not known. Use 'bic'.")
+            raise ValueError(f"The evidence of this {self._facts.description} fit is not known. Use 'bic'.")
         return self._twin.log_evidence
 
     @property

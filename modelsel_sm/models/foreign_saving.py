@@ -5,6 +5,7 @@ import pickle
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from statsmodels.base.data import ModelData
 
 from modelsel_sm.design.design import Design
@@ -14,26 +15,20 @@ from modelsel_sm.models import compat
 class _Pickler(cloudpickle.Pickler):
     """Leaves out a model's spec, for which statsmodels would run the formula again."""
 
-    def __init__(self, file: io.BytesIO, spec: Any) -> None:
-        super().__init__(file)
-        self._spec = spec
-
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ModelData):
             return object.__new__, (type(value),), vars(compat.without_spec(value))
-        if value is self._spec:
-            # Some models, such as OrderedModel, keep a second reference to it.
-            return _nothing, ()
+        if type(value).__name__ == "DesignInfo":
+            # Some models, such as OrderedModel, keep more of these. This loads as None.
+            return dict.get, ({}, None)
+        if isinstance(value, np.flatiter):  # ConditionalLogit keeps its groups so
+            return np.asarray, (value.copy(),)
         return super().reducer_override(value)
-
-
-def _nothing() -> None:
-    return None
 
 
 def pack_foreign(results: Any) -> bytes:
     packed = io.BytesIO()
-    _Pickler(packed, compat.get_spec(results.model)).dump(results)
+    _Pickler(packed).dump(results)
     return packed.getvalue()
 
 

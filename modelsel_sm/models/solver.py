@@ -190,6 +190,10 @@ class Solver:
             solutions.append(self._descend(self.objective, columns, start))
             if self.family.is_convex and solutions[-1].is_converged:
                 return self._as_fit(solutions[-1])
+        if self.walls and near is not None and near.params is not None:
+            # The barrier may have pushed the fit out of this minimum, into a higher one.
+            point = self._point_near(columns, near)
+            solutions.append(Solution(point, point.deviance < np.inf))
         # A later start replaces an earlier one only if it ends clearly lower.
         lowest = min(solution.point.deviance for solution in solutions)
         tied = [one for one in solutions if not one.point.deviance > lowest + 1e-9 * abs(lowest)]
@@ -231,13 +235,15 @@ class Solver:
         eta = coordinates.dot(columns.basis) + self.response.offset
         return self._point(columns.whitener.dot(coordinates), eta)
 
+    def _point_near(self, columns: Columns, near: Start) -> Point:
+        if near.params is None:
+            return self._towards(columns, near.eta, near.moments)
+        return self._point(near.params, near.params @ columns.matrix + self.response.offset)
+
     def _starts(self, columns: Columns, near: Start | None) -> Iterator[Point]:
         """Yield valid starts, the likeliest to be close first."""
         if near is not None:
-            if near.params is None:
-                point = self._towards(columns, near.eta, near.moments)
-            else:
-                point = self._point(near.params, near.params @ columns.matrix + self.response.offset)
+            point = self._point_near(columns, near)
             if point.deviance <= self._constant_deviance and not self.walls:
                 yield point
             elif not self.family.is_convex:
@@ -246,6 +252,7 @@ class Solver:
         close = self._towards(columns, *self._close_to_response)
         if not self.family.is_convex:
             yield self._blended(close, safe)
+            yield self._blended(self._towards(columns, *self._at_response), safe)
         elif close.deviance < safe.deviance:
             yield close
         yield safe
@@ -264,7 +271,18 @@ class Solver:
 
     @cached_property
     def _close_to_response(self) -> tuple[FloatArray, Moments]:
-        eta = self.family.link.eta(self.family.starting_mean(self.response))
+        return self._scoring_start(self.family.starting_mean(self.response))
+
+    @cached_property
+    def _at_response(self) -> tuple[FloatArray, Moments]:
+        """The responses themselves, where they are valid means. Tiny ones then count in full."""
+        y, (low, high) = self.response.y, self.family.means
+        is_valid = (max(low, 0) < y) & (y < high)
+        return self._scoring_start(np.where(is_valid, y, self.family.starting_mean(self.response)))
+
+    def _scoring_start(self, mean: FloatArray) -> tuple[FloatArray, Moments]:
+        """Return what Fisher's scoring needs for a first step from some means."""
+        eta = self.family.link.eta(mean)
         moments = self.objective.likelihood(eta)
         information = self.response.weights * self.family.information(eta)
         return eta, moments._replace(curvature=information)

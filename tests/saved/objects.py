@@ -1,6 +1,7 @@
 """One of each thing that can be saved, and what to ask of it.
 
-`python -m tests.saved.objects FILE` writes them with their answers. Each version_*.pickle was
+`python -m tests.saved.objects FILE` writes them with their answers, or the rarer ones if
+that word is in the name. Each version_*.pickle was
 written so, under the oldest supported dependencies, and is never rewritten.
 """
 
@@ -10,6 +11,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import modelsel_sm as ms
@@ -49,11 +51,42 @@ def build():
     }
 
 
+def build_rarer():
+    """The other structures, families and options. Every format could make all of these."""
+    d, families, links = frame(), sm.families, sm.families.links
+    bare = ms.glm("count ~ x + offset(log(x))", d, family="poisson").fit()
+    bare.remove_data()
+    exposed = smf.glm("count ~ z", d, family=families.Poisson(), exposure=d.x).fit()
+    logistic = ms.select("label ~ x + z + w", d, ms.BestSubset(nbest=2), criteria=["aic", "mdl"])
+    steep = d.assign(y=np.exp(3 * d.x))
+    return {
+        "glm without data": bare,
+        "exposure": ms.extend(exposed),
+        "fixed alpha": ms.glm("count ~ x", d, family=families.NegativeBinomial(alpha=0.3)).fit(),
+        "probit": ms.glm("label ~ x", d, family=families.Binomial(links.Probit())).fit(),
+        "trials": ms.select("cbind(count, 30 - count) ~ x + z", d, ms.Stepwise("backward")),
+        "gamma": ms.select("y ~ x + z + g", d, ms.BestSubset(), family=families.Gamma(links.Log())),
+        "logistic": logistic,
+        "logistic average": logistic.average(),
+        "fits": ms.compare([smf.ols(f"y ~ {terms}", d).fit() for terms in ("x", "x + g")]),
+        "steep": ms.select("y ~ x", steep, ms.Polynomial()),
+        "surface": ms.select("y ~ x + z", d, ms.Polynomial(["x", "z"], 2), weights="x"),
+        "waves": ms.select("y ~ x * g", d, ms.Trigonometric("x", 1, period=5), criteria="loo"),
+        "every subset": ms.select("y ~ 0 + x + g", d, ms.BestSubset(nbest="all"), sigma=1),
+        "pruned": ms.select("y ~ x + z + w", d, ms.BestSubset(prune_by="bic", include="z")),
+        "default ridge": ms.select("y ~ x + z + g", d, ms.Ridge()),
+        "default knn": ms.select("y ~ x + z", d, ms.KNN()),
+        "stacked": ms.select("y ~ x", d, [ms.Polynomial(max_degree=3), ms.KNN([2, 4])]).average(),
+        "learning curve": ms.learning_curve("y ~ x", d, cv=2),
+    }
+
+
 def answers(saved):
     """Return plain lists, which open under any version of anything."""
     found = {}
     if hasattr(saved, "table"):
         found["numbers"] = saved.table.select_dtypes("number").to_numpy(float).tolist()
+    if hasattr(saved, "table") and "candidate" in saved.table:
         found["candidates"] = saved.table.candidate.tolist()
     if hasattr(saved, "predict"):
         found["predictions"] = saved.predict(frame()).to_numpy(float).tolist()
@@ -66,5 +99,6 @@ def answers(saved):
 
 if __name__ == "__main__":
     warnings.simplefilter("error")
+    builder = build_rarer if "rarer" in sys.argv[1] else build
     with open(sys.argv[1], "wb") as file:
-        pickle.dump({name: (saved, answers(saved)) for name, saved in build().items()}, file, protocol=4)
+        pickle.dump({name: (saved, answers(saved)) for name, saved in builder().items()}, file, protocol=4)
