@@ -32,7 +32,7 @@ NEEDS = {
     "residuals": "least-squares or GLM candidates",
     "low_bias": "a low-bias model with residual degrees of freedom",
     "predict": "predictions",
-    "refit": "candidates that it can refit (a subset search needs nbest=1 and no prune_by, and a fit must be a GLM)",
+    "refit": "candidates that it can refit (GLMs, and subsets with nbest=1 and no prune_by)",
 }
 
 

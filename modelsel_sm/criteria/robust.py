@@ -66,9 +66,9 @@ class RobustBIC(_Tempered, BIC):
 
     Examples
     --------
-    >>> sel = ms.select("cylinders ~ weight", auto, ms.Polynomial(), family="poisson", criteria=ms.RobustBIC())
-    >>> sel.choices.candidate[0]
-    'degree 1'
+    >>> sel = ms.select("cylinders ~ weight", auto, ms.Polynomial(), family="poisson")
+    >>> sel.choices.criterion[0], sel.choices.candidate[0]
+    ('robust_bic', 'degree 1')
     """
 
     name: str = "robust_bic"

@@ -6,15 +6,15 @@ at the middle of each gap, summed over the gaps. So each gap counts like one mor
 whose response is what its two neighbours suggest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from modelsel_sm.arrays import FloatArray, IntArray, row_blocks
 from modelsel_sm.design.design import Design
+from modelsel_sm.design.formula import Term
 from modelsel_sm.design.readers import Expansion
 from modelsel_sm.families import Family, Response
 from modelsel_sm.fitting.fitter import Fitter
@@ -23,40 +23,27 @@ _MOST_GAPS = 2000
 """A smooth curve's bow falls as the fourth power of a gap, so only the widest count."""
 
 
-class Gaps(NamedTuple):
-    """Pairs of neighbouring values, with the rows that stand at their ends."""
-
-    low: FloatArray
-    high: FloatArray
-    rows: IntArray
-    gap_of_row: IntArray
-    share: FloatArray
-    """Of its gap, for each of ``rows``. The two ends have half each."""
-
-
-def find_gaps(x: FloatArray) -> Gaps:
-    values = np.unique(x)
-    widths = np.diff(values)
-    kept = np.arange(len(widths))
+def _gaps(x: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the lower and upper ends of the gaps between distinct values."""
+    ordered = np.sort(x)
+    widths = np.diff(ordered)
+    kept = np.flatnonzero(widths > 0)
     if len(kept) > _MOST_GAPS:
-        kept = np.sort(np.argpartition(widths, -_MOST_GAPS)[-_MOST_GAPS:])
-    low, high = values[kept], values[kept + 1]
+        least = np.partition(widths, -_MOST_GAPS)[-_MOST_GAPS]
+        # Equal gaps, as on a grid, are all kept or all left, so that order cannot matter.
+        kept = np.flatnonzero(widths > least * (1 + 1e-6))
+    return ordered[kept], ordered[kept + 1]
 
+
+def _rows_at(ends: Sequence[FloatArray], x: FloatArray) -> tuple[IntArray, IntArray, FloatArray]:
+    """Return the rows at the gaps' ends, the gap of each, and its share of that gap."""
     rows, gaps, shares = [], [], []
-    for ends in (low, high):
-        place = _places(ends, x)
-        rows.append(np.flatnonzero(place >= 0))
-        gaps.append(place[rows[-1]])
-        shares.append(0.5 / np.bincount(gaps[-1], minlength=len(ends))[gaps[-1]])
-    return Gaps(low, high, np.concatenate(rows), np.concatenate(gaps), np.concatenate(shares))
-
-
-def _places(ends: FloatArray, x: FloatArray) -> IntArray:
-    """Return where each x is among some sorted values, or −1."""
-    if len(x) > _MOST_GAPS or not len(ends):  # a hash table repays its set-up
-        return pd.Index(ends).get_indexer(x)
-    nearest = np.searchsorted(ends, x).clip(max=len(ends) - 1)
-    return np.where(ends[nearest] == x, nearest, -1)
+    for end in ends:
+        gap_of_row = pd.Index(end).get_indexer(x)
+        rows.append(np.flatnonzero(gap_of_row >= 0))
+        gaps.append(gap_of_row[rows[-1]])
+        shares.append(0.5 / np.bincount(gaps[-1], minlength=len(end))[gaps[-1]])
+    return np.concatenate(rows), np.concatenate(gaps), np.concatenate(shares)
 
 
 def bow(fitter: Fitter, expansion: Expansion, coefficients: FloatArray, flat: IntArray) -> FloatArray:
@@ -68,24 +55,31 @@ def bow(fitter: Fitter, expansion: Expansion, coefficients: FloatArray, flat: In
     if not fitter.family.is_least_squares:
         weights = fitter.working(flat).weights
         limits = _limits(fitter.family, fitter.sample.response)
+    terms = [term for term in design.formula.terms if expansion.factor in term]
     x = expansion.inner[0].values(design.rows)
     total = np.zeros(coefficients.shape[1])
-    for cell in _cells(design, expansion):
-        gaps = find_gaps(x[cell])
-        points = np.concatenate([gaps.low, gaps.high, (gaps.low + gaps.high) / 2])
-        low, high, middle = np.split(expansion.basis.evaluate([points]), 3)
-        rows = cell[gaps.rows]
-        shares = gaps.share if weights is None else gaps.share * weights[rows]
+    for cell in _cells(design, terms):
+        low, high = _gaps(x[cell])
+        points = np.concatenate([low, high, (low + high) / 2])
+        bases = expansion.basis.evaluate([points]).reshape(3, len(low), expansion.width)
+        if weights is None and terms == [(expansion.factor,)]:
+            # The other terms cancel, so no row need be looked at.
+            curves = bases @ coefficients[design.layout.columns[terms[0]]]
+            return _off_chord(*curves).sum(axis=0)
+
+        rows, gaps, shares = _rows_at((low, high), x[cell])
+        rows = cell[rows]
+        shares = shares if weights is None else shares * weights[rows]
         for block in row_blocks(len(rows), 3 * len(coefficients)):
             taken = design.rows.take(rows[block])
-            offset = design.offset(taken)
-            curves = []
-            for basis in (low, high, middle):
-                moved = replace(taken, known={**taken.known, expansion: basis[gaps.gap_of_row[block]]})
-                eta = design.matrix(moved) @ coefficients
-                curves.append((eta if offset is None else eta + offset[:, None]).clip(*limits))
-            total += shares[block] @ (curves[2] - (curves[0] + curves[1]) / 2) ** 2
+            moved = [replace(taken, known={**taken.known, expansion: basis[gaps[block]]}) for basis in bases]
+            at_points = [fitter.linear_predictor(own, coefficients).clip(*limits) for own in moved]
+            total += shares[block] @ _off_chord(*at_points)
     return total
+
+
+def _off_chord(low: FloatArray, high: FloatArray, middle: FloatArray) -> FloatArray:
+    return (middle - (low + high) / 2) ** 2
 
 
 def _limits(family: Family, response: Response) -> tuple[float, float]:
@@ -99,9 +93,9 @@ def _limits(family: Family, response: Response) -> tuple[float, float]:
     return limits[0], limits[1]
 
 
-def _cells(design: Design, expansion: Expansion) -> Iterator[IntArray]:
+def _cells(design: Design, terms: Sequence[Term]) -> Iterator[IntArray]:
     """Yield the rows of each curve. In ``x * g`` every level has its own, with its own gaps."""
-    partners = {f for term in design.formula.terms if expansion.factor in term for f in term}
+    partners = {factor for term in terms for factor in term}
     readers = [design.readers[factor] for factor in partners]
     codes = [reader.values(design.rows) for reader in readers if reader.levels is not None]
     if not codes:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.design.readers import Reader
@@ -115,11 +116,15 @@ def curve_excess(
         return excess
     # A high degree passes through its noisiest rows, and so hides their noise. The line
     # cannot, so unless there is a trend every curve pays for what the line shows.
-    residuals, weights, _ = fitter.working(column_sets[0])
-    ranks = pd.Series(variable.values(fitter.design.rows)).rank().to_numpy()
-    if weights.any() and not uneven.has_trend(ranks, residuals, weights):
+    toll = _TOLL * (excess[1] - excess[0])
+    if fitter.sample.nobs <= _MOST_RANKED:
+        residuals, weights, _ = fitter.working(column_sets[0])
+        ranks = pd.Series(variable.values(fitter.design.rows)).rank().to_numpy()
+        if not weights.any() or uneven.has_trend(ranks, residuals, weights):
+            return excess
         leverage = max(block.leverage.max() for block in fitter.diagnoses(column_sets[1:2]))
-        excess[1:] += _TOLL * (excess[1] - excess[0]) / max(1 - leverage, 0.1)
+        toll /= max(1 - leverage, 0.1)
+    excess[1:] += toll
     return excess
 
 
@@ -145,12 +150,10 @@ class TermDiagnosis:
     @cached_property
     def excess(self) -> FloatArray:
         excess = _term_excess(self.fitter, self._space, self._columns, self.dispersion)
-        if (
-            excess.any()
-            and len(self._columns) > len(self._space.fixed)
-            and self.fitter.sample.nobs <= _MOST_RANKED
-        ):
-            excess[_plain_in_ranks(self.fitter, self._space)] = 0
+        is_large = excess > 1
+        is_narrow = len(self._columns) > len(self._space.fixed)
+        if is_large.any() and is_narrow and self.fitter.sample.nobs <= _MOST_RANKED:
+            excess[is_large & _plain_in_ranks(self.fitter, self._space)] = 0
         return excess
 
 
@@ -186,10 +189,13 @@ def _term_excess(fitter: Fitter, space: Space, columns: IntArray, dispersion: Di
     if not len(terms):
         return np.zeros(len(space))
 
+    # Most terms need only their own columns and the intercept.
+    combine = sparse.csr_array(recipes) if len(recipes) > 64 else recipes
     copies, sums = _copies(fitter), np.zeros((3, len(terms)))
     for block, matrix, squares, leverage in fitter.diagnoses([columns]):
         own = None if copies is None else copies[block]
-        shares = np.square(recipes @ matrix)
+        shares = combine @ matrix
+        np.square(shares, out=shares)
         if len(terms) < len(owner):
             shares = np.add.reduceat(shares, starts)
         if weights is not None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import blas
 
 from modelsel_sm.arrays import FloatArray, IntArray, row_blocks
 from modelsel_sm.design.design import Design
@@ -72,7 +73,7 @@ class LeastSquares(Fitter):
     def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
         design, weights = self.design, self.sample.weights
         runs, params = list(self._runs(column_sets)), self._params(column_sets)[0]
-        for block in row_blocks(design.nobs, 2 * sum(params.shape), at_least=256):
+        for block in row_blocks(design.nobs, max(params.shape), at_least=8 * len(params)):
             rows = design.rows.take(block)
             matrix, offset = design.matrix(rows).T, design.offset(rows)
             squares = params.T @ matrix
@@ -158,7 +159,9 @@ def _leverage(matrix: FloatArray, runs: Sequence[tuple[slice, qr.Factorisation, 
     """Return x(XᵀWX)⁻¹xᵀ, with a row for each fit and a column for each column of ``matrix``."""
     parts = []
     for _, fit, ranks in runs:
-        orthonormal = fit.inverse.T @ matrix[fit.columns]
+        orthonormal = matrix[fit.columns]
+        if orthonormal.size:  # the inverse is a triangle, which halves the work
+            orthonormal = blas.dtrmm(1.0, fit.inverse, orthonormal.T, side=1, overwrite_b=True).T
         parts.append(_leading(fit, ranks).T @ np.square(orthonormal, out=orthonormal))
     return parts[0] if len(parts) == 1 else np.vstack(parts)
 
