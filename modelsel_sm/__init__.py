@@ -4,22 +4,22 @@ Start with :func:`select`, or with :func:`ols` for a single model.
 """
 
 from modelsel_sm import paper, vc
+from modelsel_sm.bases.harmonics import trig
+from modelsel_sm.bases.polynomials import poly
+from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.criteria.analytic import FPE, GCV, AICFixed, BICFixed, Cp, VCBound
 from modelsel_sm.criteria.bootstrap import Bootstrap, CovariancePenalty
 from modelsel_sm.criteria.dee import DEE
 from modelsel_sm.criteria.likelihood import AIC, BIC, EBIC, MDL, AICc, Evidence
 from modelsel_sm.criteria.resampling import CrossValidation, Holdout, LeaveOneOut
 from modelsel_sm.criteria.robust import RobustBIC, RobustBICFixed, RobustEBIC
-from modelsel_sm.design.harmonics import trig
-from modelsel_sm.design.polynomials import poly
 from modelsel_sm.models.api import extend, glm, ols
 from modelsel_sm.models.estimator import EstimatorModel
 from modelsel_sm.models.generalized import GLMResults
 from modelsel_sm.models.linear import LeastSquaresResults
 from modelsel_sm.models.neighbours import KNNModel
 from modelsel_sm.models.ridge import RidgeModel
-from modelsel_sm.path import Path, Scores
-from modelsel_sm.sample import Sample
 from modelsel_sm.selection.averages import Average
 from modelsel_sm.selection.compare import compare
 from modelsel_sm.selection.result import Selection

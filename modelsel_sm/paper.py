@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_option
-from modelsel_sm.path import Structure
+from modelsel_sm.core.path import Structure
 from modelsel_sm.selection.result import Selection
 from modelsel_sm.structures.best_subset import BestSubset
 from modelsel_sm.structures.knn import KNN
@@ -19,6 +17,8 @@ from modelsel_sm.studies.problem import Problem, World
 from modelsel_sm.studies.results import Study
 from modelsel_sm.studies.runs import Rules
 from modelsel_sm.studies.simulation import one_sample, run_study
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_option
 
 __all__ = [
     "FIGURES",

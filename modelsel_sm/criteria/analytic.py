@@ -5,10 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_positive
+from modelsel_sm.core.path import Path, Scores
 from modelsel_sm.kernels import risk
-from modelsel_sm.path import Path, Scores
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_positive
 
 
 def sigma_for(path: Path, name: str) -> float:

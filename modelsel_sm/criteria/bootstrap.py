@@ -4,14 +4,14 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_count
+from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.criteria.resampling import Resampling, Tally, standard_error
 from modelsel_sm.families import LEAST_SQUARES, Family
 from modelsel_sm.kernels import risk
-from modelsel_sm.path import Path, Scores
-from modelsel_sm.progress import tracked
-from modelsel_sm.sample import Sample
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_count
+from modelsel_sm.support.progress import tracked
 
 _BOOTSTRAP_STREAM, _COVARIANCE_STREAM = 3, 4
 _MOST_RESPONSES = 64

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, row_blocks
-from modelsel_sm.design.rows import Rows
+from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.kernels import qr, risk
 from modelsel_sm.kernels.smoothness import smooth_weights
-from modelsel_sm.path import Path, Scores
+from modelsel_sm.support.arrays import FloatArray, row_blocks
 
 _TEMPERING = 0.3
 """Flatter weights than a likelihood's did better in simulation."""

@@ -4,10 +4,10 @@ import math
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_positive
+from modelsel_sm.core.path import Path, Scores
 from modelsel_sm.kernels import risk
-from modelsel_sm.path import Path, Scores
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_positive
 
 
 class _Likelihood:

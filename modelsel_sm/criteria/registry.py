@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-from modelsel_sm.checks import listing, suggestion
+from modelsel_sm.core.path import Criterion, Path
 from modelsel_sm.criteria.analytic import FPE, GCV, AICFixed, BICFixed, Cp, VCBound
 from modelsel_sm.criteria.bootstrap import Bootstrap, CovariancePenalty
 from modelsel_sm.criteria.dee import DEE
 from modelsel_sm.criteria.likelihood import AIC, BIC, EBIC, MDL, AICc, Evidence
 from modelsel_sm.criteria.resampling import CrossValidation, Holdout, LeaveOneOut
 from modelsel_sm.criteria.robust import RobustBIC, RobustBICFixed, RobustEBIC
-from modelsel_sm.path import Criterion, Path
+from modelsel_sm.support.checks import listing, suggestion
 
 BY_NAME: dict[str, Criterion] = {
     criterion.name: criterion

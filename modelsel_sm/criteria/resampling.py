@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, Positions
-from modelsel_sm.checks import check_count
+from modelsel_sm.core.path import HeldOut, Path, Scores, Split
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.criteria import splits
 from modelsel_sm.design.build import read_labelled
-from modelsel_sm.losses import one_hot
-from modelsel_sm.path import HeldOut, Path, Scores, Split
-from modelsel_sm.progress import tracked
-from modelsel_sm.sample import Sample
+from modelsel_sm.families.losses import one_hot
+from modelsel_sm.support.arrays import FloatArray, Positions
+from modelsel_sm.support.checks import check_count
+from modelsel_sm.support.progress import tracked
 
 _FOLD_STREAM, _HOLDOUT_STREAM = 1, 2
 

@@ -7,10 +7,10 @@ constants were chosen on simulations and on other public data than the manual re
 import math
 from dataclasses import dataclass, field
 
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.core.path import Path, Scores
 from modelsel_sm.criteria.analytic import BICFixed, sigma_for
 from modelsel_sm.criteria.likelihood import BIC, EBIC
-from modelsel_sm.path import Path, Scores
+from modelsel_sm.support.arrays import FloatArray
 
 _BOW_WEIGHT = 1 / 8
 """A chord is a poor guide to a curve that really bends, so a gap counts as part of a row."""

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, IntArray
-from modelsel_sm.path import Split
+from modelsel_sm.core.path import Split
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 
 def from_folds(fold_of: IntArray) -> list[Split]:

@@ -1,1 +1,1 @@
-"""From a formula and a frame to arrays. Only this layer uses patsy or cleans data."""
+"""A formula learned on its training rows, which turns any rows into a matrix."""

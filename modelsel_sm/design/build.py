@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.arrays import BoolArray, FloatArray
-from modelsel_sm.checks import listing
-from modelsel_sm.design.columns import Kind, Table, clean, missing
+from modelsel_sm.data.columns import Kind, Table, clean, missing
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.evaluation import Recipe
-from modelsel_sm.design.expression import columns_in, is_built_in, names_in, snapshot
-from modelsel_sm.design.formula import Formula, parse
-from modelsel_sm.design.probes import find_recipe, missing_results
 from modelsel_sm.design.readers import Frame, Reader, learn_recipe
-from modelsel_sm.design.rows import Rows
-from modelsel_sm.design.syntax import Factor, quote
+from modelsel_sm.formulas.evaluation import Recipe
+from modelsel_sm.formulas.expression import columns_in, is_built_in, names_in, snapshot
+from modelsel_sm.formulas.formula import Formula, parse
+from modelsel_sm.formulas.probes import find_recipe, missing_results
+from modelsel_sm.formulas.syntax import Variable, quote
+from modelsel_sm.support.arrays import BoolArray, FloatArray
+from modelsel_sm.support.checks import listing
 
 _ARRAYS = (np.ndarray, pd.Series, pd.DataFrame, pd.Categorical, pd.Index, list)
 
@@ -40,14 +40,14 @@ def build_designs(
     """
     table = Table(data)
     formulas = [_parse(text, table, namespace) for text in texts]
-    factors = list(dict.fromkeys(f for formula in formulas for f in _all_factors(formula)))
-    everything, kinds, scope = _gather(factors, table, namespace)
+    variables = list(dict.fromkeys(f for formula in formulas for f in _all_variables(formula)))
+    everything, kinds, scope = _gather(variables, table, namespace)
     for formula, text in zip(formulas, texts, strict=True):
         _check_headers(formula, text, table)
 
     is_wanted = _subset_mask(subset, table)
     weights = _read_weights(weights, table, everything)
-    recipes = [find_recipe(factor, everything, kinds, scope) for factor in factors]
+    recipes = [find_recipe(variable, everything, kinds, scope) for variable in variables]
     gaps = _gaps(recipes, everything)
     if weights is not None:
         gaps["weights"] = ~(weights > 0)
@@ -68,8 +68,8 @@ def build_designs(
     frame = Frame(everything, is_usable)
     readers = {}
     for recipe in recipes:
-        known_levels = (levels or {}).get(recipe.factor.name)
-        readers[recipe.factor] = learn_recipe(
+        known_levels = (levels or {}).get(recipe.variable.name)
+        readers[recipe.variable] = learn_recipe(
             recipe, rows, frame, is_strict=levels is None, levels=known_levels
         )
     designs = []
@@ -108,8 +108,8 @@ def read_labelled(design: Design, rows: Rows, data: Any, argument: str) -> Desig
     return replace(design, rows=rows.take(kept), y=y, weights=None, trials=trials)
 
 
-def _all_factors(formula: Formula) -> list[Factor]:
-    return [formula.response, *formula.factors, *formula.offsets]
+def _all_variables(formula: Formula) -> list[Variable]:
+    return [formula.response, *formula.variables, *formula.offsets]
 
 
 def _parse(text: str, table: Table, namespace: Mapping[str, Any]) -> Formula:
@@ -121,11 +121,11 @@ def _parse(text: str, table: Table, namespace: Mapping[str, Any]) -> Formula:
         # Q(variable) names a column indirectly. Quoted text may only look like that.
         pattern = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bQ\((\w+)\)"""
         text = re.sub(pattern, spelled_out, text)
-    return parse(text, table.labels, lambda factor: columns_in(factor, table.labels))
+    return parse(text, table.labels, lambda variable: columns_in(variable, table.labels))
 
 
 def _check_headers(formula: Formula, text: str, table: Table) -> None:
-    for name in (factor.label for factor in formula.factors):
+    for name in (variable.label for variable in formula.variables):
         if not name.startswith("Unnamed: ") or name in text or name not in table.labels:
             continue
         if table.column(name).isna().all():
@@ -144,10 +144,10 @@ def _check_headers(formula: Formula, text: str, table: Table) -> None:
 
 
 def _gather(
-    factors: Sequence[Factor], table: Table, namespace: Mapping[str, Any]
+    variables: Sequence[Variable], table: Table, namespace: Mapping[str, Any]
 ) -> tuple[Rows, dict[str, Kind], dict[str, Any]]:
     """Clean the columns that the factors use, and copy the caller's variables."""
-    floats = table.floats({factor.column for factor in factors if factor.column is not None})
+    floats = table.floats({variable.column for variable in variables if variable.column is not None})
     rows = Rows(floats, len(table.frame), table.frame.index)
     kinds: dict[str, Kind] = dict.fromkeys(floats, "numbers")
     scope: dict[str, Any] = {}
@@ -175,14 +175,14 @@ def _gather(
         elif name in namespace:
             scope[name] = snapshot(value)
 
-    for factor in factors:
-        if factor.column is not None:
-            find(factor.column, True)
+    for variable in variables:
+        if variable.column is not None:
+            find(variable.column, True)
             continue
-        names = names_in(factor.code)
+        names = names_in(variable.code)
         for name in (*names.quoted, *names.values):
             is_unknown = name not in table.labels and name not in namespace and not is_built_in(name)
-            if is_unknown and (dotted := re.search(rf"\b{name}(\.\w+)+(?![\w(])", factor.code)):
+            if is_unknown and (dotted := re.search(rf"\b{name}(\.\w+)+(?![\w(])", variable.code)):
                 raise table.unknown(dotted[0])
             find(name, name in names.quoted)
         for name in names.functions:
@@ -190,7 +190,7 @@ def _gather(
                 scope[name] = namespace[name]
             elif not is_built_in(name):
                 raise ValueError(
-                    f"The function {name!r} in {factor.label} is not defined. "
+                    f"The function {name!r} in {variable.label} is not defined. "
                     "Import or define it where the formula is used."
                 )
     return rows, kinds, scope
@@ -204,7 +204,7 @@ def _gaps(recipes: Iterable[Recipe], rows: Rows) -> dict[str, BoolArray]:
         if not is_missing.any():
             continue
         if recipe.is_positional:
-            gaps[recipe.factor.label] = is_missing
+            gaps[recipe.variable.label] = is_missing
             continue
         for name in recipe.kinds:
             gaps[name] = gaps.get(name, False) | (is_missing & missing(rows.columns[name]))
@@ -217,10 +217,10 @@ def _gaps_in_predictors(design: Design, rows: Rows) -> dict[str, BoolArray]:
         reader
         for reader in design.readers.values()
         if isinstance(reader, Reader)
-        and reader.factor != design.formula.response
+        and reader.variable != design.formula.response
         and reader.kinds.keys() <= rows.columns.keys()
     ]
-    gaps = {reader.factor.label: reader.gaps(rows) for reader in readers}
+    gaps = {reader.variable.label: reader.gaps(rows) for reader in readers}
     # In a comparison of fits, other columns belong to the other models.
     others = rows.columns.keys() - {name for reader in readers for name in reader.kinds}
     return gaps | {name: missing(rows.columns[name]) for name in others}
@@ -290,7 +290,7 @@ def read_extra(values: Any, key: str, table: Table, is_usable: BoolArray | bool 
 
 
 def _response(reader: Reader, rows: Rows) -> tuple[FloatArray, Any, FloatArray | None]:
-    values, label = reader.values(rows), reader.factor.label
+    values, label = reader.values(rows), reader.variable.label
     if reader.levels is not None:
         return values.astype(float), reader.levels, None
     if reader.width == 1:

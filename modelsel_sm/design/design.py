@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm import saving
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
-from modelsel_sm.design.columns import Kind
-from modelsel_sm.design.formula import Formula, term_label
+from modelsel_sm.bases.transforms import MOST_COLUMNS
+from modelsel_sm.data.columns import Kind
+from modelsel_sm.data.rows import Rows, read_rows
 from modelsel_sm.design.layout import AnyReader, Layout
 from modelsel_sm.design.readers import Reader
-from modelsel_sm.design.rows import Rows, read_rows
-from modelsel_sm.design.syntax import Factor
-from modelsel_sm.design.transforms import MOST_COLUMNS
 from modelsel_sm.design.wrapping import learn_wrapped
+from modelsel_sm.formulas.formula import Formula, term_label
+from modelsel_sm.formulas.syntax import Variable
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 _PLAIN_FIELDS = ("y", "weights", "classes", "trials", "indicators")
 
@@ -29,7 +29,7 @@ class Design:
 
     formula: Formula
     rows: Rows
-    readers: Mapping[Factor, AnyReader]
+    readers: Mapping[Variable, AnyReader]
     kinds: Mapping[str, Kind]
     scope: Mapping[str, Any]
     """The caller's variables and functions that the formula uses."""
@@ -62,7 +62,7 @@ class Design:
 
     @property
     def used_readers(self) -> list[AnyReader]:
-        return [self.readers[f] for f in (*self.formula.factors, *self.formula.offsets)]
+        return [self.readers[f] for f in (*self.formula.variables, *self.formula.offsets)]
 
     @cached_property
     def has_fixed_span(self) -> bool:
@@ -101,7 +101,7 @@ class Design:
         return replace(kept, dropped=pd.Index(self.dropped).append(index[~is_kept]))
 
     def relearned(self) -> "Design":
-        fresh = {reader.factor: reader.relearned(self.rows) for reader in self.used_readers}
+        fresh = {reader.variable: reader.relearned(self.rows) for reader in self.used_readers}
         return replace(self, readers={**self.readers, **fresh})
 
     def with_rows(self, rows: Rows, y: FloatArray) -> "Design":
@@ -115,13 +115,13 @@ class Design:
 
     def with_formula(self, formula: Formula, *known: AnyReader) -> "Design":
         """Return another formula's design on these rows, learning only new factors."""
-        readers = {**self.readers, **{reader.factor: reader for reader in known}}
+        readers = {**self.readers, **{reader.variable: reader for reader in known}}
         # A structure wrote any new factor, so its poly or trig is never the caller's.
         scope = {name: v for name, v in self.scope.items() if name not in ("poly", "trig")}
         rows = replace(self.rows, known=dict(self.rows.known))
-        for factor in formula.factors:
-            if factor not in readers:
-                readers[factor] = learn_wrapped(factor, rows, self.readers.values(), self.kinds, scope)
+        for variable in formula.variables:
+            if variable not in readers:
+                readers[variable] = learn_wrapped(variable, rows, self.readers.values(), self.kinds, scope)
         return replace(self, formula=formula, readers=readers, rows=rows, indicators=False)
 
     def with_indicators(self, *, intercept: bool) -> "Design":
@@ -146,13 +146,13 @@ class Design:
         others = {name for name in self.rows.columns if name not in self.kinds}
         return {
             "response": tuple(formula.response),
-            "terms": [[factor.code for factor in term] for term in formula.terms],
+            "terms": [[variable.code for variable in term] for term in formula.terms],
             "intercept": formula.intercept,
-            "offsets": [factor.code for factor in formula.offsets],
+            "offsets": [variable.code for variable in formula.offsets],
             "readers": [reader.state() for reader in readers if isinstance(reader, Reader)],
             "scope": saving.pack_code(dict(self.scope)),
             "columns": {n: saving.pack_values(self.rows.columns[n]) for n in sorted(used | others)},
-            "known": {r.factor.code: self.rows.known[r] for r in readers if self._is_stored(r)},
+            "known": {r.variable.code: self.rows.known[r] for r in readers if self._is_stored(r)},
             "index": saving.pack_index(self.rows.index),
             "dropped": saving.pack_index(self.dropped),
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
@@ -165,25 +165,28 @@ class Design:
     def from_state(cls, state: saving.State) -> "Design":
         scope = saving.unpack_code(state["scope"])
         readers = [
-            Reader(**{**saved, "factor": Factor(*saved["factor"])}, scope=scope) for saved in state["readers"]
+            Reader(
+                Variable(*saved["factor"]), **{k: v for k, v in saved.items() if k != "factor"}, scope=scope
+            )
+            for saved in state["readers"]
         ]
-        factors = {reader.factor.code: reader.factor for reader in readers}
+        variables = {reader.variable.code: reader.variable for reader in readers}
         formula = Formula(
-            Factor(*state["response"]),
-            tuple(tuple(factors[code] for code in term) for term in state["terms"]),
+            Variable(*state["response"]),
+            tuple(tuple(variables[code] for code in term) for term in state["terms"]),
             state["intercept"],
-            tuple(factors[code] for code in state["offsets"]),
+            tuple(variables[code] for code in state["offsets"]),
         )
         rows = Rows(
             {name: saving.unpack_values(values) for name, values in state["columns"].items()},
             len(state["y"]),
             saving.unpack_index(state["index"]),
-            known={r: state["known"][r.factor.code] for r in readers if r.factor.code in state["known"]},
+            known={r: state["known"][r.variable.code] for r in readers if r.variable.code in state["known"]},
         )
         return cls(
             formula,
             rows,
-            {reader.factor: reader for reader in readers},
+            {reader.variable: reader for reader in readers},
             {name: kind for reader in readers for name, kind in reader.kinds.items()},
             scope,
             dropped=saving.unpack_index(state["dropped"]),

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.data.columns import as_frame, tidy_label
+from modelsel_sm.data.rows import Rows, read_rows
 from modelsel_sm.design.build import build_designs
-from modelsel_sm.design.columns import as_frame, tidy_label
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.formula import Formula
 from modelsel_sm.design.readers import Reader, learn
-from modelsel_sm.design.rows import Rows, read_rows
-from modelsel_sm.design.syntax import column_factor
+from modelsel_sm.formulas.formula import Formula
+from modelsel_sm.formulas.syntax import column_variable
+from modelsel_sm.support.arrays import FloatArray
 
-_OFFSET = column_factor("(offset)")
-_LOG_EXPOSURE = column_factor("(log exposure)")
+_OFFSET = column_variable("(offset)")
+_LOG_EXPOSURE = column_variable("(log exposure)")
 GIVEN = {"offset": _OFFSET, "exposure": _LOG_EXPOSURE}
 """Stand-in columns for the arrays that a model was given beside its formula."""
 
@@ -35,7 +35,7 @@ def offset_and_exposure(design: Design) -> tuple[FloatArray | None, FloatArray |
 
 def formula_text(formula: Formula) -> str:
     """Write a formula as its model was given it, without the stand-in columns."""
-    own = tuple(factor for factor in formula.offsets if factor not in GIVEN.values())
+    own = tuple(variable for variable in formula.offsets if variable not in GIVEN.values())
     return replace(formula, offsets=own).text()
 
 
@@ -70,11 +70,11 @@ def design_of_arrays(model: Any) -> Design:
         raise ValueError("The model has columns with the same name. Rename them.")
     intercept = names[:1] == ["Intercept"] and bool((exog[:, 0] == 1).all())
     columns = dict(list(zip(names, exog.T, strict=True))[intercept:])
-    readers = {f: Reader(f, {f.label: "numbers"}, {}) for f in map(column_factor, columns)}
+    readers = {f: Reader(f, {f.label: "numbers"}, {}) for f in map(column_variable, columns)}
     response = model.endog_names
     formula = Formula(
-        column_factor(response if isinstance(response, str) else " + ".join(response)),
-        tuple((factor,) for factor in readers),
+        column_variable(response if isinstance(response, str) else " + ".join(response)),
+        tuple((variable,) for variable in readers),
         intercept,
     )
     index = pd.Index(range(len(exog)) if model.data.row_labels is None else model.data.row_labels)
@@ -95,11 +95,13 @@ def design_of_formula(
         return None
     levels, names = {}, dict(namespace)
     if isinstance(spec, patsy.DesignInfo):
-        for factor, info in spec.factor_infos.items():
+        for variable, info in spec.factor_infos.items():
             if info.categories is not None:
-                levels[factor.name()] = [tidy_label(c) if isinstance(c, str) else c for c in info.categories]
+                levels[variable.name()] = [
+                    tidy_label(c) if isinstance(c, str) else c for c in info.categories
+                ]
             known = info.state["eval_env"].namespace
-            for name in patsy.eval.ast_names(factor.name()):
+            for name in patsy.eval.ast_names(variable.name()):
                 if name in known and known[name] is not getattr(patsy.builtins, name, None):
                     names[name] = known[name]
     try:
@@ -140,11 +142,11 @@ def read_constraints(constraints: object, names: Sequence[str]) -> tuple[FloatAr
 def _learned_before_dropping(design: Design, frame: Any) -> Design:
     """patsy's transforms learn from all the rows, even those that it then drops."""
     readers = dict(design.readers)
-    for factor, reader in design.readers.items():
+    for variable, reader in design.readers.items():
         if isinstance(reader, Reader) and reader.memory and reader.is_row_by_row:
             rows = read_rows(frame, reader.kinds).complete()
-            readers[factor] = learn(
-                factor, rows, reader.kinds, reader.scope, is_strict=False, levels=reader.levels
+            readers[variable] = learn(
+                variable, rows, reader.kinds, reader.scope, is_strict=False, levels=reader.levels
             )
     return replace(design, readers=readers)
 
@@ -155,16 +157,16 @@ def _with_settings(design: Design, model: Any) -> Design:
     trials = getattr(model, "n_trials", None)
     weights, trials = (None if v is None or np.all(v == 1) else np.array(v, float) for v in (weights, trials))
     design = replace(design, weights=weights, trials=trials)
-    for attribute, factor in GIVEN.items():
+    for attribute, variable in GIVEN.items():
         # statsmodels keeps the exposure as its logarithm, and 0.14 deletes what is None.
         values = getattr(model, attribute, None)
         if values is None:
             continue
-        design.rows.columns[factor.label] = np.array(values, dtype=float)
+        design.rows.columns[variable.label] = np.array(values, dtype=float)
         design = replace(
             design,
-            formula=replace(design.formula, offsets=(*design.formula.offsets, factor)),
-            readers={**design.readers, factor: Reader(factor, {factor.label: "numbers"}, {})},
-            kinds={**design.kinds, factor.label: "numbers"},
+            formula=replace(design.formula, offsets=(*design.formula.offsets, variable)),
+            readers={**design.readers, variable: Reader(variable, {variable.label: "numbers"}, {})},
+            kinds={**design.kinds, variable.label: "numbers"},
         )
     return design if weights is None else design.keeping(weights > 0)

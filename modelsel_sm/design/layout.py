@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import patsy
 
-from modelsel_sm.arrays import FloatArray, IntArray
-from modelsel_sm.design.formula import Formula, Term
+from modelsel_sm.data.rows import Rows, read_rows
 from modelsel_sm.design.readers import Expansion, Reader
-from modelsel_sm.design.rows import Rows, read_rows
-from modelsel_sm.design.syntax import Factor
+from modelsel_sm.formulas.formula import Formula, Term
+from modelsel_sm.formulas.syntax import Variable
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 AnyReader: TypeAlias = Reader | Expansion
 
@@ -108,15 +108,15 @@ class _DesignInfo(patsy.DesignInfo):
     @property
     def encoder_state(self) -> dict[_PatsyFactor, tuple[str, dict[str, object]]]:
         infos = self.factor_infos.items()
-        return {factor: (info.type, {"categories": info.categories}) for factor, info in infos}
+        return {variable: (info.type, {"categories": info.categories}) for variable, info in infos}
 
     @property
     def factor_contrasts(self) -> dict[_PatsyFactor, _Coding]:
         return {
-            factor: _Coding(contrast.matrix)
+            variable: _Coding(contrast.matrix)
             for term, subterms in self.term_codings.items()
             if len(term.factors) == 1 and subterms
-            for factor, contrast in subterms[0].contrast_matrices.items()
+            for variable, contrast in subterms[0].contrast_matrices.items()
         }
 
 
@@ -124,23 +124,23 @@ class Layout:
     """The columns of a formula. With ``indicators``, every level has its own."""
 
     def __init__(
-        self, formula: Formula, readers: Mapping[Factor, AnyReader], indicators: bool = False
+        self, formula: Formula, readers: Mapping[Variable, AnyReader], indicators: bool = False
     ) -> None:
         self._readers = readers
-        self._factors = formula.factors
+        self._variables = formula.variables
         self._terms: list[Term] = [()] * formula.intercept + list(formula.terms)
         self._products: list[list[_Part]] = []
         self.columns: dict[Term, IntArray] = {}
         """The columns of each term, in order. The intercept is the empty term."""
         self.width = 0
-        if indicators or all(readers[factor].levels is None for factor in self._factors):
+        if indicators or all(readers[variable].levels is None for variable in self._variables):
             for term in self._terms:
-                self._add(term, [[_whole(readers[factor]) for factor in term]])
+                self._add(term, [[_whole(readers[variable]) for variable in term]])
             return
         terms = {frozenset(term): term for term in self._terms}
         for coded, subterms in self._ask_patsy("code").term_codings.items():
-            term = terms[frozenset(factor.reader.factor for factor in coded.factors)]
-            self._add(term, [[_coded(sub, factor) for factor in sub.factors] for sub in subterms])
+            term = terms[frozenset(variable.reader.variable for variable in coded.factors)]
+            self._add(term, [[_coded(sub, variable) for variable in sub.factors] for sub in subterms])
 
     def _add(self, term: Term, products: list[list[_Part]]) -> None:
         start = self.width
@@ -150,8 +150,8 @@ class Layout:
         self.columns[term] = np.arange(start, self.width)
 
     def _ask_patsy(self, spelling: str) -> patsy.DesignInfo:
-        factors = {f: _PatsyFactor(self._readers[f], getattr(f, spelling)) for f in self._factors}
-        terms = [_PatsyTerm([factors[factor] for factor in term]) for term in self._terms]
+        variables = {f: _PatsyFactor(self._readers[f], getattr(f, spelling)) for f in self._variables}
+        terms = [_PatsyTerm([variables[variable] for variable in term]) for term in self._terms]
         nowhere = patsy.EvalEnvironment([])
         return patsy.design_matrix_builders([terms], lambda: iter([None]), nowhere)[0]
 
@@ -165,7 +165,7 @@ class Layout:
 
     def _spelled(self, spelling: str) -> list[str]:
         return [
-            ":".join(getattr(p.reader.factor, spelling) + p.suffixes[i] for p, i in combination)
+            ":".join(getattr(p.reader.variable, spelling) + p.suffixes[i] for p, i in combination)
             or "Intercept"
             for combination in self._combinations()
         ]
@@ -192,17 +192,17 @@ class Layout:
         info = self._ask_patsy(self._unambiguous("name"))
         return _DesignInfo(info.column_names, info.factor_infos, info.term_codings)
 
-    def positions_in(self, factor: Factor) -> IntArray:
+    def positions_in(self, variable: Variable) -> IntArray:
         """For each column, which of the factor's columns it is built on, or -1."""
-        if self._factors == [factor]:
+        if self._variables == [variable]:
             return np.arange(self.width) - (() in self.columns)
-        picks = [{p.reader.factor: i for p, i in columns} for columns in self._combinations()]
-        return np.array([pick.get(factor, -1) for pick in picks])
+        picks = [{p.reader.variable: i for p, i in columns} for columns in self._combinations()]
+        return np.array([pick.get(variable, -1) for pick in picks])
 
     def matrix(self, rows: Rows, spare: int = 0) -> FloatArray:
         """Build the matrix, column-major, and then ``spare`` unfilled columns."""
         matrix = np.empty((self.width + spare, len(rows)))
-        values = {reader: reader.values(rows) for reader in map(self._readers.get, self._factors) if reader}
+        values = {reader: reader.values(rows) for reader in map(self._readers.get, self._variables) if reader}
         start = 0
         for parts in self._products:
             stop = start + _product_width(parts)
@@ -220,11 +220,11 @@ def _whole(reader: AnyReader) -> _Part:
     return _Part(reader, np.eye(len(reader.levels)), [f"[{level}]" for level in reader.levels])
 
 
-def _coded(subterm: patsy.SubtermInfo, factor: _PatsyFactor) -> _Part:
-    if factor.reader.levels is None:
-        return _whole(factor.reader)
-    coding = subterm.contrast_matrices[factor]
-    return _Part(factor.reader, coding.matrix, coding.column_suffixes)
+def _coded(subterm: patsy.SubtermInfo, variable: _PatsyFactor) -> _Part:
+    if variable.reader.levels is None:
+        return _whole(variable.reader)
+    coding = subterm.contrast_matrices[variable]
+    return _Part(variable.reader, coding.matrix, coding.column_suffixes)
 
 
 def _product_width(parts: list[_Part]) -> int:

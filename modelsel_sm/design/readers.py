@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
-from modelsel_sm.checks import listing
-from modelsel_sm.design.columns import Kind, in_any_column, tidy_label
-from modelsel_sm.design.evaluation import Labelled, Recipe, Result
-from modelsel_sm.design.first_edition import FIRST_EDITION
+from modelsel_sm.data.columns import Kind, in_any_column, tidy_label
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.levels import Coding, check_levels, codings, levels_found
-from modelsel_sm.design.probes import find_recipe, missing_results
-from modelsel_sm.design.rows import Rows
-from modelsel_sm.design.syntax import Factor
+from modelsel_sm.formulas.evaluation import Labelled, Recipe, Result
+from modelsel_sm.formulas.first_edition import FIRST_EDITION
+from modelsel_sm.formulas.probes import find_recipe, missing_results
+from modelsel_sm.formulas.syntax import Variable
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.support.checks import listing
 
 MISSING = -1
 """The code of a missing level. The code past the last is for one that a fold lacks."""
@@ -25,7 +25,7 @@ MISSING = -1
 class Reader:
     """Evaluates one factor: to floats if it is numeric, and to level codes if not."""
 
-    factor: Factor
+    variable: Variable
     kinds: dict[str, Kind]
     """The columns that it uses."""
     scope: Mapping[str, Any]
@@ -45,14 +45,14 @@ class Reader:
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(self.factor, self.kinds, self.scope, self.edition, self.integers)
+        return Recipe(self.variable, self.kinds, self.scope, self.edition, self.integers)
 
     def values(self, rows: Rows) -> Any:
         if self in rows.known:
             return rows.known[self]
         self._check_can_predict()
-        column: Any = rows.columns.get(self.factor.column or "")
-        is_floats = self.factor.column and self.levels is None and column.dtype == np.float64
+        column: Any = rows.columns.get(self.variable.column or "")
+        is_floats = self.variable.column and self.levels is None and column.dtype == np.float64
         # A training column was checked when it was learned.
         if is_floats and (not rows.is_new or np.isfinite(column).all()):
             return column
@@ -75,7 +75,7 @@ class Reader:
     def _check_can_predict(self) -> None:
         if not self.is_row_by_row:
             raise ValueError(
-                f"Cannot predict from {self.factor.label}: its value in a row depends "
+                f"Cannot predict from {self.variable.label}: its value in a row depends "
                 "on the other rows. Compute it as a column first, or use a transform "
                 "such as standardize()."
             )
@@ -97,7 +97,7 @@ class Reader:
             return self._codes(result, rows)
         if isinstance(result, Labelled):
             result = np.asarray(result.values, dtype=float)
-        _refuse(~np.isfinite(result), self.factor.label, rows)
+        _refuse(~np.isfinite(result), self.variable.label, rows)
         return result
 
     def _codes(self, result: Result, rows: Rows) -> IntArray:
@@ -108,15 +108,15 @@ class Reader:
         codes = np.array([*recode, MISSING])[values.codes]
         if self.shares is None and (is_unseen := codes == len(place)).any():
             raise ValueError(
-                f"{self.factor.label!r} has the level "
+                f"{self.variable.label!r} has the level "
                 f"{listing(pd.unique(values[is_unseen]))} in {rows.name(is_unseen)}, "
                 f"which the model has not seen. It knows {listing(place, 10)}."
             )
         return codes
 
     def state(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "scope"}
-        return {**state, "factor": tuple(self.factor)}
+        state = {name: value for name, value in vars(self).items() if name not in ("scope", "variable")}
+        return {**state, "factor": tuple(self.variable)}
 
 
 class Frame(NamedTuple):
@@ -127,7 +127,7 @@ class Frame(NamedTuple):
 
 
 def learn(
-    factor: Factor,
+    variable: Variable,
     rows: Rows,
     kinds: Mapping[str, Kind],
     scope: Mapping[str, Any],
@@ -136,7 +136,7 @@ def learn(
     levels: Sequence[Any] | None = None,
 ) -> Reader:
     """Learn a factor from rows that are all usable."""
-    return learn_recipe(find_recipe(factor, rows, kinds, scope), rows, is_strict=is_strict, levels=levels)
+    return learn_recipe(find_recipe(variable, rows, kinds, scope), rows, is_strict=is_strict, levels=levels)
 
 
 def learn_recipe(
@@ -148,7 +148,7 @@ def learn_recipe(
     levels: Sequence[Any] | None = None,
 ) -> Reader:
     """Learn from the usable ``rows``. Unless ``is_strict``, any text is a factor."""
-    factor = recipe.factor
+    variable = recipe.variable
     _check_inputs(recipe, rows)
     if recipe.is_positional and frame is not None:
         run = recipe.learning_run(frame.rows, frame.is_usable)
@@ -157,7 +157,7 @@ def learn_recipe(
         run = recipe.learning_run(rows)
         result = recipe.evaluate(run, rows)
     reader = Reader(
-        factor,
+        variable,
         recipe.kinds,
         recipe.scope,
         run.memory,
@@ -168,17 +168,17 @@ def learn_recipe(
 
     values: Any = result
     if isinstance(result, Labelled):
-        _refuse(result.values.codes < 0, factor.label, rows)
-        reader.levels = tuple(levels_found(factor, result) if levels is None else levels)
+        _refuse(result.values.codes < 0, variable.label, rows)
+        reader.levels = tuple(levels_found(variable, result) if levels is None else levels)
         if result.contrast is not None:
-            reader.contrasts = codings(factor, reader.levels, result.contrast)
+            reader.contrasts = codings(variable, reader.levels, result.contrast)
         values = reader._codes(result, rows)
         if is_strict:
-            check_levels(factor, result, reader.levels, values)
+            check_levels(variable, result, reader.levels, values)
     else:
-        _refuse(~np.isfinite(result), factor.label, rows)
+        _refuse(~np.isfinite(result), variable.label, rows)
         reader.width = 1 if result.ndim == 1 else result.shape[1]
-    if factor.column is None or reader.levels is not None:
+    if variable.column is None or reader.levels is not None:
         rows.known[reader] = values
     if not recipe.is_transparent:
         reader.is_row_by_row = not recipe.is_positional and _treats_rows_alone(reader, rows, values)
@@ -193,7 +193,7 @@ def _kept(result: Result, is_kept: BoolArray) -> Result:
 
 def _check_inputs(recipe: Recipe, rows: Rows) -> None:
     """Blame an infinite value on its column, before an expression can hide it."""
-    if recipe.factor.column is not None:
+    if recipe.variable.column is not None:
         return
     for name in recipe.kinds:
         if rows.columns[name].dtype.kind == "f":
@@ -231,14 +231,14 @@ def _treats_rows_alone(reader: Reader, rows: Rows, values: Any) -> bool:
 
 
 class Basis(Protocol):
-    def evaluate(self, variables: Sequence[FloatArray]) -> FloatArray: ...
+    def evaluate(self, inputs: Sequence[FloatArray]) -> FloatArray: ...
 
 
 @dataclass(eq=False)
 class Expansion:
     """A basis of other factors, evaluated on demand so that no n × d array is kept."""
 
-    factor: Factor
+    variable: Variable
     inner: Sequence[Reader]
     basis: Basis
     width: int
@@ -256,10 +256,10 @@ class Expansion:
     def values(self, rows: Rows) -> FloatArray:
         if self in rows.known:
             return rows.known[self]
-        variables = [reader.values(rows) for reader in self.inner]
+        inputs = [reader.values(rows) for reader in self.inner]
         if rows.is_new and hasattr(self.basis, "check_new"):
-            self.basis.check_new(self.factor.label, *variables)
-        return self.basis.evaluate(variables)
+            self.basis.check_new(self.variable.label, *inputs)
+        return self.basis.evaluate(inputs)
 
     def relearned(self, rows: Rows) -> "Expansion":
         if self.has_fixed_span:

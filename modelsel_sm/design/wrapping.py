@@ -5,18 +5,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from modelsel_sm.design.columns import Kind
-from modelsel_sm.design.evaluation import Recipe
-from modelsel_sm.design.expression import columns_in
-from modelsel_sm.design.first_edition import CURRENT_EDITION
+from modelsel_sm.data.columns import Kind
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.layout import AnyReader
 from modelsel_sm.design.readers import Reader, learn_recipe
-from modelsel_sm.design.rows import Rows
-from modelsel_sm.design.syntax import Factor, quote
+from modelsel_sm.formulas.evaluation import Recipe
+from modelsel_sm.formulas.expression import columns_in
+from modelsel_sm.formulas.first_edition import CURRENT_EDITION
+from modelsel_sm.formulas.syntax import Variable, quote
 
 
 def learn_wrapped(
-    factor: Factor,
+    variable: Variable,
     rows: Rows,
     readers: Iterable[AnyReader],
     kinds: Mapping[str, Kind],
@@ -26,13 +26,15 @@ def learn_wrapped(
     inner = [
         reader
         for reader in readers
-        if isinstance(reader, Reader) and reader.factor.column is None and reader.factor.code in factor.code
+        if isinstance(reader, Reader)
+        and reader.variable.column is None
+        and reader.variable.code in variable.code
     ]
-    used = {name: kinds[name] for name in columns_in(factor, kinds)}
+    used = {name: kinds[name] for name in columns_in(variable, kinds)}
     edition = min((reader.edition for reader in inner), default=CURRENT_EDITION)
     integers = tuple(name for reader in inner for name in reader.integers)
-    recipe = Recipe(factor, used, scope, edition, integers)
-    fixed = {reader.factor.code: reader for reader in inner if not reader.is_row_by_row}
+    recipe = Recipe(variable, used, scope, edition, integers)
+    fixed = {reader.variable.code: reader for reader in inner if not reader.is_row_by_row}
     if not fixed:
         return learn_recipe(recipe, rows)
 
@@ -40,12 +42,12 @@ def learn_wrapped(
     columns = {name: rows.columns[name] for name in used}
     columns |= {code: reader.values(rows) for code, reader in fixed.items()}
     stand_ins = Rows(columns, len(rows), rows.index)
-    rewritten = factor._replace(code=_with_columns_for(fixed, factor.code))
+    rewritten = variable._replace(code=_with_columns_for(fixed, variable.code))
     all_kinds: dict[str, Kind] = {**used, **dict.fromkeys(fixed, "numbers")}
     used_now = {name: all_kinds[name] for name in columns_in(rewritten, all_kinds)}
-    learned = learn_recipe(replace(recipe, factor=rewritten, kinds=used_now), stand_ins)
+    learned = learn_recipe(replace(recipe, variable=rewritten, kinds=used_now), stand_ins)
     is_row_by_row = learned.is_row_by_row and used_now == used
-    reader = replace(learned, factor=factor, kinds=used, is_row_by_row=is_row_by_row)
+    reader = replace(learned, variable=variable, kinds=used, is_row_by_row=is_row_by_row)
     rows.known[reader] = stand_ins.known[learned]
     return reader
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.families.family import Family, Response
 from modelsel_sm.families.links import Logit
 from modelsel_sm.kernels.newton import Likelihood, Moments
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 
 def _entropy(y: FloatArray) -> FloatArray:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.arrays import BoolArray, FloatArray
 from modelsel_sm.families.family import Family, Response
 from modelsel_sm.kernels.newton import Likelihood, Moments
+from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _NODES = 24
 

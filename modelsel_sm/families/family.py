@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.arrays import BoolArray, FloatArray
 from modelsel_sm.families.links import Curve, Link
 from modelsel_sm.kernels.newton import Likelihood, Moments
+from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.arrays import BoolArray, FloatArray
 from modelsel_sm.families.family import Family, Response
 from modelsel_sm.families.power import saddlepoint
 from modelsel_sm.kernels.newton import Likelihood, Moments
+from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 
 @dataclass(frozen=True)

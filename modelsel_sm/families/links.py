@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 from statsmodels.genmod.families import links as stock
 
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.support.arrays import FloatArray
 
 
 class Curve(NamedTuple):

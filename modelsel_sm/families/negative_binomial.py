@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import digamma, xlogy
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.arrays import BoolArray, FloatArray
 from modelsel_sm.families.family import Family, Response, stirling_error, through_link
 from modelsel_sm.families.power import Poisson, poisson_saturated
 from modelsel_sm.kernels.newton import Likelihood, Moments
+from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _LEAST_EXCESS = 1e-5
 """Where αμ is below this at the typical mean, rounding hides it, and α is taken as 0."""

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.arrays import BoolArray, FloatArray
 from modelsel_sm.families.family import Family, Response, stirling_error, through_link
 from modelsel_sm.kernels.newton import Likelihood, Moments
+from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 
 def _grown(t: FloatArray, rate: float) -> tuple[FloatArray, FloatArray | float]:

@@ -8,7 +8,6 @@ import numpy as np
 from statsmodels.genmod import families as stock
 
 from modelsel_sm import saving
-from modelsel_sm.checks import check_option, check_positive, listing
 from modelsel_sm.design.design import Design
 from modelsel_sm.families.binomial import Binomial
 from modelsel_sm.families.custom import Custom
@@ -17,6 +16,7 @@ from modelsel_sm.families.gaussian import Gaussian
 from modelsel_sm.families.links import link_of, named_link
 from modelsel_sm.families.negative_binomial import NegativeBinomial
 from modelsel_sm.families.power import Gamma, InverseGaussian, Poisson, Tweedie
+from modelsel_sm.support.checks import check_option, check_positive, listing
 
 _KINDS: dict[str, type[Family]] = {
     kind.__name__: kind

@@ -12,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.arrays import FloatArray, IntArray, row_blocks
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.formula import Term
 from modelsel_sm.design.readers import Expansion
 from modelsel_sm.families import Family, Response
 from modelsel_sm.fitting.fitter import Fitter
+from modelsel_sm.formulas.formula import Term
+from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
 
 _MOST_GAPS = 2000
 """A smooth curve's bow falls as the fourth power of a gap, so only the widest count."""
@@ -55,14 +55,14 @@ def bow(fitter: Fitter, expansion: Expansion, coefficients: FloatArray, flat: In
     if not fitter.family.is_least_squares:
         weights = fitter.working(flat).weights
         limits = _limits(fitter.family, fitter.sample.response)
-    terms = [term for term in design.formula.terms if expansion.factor in term]
+    terms = [term for term in design.formula.terms if expansion.variable in term]
     x = expansion.inner[0].values(design.rows)
     total = np.zeros(coefficients.shape[1])
     for cell in _cells(design, terms):
         low, high = _gaps(x[cell])
         points = np.concatenate([low, high, (low + high) / 2])
         bases = expansion.basis.evaluate([points]).reshape(3, len(low), expansion.width)
-        if weights is None and terms == [(expansion.factor,)]:
+        if weights is None and terms == [(expansion.variable,)]:
             # The other terms cancel, so no row need be looked at.
             curves = bases @ coefficients[design.layout.columns[terms[0]]]
             return _off_chord(*curves).sum(axis=0)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.design.readers import Reader
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.kernels import qr, uneven
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.kernels.subsets.space import Space, reduce
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 _TOLL = 4
 _MOST_RANKED = 5000

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray, row_blocks
+from modelsel_sm.core.path import Noise, Split
+from modelsel_sm.core.sample import Sample
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.rows import Rows
 from modelsel_sm.families import LEAST_SQUARES, Family
 from modelsel_sm.fitting.undetermined import Metric
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.kernels.subsets.shortlist import Found, Pruning
 from modelsel_sm.kernels.subsets.space import Space, Subset
-from modelsel_sm.path import Noise, Split
-from modelsel_sm.sample import Sample
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
 
 _MOST_REMEMBERED = 2**24
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, IntArray
+from modelsel_sm.core.path import Noise
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import Family
 from modelsel_sm.fitting.fitter import Diagnosis, Fitter, SearchOptions, Totals, Working
@@ -19,8 +20,7 @@ from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.models.generalized import GLM, generalized
 from modelsel_sm.models.separation import describe_separation
 from modelsel_sm.models.solver import Fit, Solver, Start
-from modelsel_sm.path import Noise
-from modelsel_sm.sample import Sample
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 
 class _Kept(NamedTuple):

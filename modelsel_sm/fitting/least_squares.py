@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import blas
 
-from modelsel_sm.arrays import FloatArray, IntArray, row_blocks
+from modelsel_sm.core.path import Noise, Split
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.rows import Rows
 from modelsel_sm.families import Family
 from modelsel_sm.fitting.fitter import Diagnosis, Fitter, SearchOptions, Totals, Working
 from modelsel_sm.kernels import qr, risk
@@ -18,8 +18,8 @@ from modelsel_sm.kernels.steps import Stepper, dropping
 from modelsel_sm.kernels.subsets.shortlist import Found
 from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.models.linear import least_squares
-from modelsel_sm.path import Noise, Split
-from modelsel_sm.threads import thread_count
+from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
+from modelsel_sm.support.threads import thread_count
 
 _MOST_FOLD_TRIANGLES = 50
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, IntArray
-from modelsel_sm.checks import suggestion
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.formula import Term, parse_terms, term_code, term_label
 from modelsel_sm.design.layout import Layout
+from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.fitting.diagnosis import TermDiagnosis
 from modelsel_sm.fitting.fitter import Fitter
-from modelsel_sm.fitting.linear_path import make_fitter
+from modelsel_sm.formulas.formula import Term, parse_terms, term_code, term_label
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.space import Space, Subset
-from modelsel_sm.sample import Sample
+from modelsel_sm.support.arrays import FloatArray, IntArray
+from modelsel_sm.support.checks import suggestion
 
 
 def as_names(names: Any) -> tuple[str, ...]:

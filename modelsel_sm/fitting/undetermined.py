@@ -10,10 +10,10 @@ depend on units or reference levels, and it never sees a held-out response.
 import numpy as np
 from scipy.linalg import orth
 
-from modelsel_sm.arrays import FloatArray, IntArray, row_blocks
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.layout import Layout
-from modelsel_sm.design.rows import Rows
 from modelsel_sm.kernels import qr
+from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
 
 _NEGLIGIBLE = 1e-9
 

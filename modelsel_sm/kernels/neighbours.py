@@ -15,9 +15,9 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray, row_blocks
 from modelsel_sm.kernels.qr import column_norms
 from modelsel_sm.kernels.ties import Rounding, run_starts
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
 
 _TREE_DIMENSIONS = 10
 

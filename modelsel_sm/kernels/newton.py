@@ -17,9 +17,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.linalg import lapack
 
-from modelsel_sm.arrays import BoolArray, FloatArray
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.reduction import Reduction
+from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _MOST_STEPS = 300
 _MOST_HALVINGS = 100

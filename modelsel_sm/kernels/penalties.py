@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.kernels.newton import Columns, Likelihood, Moments
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 
 def with_barrier(likelihood: Likelihood, wall: float, rows: IntArray, strength: float) -> Likelihood:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from modelsel_sm.arrays import EPS, BoolArray, FloatArray, IntArray
+from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray
 
 RANK_TOLERANCE = 1e-13
 """A column is aliased if it and the columns before it, all scaled to unit length, have a

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from modelsel_sm.arrays import BoolArray, FloatArray, row_blocks
 from modelsel_sm.kernels import qr
+from modelsel_sm.support.arrays import BoolArray, FloatArray, row_blocks
 
 
 class Reduction:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, xlogy
 
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.support.arrays import FloatArray
 
 
 def _unless_saturated(score: ArrayLike, complexity: ArrayLike, nobs: float) -> FloatArray:

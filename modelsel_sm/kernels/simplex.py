@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from modelsel_sm.arrays import FloatArray
 from modelsel_sm.kernels.qr import column_norms
+from modelsel_sm.support.arrays import FloatArray
 
 _BATCH = 256
 

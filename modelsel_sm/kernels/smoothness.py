@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
-from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.kernels.simplex import shortest_mixture
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _DECADES_PER_SIZE = 0.6
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.linalg import blas
 
-from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.space import Space
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 
 class Stepper:

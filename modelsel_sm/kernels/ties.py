@@ -7,8 +7,8 @@ own size, and never on the largest in its column: one outlier must not blur the 
 
 import numpy as np
 
-from modelsel_sm.arrays import EPS, BoolArray, FloatArray, IntArray
 from modelsel_sm.kernels.qr import column_norms
+from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray
 
 _COARSE = 1e-9
 

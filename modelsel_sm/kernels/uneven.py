@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.support.arrays import FloatArray
 
 
 def gate(estimate: ArrayLike, chance: ArrayLike) -> FloatArray:

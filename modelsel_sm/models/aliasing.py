@@ -14,9 +14,9 @@ import numpy as np
 from scipy import stats
 from statsmodels.stats.contrast import WaldTestResults
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 
 def mapped(estimates: Mapping[str, Any], matrix: FloatArray) -> dict[str, Any]:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from modelsel_sm.arrays import BoolArray
-from modelsel_sm.checks import listing
+from modelsel_sm.support.arrays import BoolArray
+from modelsel_sm.support.checks import listing
 
 PER_ROW = ("groups", "time")
 """The keys of ``cov_kwds`` that have a value for each row."""

@@ -8,19 +8,19 @@ from statsmodels.genmod.generalized_linear_model import GLM, GLMResults
 from statsmodels.regression.linear_model import OLS, WLS, RegressionResults
 
 from modelsel_sm import saving
-from modelsel_sm.arrays import BoolArray
-from modelsel_sm.checks import check_positive, warn
+from modelsel_sm.data.columns import as_frame
 from modelsel_sm.design.build import build_designs
-from modelsel_sm.design.columns import as_frame
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.expression import caller_namespace
 from modelsel_sm.design.foreign import design_of_arrays, design_of_formula, is_same_matrix
 from modelsel_sm.families import LEAST_SQUARES, Family, check_response, resolve_family, unpack_family
+from modelsel_sm.formulas.expression import caller_namespace
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
 from modelsel_sm.models.generalized import generalized
 from modelsel_sm.models.linear import least_squares
 from modelsel_sm.models.results import DesignedModel, ExtendedResults, source_of
+from modelsel_sm.support.arrays import BoolArray
+from modelsel_sm.support.checks import check_positive, warn
 
 _POSITION = "(position)"
 

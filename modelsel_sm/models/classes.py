@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.support.arrays import FloatArray
 
 
 def _per_class(probabilities: FloatArray) -> FloatArray:

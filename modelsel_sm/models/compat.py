@@ -12,8 +12,8 @@ from statsmodels.base.model import LikelihoodModelResults, Model
 from statsmodels.iolib import summary2
 from statsmodels.iolib.table import SimpleTable
 
-from modelsel_sm.arrays import BoolArray, IntArray
 from modelsel_sm.models.alignment import PER_ROW
+from modelsel_sm.support.arrays import BoolArray, IntArray
 
 _SPEC = "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
 

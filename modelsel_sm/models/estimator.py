@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm import saving
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import listing
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.rows import Rows
-from modelsel_sm.losses import one_hot
+from modelsel_sm.families.losses import one_hot
 from modelsel_sm.models.estimator_parts import Estimator, picked_names
 from modelsel_sm.models.estimator_weights import routing, weight_options
 from modelsel_sm.models.predictor import Predictor, class_axis, on_complete_rows
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import listing
 
 _TAKES_FRAME = "_modelsel_sm_takes_frame"
 """Marks a copy that was fitted to a frame. It is saved with it, so must not change."""

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 
-from modelsel_sm.arrays import FloatArray
 from modelsel_sm.models.estimator_parts import Estimator, estimators_in, is_kind_of, options_of, parts
+from modelsel_sm.support.arrays import FloatArray
 
 _WEIGHT = "sample_weight"
 

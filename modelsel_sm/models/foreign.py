@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from statsmodels.genmod.generalized_linear_model import GLM
 
-from modelsel_sm.arrays import FloatArray
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import LEAST_SQUARES, Family, Response, resolve_family
 from modelsel_sm.families.binomial import Binomial
@@ -13,6 +12,7 @@ from modelsel_sm.families.links import named_link
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
 from modelsel_sm.models.api import check_is_not_regularized, family_of
+from modelsel_sm.support.arrays import FloatArray
 
 REML = "a restricted (REML) likelihood"
 

@@ -7,8 +7,6 @@ import numpy as np
 from statsmodels.genmod import families as stock_families
 from statsmodels.genmod import generalized_linear_model as stock
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_option, check_positive, listing, warn
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.foreign import offset_and_exposure, read_constraints
 from modelsel_sm.families import Family, Response, resolve_family
@@ -19,6 +17,8 @@ from modelsel_sm.models.aliasing import mapped, with_aliased_at_zero
 from modelsel_sm.models.generalized_results import FIRTH, GLMResults, GLMWrapper
 from modelsel_sm.models.results import DesignedModel
 from modelsel_sm.models.solver import Fit, Solver, Start
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_option, check_positive, listing, warn
 
 
 class GLM(DesignedModel, stock.GLM):

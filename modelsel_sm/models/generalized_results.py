@@ -10,8 +10,6 @@ from statsmodels.genmod import generalized_linear_model as stock
 from statsmodels.iolib import summary2
 from statsmodels.stats.outliers_influence import GLMInfluence
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_option, warn
 from modelsel_sm.families import Family
 from modelsel_sm.kernels.newton import Columns
 from modelsel_sm.models import compat
@@ -20,6 +18,8 @@ from modelsel_sm.models.results import ExtendedResults, Wrapper
 from modelsel_sm.models.separation import describe_separation
 from modelsel_sm.models.solver import Solver
 from modelsel_sm.models.summaries import FrameSummary, Summary
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_option, warn
 
 FIRTH = "Firth"
 """The ``method`` of a winner that separates the data."""

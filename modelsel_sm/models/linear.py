@@ -9,7 +9,6 @@ import pandas as pd
 from statsmodels.regression import linear_model as stock
 from statsmodels.stats.outliers_influence import OLSInfluence
 
-from modelsel_sm.checks import check_option
 from modelsel_sm.design.design import Design
 from modelsel_sm.kernels import risk
 from modelsel_sm.kernels.reduction import Reduction
@@ -17,6 +16,7 @@ from modelsel_sm.models import compat
 from modelsel_sm.models.aliasing import with_aliased_at_zero
 from modelsel_sm.models.results import DesignedModel, ExtendedResults, Wrapper
 from modelsel_sm.models.summaries import FrameSummary, Summary
+from modelsel_sm.support.checks import check_option
 
 
 class LeastSquaresResults(ExtendedResults, stock.RegressionResults):

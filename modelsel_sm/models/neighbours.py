@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from modelsel_sm import saving
-from modelsel_sm.arrays import EPS, FloatArray, IntArray
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.rows import Rows
+from modelsel_sm.families.losses import one_hot
 from modelsel_sm.kernels.neighbours import Neighbourhoods
-from modelsel_sm.losses import one_hot
 from modelsel_sm.models.predictor import Predictor, class_axis, on_complete_rows
-from modelsel_sm.threads import thread_count
+from modelsel_sm.support.arrays import EPS, FloatArray, IntArray
+from modelsel_sm.support.threads import thread_count
 
 
 class Smoother:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.rows import Rows
 from modelsel_sm.models.classes import class_labels, class_probabilities
+from modelsel_sm.support.arrays import FloatArray
 
 
 class Predictor(ABC):

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm import saving
-from modelsel_sm.arrays import BoolArray, FloatArray
-from modelsel_sm.checks import listing, warn
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.foreign import design_of_arrays, formula_text, read_new
-from modelsel_sm.design.rows import Rows
 from modelsel_sm.families import Family, pack_family
 from modelsel_sm.kernels import risk
 from modelsel_sm.kernels.reduction import spans_constant
 from modelsel_sm.models import compat
 from modelsel_sm.models.aliasing import AliasedInference, SeenByAnova
 from modelsel_sm.models.alignment import UsedRows, marks_from_labels
+from modelsel_sm.support.arrays import BoolArray, FloatArray
+from modelsel_sm.support.checks import listing, warn
 
 _CONSTRUCTION = threading.Lock()
 """Held while statsmodels reads a frame.

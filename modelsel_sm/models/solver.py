@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.families import Family, Response
 from modelsel_sm.kernels import newton, penalties
 from modelsel_sm.kernels.newton import Columns, Moments, Objective, Point, Solution
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 _MOST_ALTERNATIONS = 200
 _BARRIER_STRENGTHS = 10.0 ** np.arange(-2, -10, -1.5)

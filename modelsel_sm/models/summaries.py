@@ -14,8 +14,8 @@ import numpy as np
 from statsmodels.iolib import summary, summary2
 from statsmodels.iolib.table import SimpleTable
 
-from modelsel_sm.arrays import BoolArray
 from modelsel_sm.models import compat
+from modelsel_sm.support.arrays import BoolArray
 
 _ALIASED = "aliased"
 _COEFFICIENTS = 1

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.support.arrays import FloatArray
 
 GREY = "0.45"
 

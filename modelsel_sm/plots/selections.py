@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, IntArray
 from modelsel_sm.plots import canvas
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _DASHES = ["-", (0, (4, 1.5)), "-.", (0, (1, 1))]
 _MOST_NAMED = 25

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.arrays import FloatArray
 from modelsel_sm.plots import canvas
+from modelsel_sm.support.arrays import FloatArray
 
 _MARKS = [0.05, 0.25, 0.5, 0.75, 0.95]
 

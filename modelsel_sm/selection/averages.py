@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm import saving
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.design.rows import Rows
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.models.predictor import Predictor
 from modelsel_sm.selection.weighting import Mixture
+from modelsel_sm.support.arrays import FloatArray
 
 UNLISTED = "(unlisted subsets)"
 

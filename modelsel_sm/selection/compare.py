@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm.criteria.registry import resolve_all
+from modelsel_sm.data.columns import Table, as_frame
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.build import build_designs, read_extra
-from modelsel_sm.design.columns import Table, as_frame
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.expression import caller_namespace
-from modelsel_sm.design.rows import Rows
+from modelsel_sm.formulas.expression import caller_namespace
+from modelsel_sm.paths.combined import POSITION
 from modelsel_sm.selection.likeness import check_alike
 from modelsel_sm.selection.members import Member, member_of_fit, shared_family
+from modelsel_sm.selection.origin import Source
 from modelsel_sm.selection.request import make_sample, per_row_options
 from modelsel_sm.selection.result import Selection
-from modelsel_sm.selection.sources import Source
-from modelsel_sm.selection.stack import POSITION
 
 
 def compare(

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import listing
 from modelsel_sm.design.design import Design
 from modelsel_sm.models.foreign import REML
 from modelsel_sm.selection.members import Member
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import listing
 
 
 def check_alike(first: Member, other: Member) -> None:

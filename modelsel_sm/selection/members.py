@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from modelsel_sm import saving
-from modelsel_sm.checks import warn
+from modelsel_sm.core.path import Path
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import (
     LEAST_SQUARES,
@@ -15,15 +16,14 @@ from modelsel_sm.families import (
     resolve_family,
     unpack_family,
 )
-from modelsel_sm.fitting.foreign_path import ForeignPath
-from modelsel_sm.fitting.formula_path import FormulaPath
-from modelsel_sm.fitting.linear_path import make_fitter
+from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.models import compat, foreign
 from modelsel_sm.models.api import design_of_fit, family_of, flaw_of, is_plain, make_model
 from modelsel_sm.models.foreign_design import design_of_foreign
 from modelsel_sm.models.foreign_saving import pack_foreign, unpack_foreign
-from modelsel_sm.path import Path
-from modelsel_sm.sample import Sample
+from modelsel_sm.paths.foreign import ForeignPath
+from modelsel_sm.paths.formula import FormulaPath
+from modelsel_sm.support.checks import warn
 
 
 class Member(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.checks import listing
-from modelsel_sm.path import Criterion, Path, Scores
+from modelsel_sm.core.path import Criterion, Path, Scores
+from modelsel_sm.support.checks import listing
 
 
 def table_columns(path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]) -> dict[str, Any]:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_count, listing
+from modelsel_sm.core.path import Criterion, Path, Structure
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.criteria.registry import check_support, resolve
 from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import check_response, resolve_family
-from modelsel_sm.losses import loss_name, resolve_loss
+from modelsel_sm.families.losses import loss_name, resolve_loss
 from modelsel_sm.models.api import noise_level
-from modelsel_sm.path import Criterion, Path, Structure
-from modelsel_sm.sample import Sample
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_count, listing
 
 
 def as_structures(structure: Any) -> tuple[Structure, ...]:

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm import plots, saving
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_option, suggestion, warn
+from modelsel_sm.core.path import Criterion, Path, Scores
 from modelsel_sm.criteria.registry import BY_NAME, resolve
 from modelsel_sm.models.classes import class_labels
-from modelsel_sm.path import Criterion, Path, Scores
 from modelsel_sm.selection import report, tables, weighting
 from modelsel_sm.selection.averages import Average, single
+from modelsel_sm.selection.origin import Source
 from modelsel_sm.selection.scoring import default_criteria, score_all, winner
-from modelsel_sm.selection.sources import Source
 from modelsel_sm.selection.summary import Summary
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_option, suggestion, warn
 
 
 class Selection:

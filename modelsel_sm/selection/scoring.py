@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
+from modelsel_sm.core.path import GENERAL_ADVICE, Criterion, Path, Scores, Structure
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.criteria.registry import check_support, resolve, unmet
-from modelsel_sm.path import GENERAL_ADVICE, Criterion, Path, Scores, Structure
-from modelsel_sm.sample import Sample
-from modelsel_sm.selection.stack import Stack
+from modelsel_sm.paths.combined import Stack
+from modelsel_sm.support.arrays import FloatArray
 
 _LEAST_DF = 5
 _TIE = 1e-11

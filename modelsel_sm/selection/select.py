@@ -3,10 +3,10 @@
 from typing import Any
 
 from modelsel_sm.criteria.registry import resolve_all
-from modelsel_sm.design.expression import caller_namespace
+from modelsel_sm.formulas.expression import caller_namespace
+from modelsel_sm.selection.origin import Source
 from modelsel_sm.selection.request import as_structures, build_design, make_sample
 from modelsel_sm.selection.result import Selection
-from modelsel_sm.selection.sources import Source
 
 
 def select(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
 from modelsel_sm.selection.report import Words
+from modelsel_sm.support.arrays import FloatArray
 
 _WIDEST_LABEL = 60
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.path import Path, Scores
+from modelsel_sm.core.path import Path, Scores
 from modelsel_sm.selection.weighting import Mixture
+from modelsel_sm.support.arrays import FloatArray
 
 
 def choices(columns: Mapping[str, Any], winners: Mapping[str, int]) -> pd.DataFrame:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
-from modelsel_sm.checks import suggestion
+from modelsel_sm.core.path import Criterion, Path, Scores
 from modelsel_sm.criteria.resampling import MOST_STACKED
-from modelsel_sm.design.rows import Rows
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.kernels.simplex import stacking_weights
-from modelsel_sm.path import Criterion, Path, Scores
 from modelsel_sm.selection.scoring import score
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.support.checks import suggestion
 
 
 class Mixture(NamedTuple):

@@ -7,17 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from modelsel_sm.checks import check_count, check_positive, warn
-from modelsel_sm.fitting.census import Census
+from modelsel_sm.core.path import Advice, Path
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
-from modelsel_sm.fitting.pruning import pruning_by
-from modelsel_sm.fitting.search_path import SearchPath
 from modelsel_sm.fitting.terms import Terms, as_names
 from modelsel_sm.kernels.subsets.shortlist import Found
 from modelsel_sm.kernels.subsets.space import Subset
-from modelsel_sm.path import Advice, Path
-from modelsel_sm.progress import Progress
-from modelsel_sm.sample import Sample
+from modelsel_sm.paths.all_subsets import Census
+from modelsel_sm.paths.pruning import pruning_by
+from modelsel_sm.paths.search import SearchPath
+from modelsel_sm.support.checks import check_count, check_positive, warn
+from modelsel_sm.support.progress import Progress
 
 _MOST_UNLIMITED_TERMS = 50
 

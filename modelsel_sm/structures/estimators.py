@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_positive, listing, suggestion
-from modelsel_sm.design.rows import Rows
+from modelsel_sm.core.path import Path
+from modelsel_sm.core.sample import Sample
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.models.estimator import EstimatorModel, fit_estimator, is_classifier, predict_estimator
-from modelsel_sm.path import Path
-from modelsel_sm.sample import Sample
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_positive, listing, suggestion
 
 
 @dataclass(frozen=True)

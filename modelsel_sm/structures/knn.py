@@ -7,14 +7,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
-from modelsel_sm.checks import check_count, check_option
-from modelsel_sm.design.rows import Rows
+from modelsel_sm.core.path import SMOOTH_ADVICE, HeldOut, Noise, Path
+from modelsel_sm.core.sample import Sample
+from modelsel_sm.data.rows import Rows
+from modelsel_sm.families.losses import resolve_loss
 from modelsel_sm.kernels import risk
-from modelsel_sm.losses import resolve_loss
 from modelsel_sm.models.neighbours import KNNModel, Smoother
-from modelsel_sm.path import SMOOTH_ADVICE, HeldOut, Noise, Path
-from modelsel_sm.sample import Sample
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.support.checks import check_count, check_option
 
 _NOISE_K = 5
 _FIRST_RANGE = 64

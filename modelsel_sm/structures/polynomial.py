@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_count, listing
+from modelsel_sm.bases.polynomials import Poly, distinct_values, exponents, highest_degree
+from modelsel_sm.core.path import Path
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.polynomials import Poly, distinct_values, exponents, highest_degree
-from modelsel_sm.design.syntax import Factor, joined
-from modelsel_sm.fitting.expansion import Ladder, LadderPath, default_width, find_variables
-from modelsel_sm.path import Path
-from modelsel_sm.sample import Sample
+from modelsel_sm.formulas.syntax import Variable, joined
+from modelsel_sm.paths.ladder import Ladder, LadderPath, default_width, find_variables
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_count, listing
 
 _MOST_COLUMNS = 5000
 
@@ -63,7 +63,7 @@ class Polynomial:
     def restore(self, sample: Sample, found: int | None) -> LadderPath:
         """Fit every degree up to ``found``, or by default over the usual range."""
         readers = find_variables(self.variable, sample.design, "Polynomial")
-        factors = [reader.factor for reader in readers]
+        factors = [reader.variable for reader in readers]
         through_origin = _lacks_margin(sample.design, factors)
         variables = [reader.values(sample.design.rows) for reader in readers]
         distinct = [distinct_values(x) for x in variables]
@@ -91,7 +91,7 @@ class Polynomial:
         )
         return LadderPath.fit("Polynomial", ladder, sample)
 
-    def _degree(self, sample: Sample, factors: Sequence[Factor], limits: Sequence[int]) -> int:
+    def _degree(self, sample: Sample, factors: Sequence[Variable], limits: Sequence[int]) -> int:
         def width(degree: int) -> int:
             return math.comb(degree + len(factors), degree) - 1
 
@@ -113,7 +113,7 @@ class Polynomial:
         return min(self.max_degree, limit)
 
 
-def _lacks_margin(design: Design, factors: Sequence[Factor]) -> bool:
+def _lacks_margin(design: Design, factors: Sequence[Variable]) -> bool:
     """Whether centring the variables would change the model, as in ``y ~ 0 + x`` or ``y ~ x:g``."""
     terms = [frozenset(term) for term in design.formula.terms]
     partners = [{term - {factor} for term in terms if factor in term} for factor in factors]

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import BoolArray, FloatArray
-from modelsel_sm.checks import check_positive
-from modelsel_sm.design.rows import Rows
+from modelsel_sm.core.path import Advice, HeldOut, Noise, Path, Split
+from modelsel_sm.core.sample import Sample
+from modelsel_sm.data.rows import Rows
+from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.fitting.fitter import Fitter
-from modelsel_sm.fitting.linear_path import left_out_by_leverage, make_fitter
 from modelsel_sm.kernels import qr
 from modelsel_sm.models.ridge import RidgeModel
-from modelsel_sm.path import Advice, HeldOut, Noise, Path, Split
-from modelsel_sm.sample import Sample
+from modelsel_sm.paths.linear import left_out_by_leverage
+from modelsel_sm.support.arrays import BoolArray, FloatArray
+from modelsel_sm.support.checks import check_positive
 
 _STEPS_PER_DECADE = 8
 

@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_count, check_option
+from modelsel_sm.core.path import Path
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.fitting.fitter import Fitter, Totals
-from modelsel_sm.fitting.search_path import Outline, SearchPath
 from modelsel_sm.fitting.terms import Terms, as_names, find_terms
 from modelsel_sm.kernels.subsets.space import Subset
-from modelsel_sm.path import Path
-from modelsel_sm.sample import Sample
+from modelsel_sm.paths.search import Outline, SearchPath
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_count, check_option
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_count
-from modelsel_sm.design.harmonics import Trig, check_range, most_harmonics
-from modelsel_sm.fitting.expansion import Ladder, LadderPath, default_width, find_variables
-from modelsel_sm.path import Path
-from modelsel_sm.sample import Sample
+from modelsel_sm.bases.harmonics import Trig, check_range, most_harmonics
+from modelsel_sm.core.path import Path
+from modelsel_sm.core.sample import Sample
+from modelsel_sm.paths.ladder import Ladder, LadderPath, default_width, find_variables
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_count
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Trigonometric:
         if harmonics > limit and not sample.is_fold:
             raise ValueError(
                 f"max_harmonics={harmonics} is more than the {distinct} distinct values of "
-                f"{reader.factor.label!r}{' in a period' * (each - 1)} can support. "
+                f"{reader.variable.label!r}{' in a period' * (each - 1)} can support. "
                 f"Use max_harmonics={limit} or less."
             )
         harmonics = min(harmonics, limit)
@@ -85,7 +85,7 @@ class Trigonometric:
             "harmonics",
             [reader],
             np.arange(1, harmonics + 1).repeat(each),
-            lambda step: reader.factor.inside(f"trig({{}}, {step}{option})"),
+            lambda step: reader.variable.inside(f"trig({{}}, {step}{option})"),
             learn([x]) if harmonics else None,
             learn,
             is_complete=harmonics == limit,

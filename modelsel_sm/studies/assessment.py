@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.arrays import IntArray
-from modelsel_sm.checks import check_count
+from modelsel_sm.core.path import Path
 from modelsel_sm.criteria import splits
 from modelsel_sm.criteria.resampling import CrossValidation, standard_error
-from modelsel_sm.design.expression import caller_namespace
-from modelsel_sm.fitting.formula_path import AsWritten
-from modelsel_sm.path import Path
+from modelsel_sm.formulas.expression import caller_namespace
+from modelsel_sm.paths.formula import AsWritten
 from modelsel_sm.selection.request import as_structures, build_design, make_sample
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.results import LearningCurve, Study
 from modelsel_sm.studies.runs import Outcome, Rules, each_run, judge, outcome_at
+from modelsel_sm.support.arrays import IntArray
+from modelsel_sm.support.checks import check_count
 
 _OUTER_STREAM, _SIZE_STREAM = 5, 6
 

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_count
-from modelsel_sm.losses import decisions
-from modelsel_sm.path import Path
+from modelsel_sm.core.path import Path
+from modelsel_sm.families.losses import decisions
 from modelsel_sm.selection.request import as_structures
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.problem import Draw, Problem, World, draw_inputs
 from modelsel_sm.studies.results import BiasVariance
 from modelsel_sm.studies.runs import in_batches
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_count
 
 
 def bias_variance(

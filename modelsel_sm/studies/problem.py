@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modelsel_sm import saving
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_count, check_positive, listing
+from modelsel_sm.core.path import Criterion, Structure
+from modelsel_sm.core.sample import Sample
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.build import build_designs
-from modelsel_sm.design.rows import Rows
 from modelsel_sm.families import LEAST_SQUARES, resolve_family
-from modelsel_sm.path import Criterion, Structure
-from modelsel_sm.sample import Sample
 from modelsel_sm.selection.request import make_sample, wants_classes
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_count, check_positive, listing
 
 
 @dataclass(frozen=True)

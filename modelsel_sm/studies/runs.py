@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, Positions
+from modelsel_sm.core.path import Criterion, Path
 from modelsel_sm.criteria.registry import resolve_all
-from modelsel_sm.design.rows import Rows
-from modelsel_sm.path import Criterion, Path
-from modelsel_sm.progress import Progress
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.selection.request import check_jobs
 from modelsel_sm.selection.scoring import default_criteria, score_all, winner
 from modelsel_sm.selection.weighting import mixture
+from modelsel_sm.support.arrays import FloatArray, Positions
+from modelsel_sm.support.progress import Progress
 
 T = TypeVar("T")
 

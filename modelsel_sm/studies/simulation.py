@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray, Positions
-from modelsel_sm.checks import check_count, check_option
-from modelsel_sm.path import Structure
+from modelsel_sm.core.path import Structure
+from modelsel_sm.selection.origin import Source
 from modelsel_sm.selection.request import as_structures
 from modelsel_sm.selection.result import Selection, with_true_risk
 from modelsel_sm.selection.scoring import fit_path
-from modelsel_sm.selection.sources import Source
 from modelsel_sm.studies.problem import Problem, World, draw_inputs
 from modelsel_sm.studies.results import Study
 from modelsel_sm.studies.runs import Outcome, Rules, each_run, judge, outcome_at
+from modelsel_sm.support.arrays import FloatArray, Positions
+from modelsel_sm.support.checks import check_count, check_option
 
 
 def simulate(

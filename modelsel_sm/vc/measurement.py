@@ -13,11 +13,11 @@ import pandas as pd
 from scipy.optimize import minimize_scalar
 
 from modelsel_sm import plots, saving
-from modelsel_sm.arrays import FloatArray
-from modelsel_sm.checks import check_count
 from modelsel_sm.models.estimator import fresh_copy
 from modelsel_sm.selection.request import as_seed
 from modelsel_sm.studies.runs import each_run
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_count
 
 _A, _B, _K = 0.16, 1.2, 0.14928
 _RATIOS = np.geomspace(0.5, 30, 12)

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from scipy.linalg import orth
 from scipy.optimize import linprog
 
-from modelsel_sm.arrays import BoolArray, FloatArray
-from modelsel_sm.checks import check_count
 from modelsel_sm.models.estimator import fresh_copy
-from modelsel_sm.progress import tracked
+from modelsel_sm.support.arrays import BoolArray, FloatArray
+from modelsel_sm.support.checks import check_count
+from modelsel_sm.support.progress import tracked
 
 _MOST_LABELLINGS = 2**16
 _LEAST_MARGIN = 1e-9

@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import modelsel_sm as ms
-from modelsel_sm.design.formula import parse
+from modelsel_sm.formulas.formula import parse
 from tests import datasets
 from tests.datasets import r_numbers, r_words
 from tests.helpers import assert_formulas_refit, close, noise, values

@@ -10,7 +10,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import modelsel_sm as ms
-from modelsel_sm.design.functions import FORMULA_NAMES
+from modelsel_sm.formulas.functions import FORMULA_NAMES
 from tests.helpers import assert_formulas_refit, close, values
 
 T = np.arange(1, 25)

@@ -14,9 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.space import WIDE, Reduced, Space, Subset, reduce
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)

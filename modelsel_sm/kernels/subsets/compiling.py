@@ -58,7 +58,7 @@ def _source_digest() -> str:
     package = files("modelsel_sm")
     digest = hashlib.sha256()
     # The kernels take constants from arrays.py, and import nothing else of ours.
-    for entry in (package / "arrays.py", package / "kernels"):
+    for entry in (package / "support" / "arrays.py", package / "kernels"):
         for source in _sources(entry):
             digest.update(source.read_bytes())
     return digest.hexdigest()[:12]

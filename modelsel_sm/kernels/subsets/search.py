@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
 from modelsel_sm.kernels.subsets import stack
 from modelsel_sm.kernels.subsets.cases import Case, split
 from modelsel_sm.kernels.subsets.compiling import check_compiled
@@ -22,6 +21,7 @@ from modelsel_sm.kernels.subsets.refactor import project, rebuild
 from modelsel_sm.kernels.subsets.shortlist import Found, Pruning, Shortlist
 from modelsel_sm.kernels.subsets.space import Space, Subset, duplicates
 from modelsel_sm.kernels.subsets.tree import explore
+from modelsel_sm.support.arrays import FloatArray
 
 MOST_BYTES = 2**31
 

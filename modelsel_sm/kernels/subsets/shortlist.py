@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from modelsel_sm.arrays import FloatArray
 from modelsel_sm.kernels.subsets.space import Space, Subset
+from modelsel_sm.support.arrays import FloatArray
 
 TIE = 1e-11
 """Residuals whose lengths differ by less than this share are tied."""

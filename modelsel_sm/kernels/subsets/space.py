@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from modelsel_sm.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.kernels import qr
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 Subset: TypeAlias = tuple[int, ...]
 """Free terms, by number, in order."""

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.arrays import EPS
 from modelsel_sm.kernels.subsets.lanes import LANES
+from modelsel_sm.support.arrays import EPS
 
 U = np.uint64
 """An unsigned index skips numba's check for negative ones, which blocks vectorisation."""

@@ -1,0 +1,1 @@
+"""Bases and other transforms that learn from the training rows."""

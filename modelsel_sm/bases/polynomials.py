@@ -1,0 +1,247 @@
+"""Orthogonal polynomials that equal R's ``poly``, and stay orthogonal at any degree.
+
+The basis obeys a three-term recurrence,
+``b[k] p[k+1] = (x - a[k]) p[k] - b[k-1] p[k-1]``. Its coefficients come from Lanczos'
+method with full reorthogonalisation. The recurrence is unstable at an isolated point
+once the degree is high, so the few such points keep their values in a table.
+
+A large sample is first condensed to a few thousand weighted points. That gives
+polynomials that are nearly orthogonal on the sample, and one Cholesky factor makes them
+exactly so, in linear memory.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from patsy import stateful_transform
+from scipy.linalg import blas, cholesky, solve_triangular
+
+from modelsel_sm.bases.transforms import MOST_COLUMNS, WholeColumnTransform, check_width
+from modelsel_sm.support.arrays import EPS, FloatArray, IntArray, row_blocks
+from modelsel_sm.support.checks import check_count, warn
+
+_MOST_NODES = 3000
+_WELL_OUTSIDE = 0.1
+
+
+def distinct_values(x: FloatArray) -> tuple[FloatArray, IntArray]:
+    """Return the sorted values that differ beyond rounding, and where each starts."""
+    ordered = np.sort(x)
+    is_new = np.ones(len(x), dtype=bool)
+    for block in row_blocks(len(x) - 1, 4):
+        low = ordered[:-1][block]
+        high = ordered[1:][block]
+        is_new[1:][block] = high - low > 4 * EPS * np.abs(high)
+    return ordered[is_new], np.flatnonzero(is_new)
+
+
+def highest_degree(values: FloatArray, through_origin: bool) -> int:
+    """Return the highest degree that these distinct values determine."""
+    return int(np.count_nonzero(values)) if through_origin else len(values) - 1
+
+
+class Recurrence(NamedTuple):
+    """Polynomials in one variable, from the constant (or x, through the origin) up."""
+
+    centre: float
+    scale: float
+    first: float
+    through_origin: bool
+    a: FloatArray
+    b: FloatArray
+    pinned_at: FloatArray
+    pinned: FloatArray
+    correction: FloatArray | None
+
+    def __call__(self, x: FloatArray) -> FloatArray:
+        """Return one row for each polynomial."""
+        u = (x - self.centre) / self.scale
+        p = np.empty((len(self.a) + 1, len(x)))
+        p[0] = self.first * x if self.through_origin else self.first
+        np.subtract(u, self.a[:, None], out=p[1:])
+        p[1:] *= (1 / self.b)[:, None]
+        ratios = (self.b[:-1] / self.b[1:]).tolist()
+        polynomials = list(p)
+        for k in range(len(self.a) if len(x) else 0):
+            polynomials[k + 1] *= polynomials[k]
+            if k:
+                blas.daxpy(polynomials[k - 1], polynomials[k + 1], len(x), -ratios[k - 1])
+        if len(self.pinned_at):
+            slack = 8 * EPS * np.abs(x)
+            nearest = np.searchsorted(self.pinned_at, x - slack).clip(max=len(self.pinned_at) - 1)
+            is_pinned = np.abs(self.pinned_at[nearest] - x) <= slack
+            p[:, is_pinned] = self.pinned[:, nearest[is_pinned]]
+        return p if self.correction is None else self.correction @ p
+
+
+def learn_recurrence(
+    x: FloatArray, distinct: tuple[FloatArray, IntArray], count: int, through_origin: bool
+) -> Recurrence:
+    """Learn ``count`` polynomials that are orthonormal on ``x``."""
+    nodes, starts = distinct
+    is_condensed = len(nodes) > _MOST_NODES
+    if is_condensed:
+        kept = _representatives(nodes)
+        nodes = nodes[kept]
+        starts = starts[kept]
+    roots = np.sqrt(np.concatenate([starts[1:], [len(x)]]) - starts)
+    centre, scale = float(nodes[len(nodes) // 2]), float(nodes[-1] - nodes[0]) or 1.0
+    start = roots * nodes if through_origin else roots
+    first = 1 / math.sqrt(start @ start)
+    q, a, b = _lanczos((nodes - centre) / scale, start * first, count)
+
+    recurrence = Recurrence(centre, scale, first, through_origin, a, b, a[:0], q[:, :0], None)
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_unstable = ~(np.abs(recurrence(nodes) * roots - q).max(axis=0) < 1e-13)
+    if is_unstable.any():
+        pinned = q[:, is_unstable] / roots[is_unstable]
+        recurrence = recurrence._replace(pinned_at=nodes[is_unstable], pinned=pinned)
+    if is_condensed:
+        gram = np.zeros((count, count))
+        for block in row_blocks(len(x), count):
+            p = recurrence(x[block])
+            gram += p @ p.T
+        correction = solve_triangular(cholesky(gram, lower=True), np.eye(count), lower=True)
+        recurrence = recurrence._replace(correction=correction)
+    return recurrence
+
+
+def _representatives(nodes: FloatArray) -> IntArray:
+    """Pick points evenly by rank and by value, and both sides of the widest gaps."""
+    share = _MOST_NODES // 4
+    by_rank = np.linspace(0, len(nodes) - 1, share).astype(int)
+    by_value = np.searchsorted(nodes, np.linspace(nodes[0], nodes[-1], share)[:-1])
+    gaps = np.argpartition(np.diff(nodes), -share)[-share:]
+    return np.unique(np.concatenate([by_rank, by_value, gaps, gaps + 1]))
+
+
+def _lanczos(u: FloatArray, start: FloatArray, count: int) -> tuple[FloatArray, ...]:
+    q = np.empty((count, len(u)))
+    a, b = np.empty((2, count - 1))
+    q[0] = start
+    for k in range(count - 1):
+        earlier = q[: k + 1]
+        v = u * q[k]
+        overlap = earlier.dot(v)
+        v -= overlap.dot(earlier)
+        v -= earlier.dot(v).dot(earlier)
+        a[k] = overlap[k]
+        b[k] = norm = math.sqrt(v.dot(v))
+        np.divide(v, norm, out=q[k + 1])
+    return q, a, b
+
+
+def exponents(variables: int, degree: int) -> IntArray:
+    """List the powers of total degree 1 to ``degree``, in R's order."""
+    if variables == 1:
+        return np.arange(1, degree + 1)[:, None]
+    picks = itertools.combinations_with_replacement(range(variables + 1), degree)
+    powers = np.array([np.bincount(pick, minlength=variables + 1)[:-1] for pick in picks])
+    return powers[np.lexsort(powers.T)][1:]
+
+
+class Poly(WholeColumnTransform):
+    """Orthogonal polynomials for a formula, equal to R's ``poly`` in sign and scale.
+
+    Write ``poly(x, 3)``, or ``poly(x, z, degree=3)`` for total degree in several
+    variables. Predictions replay the training basis, and warn well outside its range.
+
+    Parameters
+    ----------
+    *variables : array_like
+        One or more numeric variables, and then the degree unless it is given by name.
+    degree : int, default 1
+    raw : bool, default False
+        Plain powers, which are easier to read and far less accurate.
+    through_origin : bool, default False
+        Span x, x², ... with no constant part, for models that have no intercept.
+
+    Examples
+    --------
+    >>> ms.poly([1, 2, 3, 4], 2).round(3).tolist()
+    [[-0.671, 0.5], [-0.224, -0.5], [0.224, -0.5], [0.671, 0.5]]
+    """
+
+    has_fixed_span = True
+
+    def memorize_chunk(self, *args: Any, **options: Any) -> None:
+        variables, degree = _arguments(args, **options)
+        # The count of columns is at least the degree, and is costly for a huge one.
+        powers = min(degree, MOST_COLUMNS + 1)
+        check_width("degree", degree, math.comb(powers + len(variables), powers) - 1)
+        self._keep(variables, (), {**options, "degree": degree})
+
+    def memorize(self, *variables: FloatArray, degree: int, **options: bool) -> None:
+        distinct = [] if options.get("raw") else [distinct_values(x) for x in variables]
+        self.learn(variables, distinct, degree, bool(options.get("through_origin")))
+
+    def learn(
+        self,
+        variables: Sequence[FloatArray],
+        distinct: Sequence[tuple[FloatArray, IntArray]],
+        degree: int,
+        through_origin: bool,
+    ) -> None:
+        """Learn the basis. With no ``distinct`` values it is raw powers."""
+        self.ranges = [(float(x.min()), float(x.max())) for x in variables]
+        # Plain tuples, because a saved model keeps these.
+        self.recurrences: list[tuple[Any, ...]] = []
+        self.leading: list[tuple[Any, ...]] = []
+        for x, values in zip(variables, distinct, strict=False):
+            limit = highest_degree(values[0], through_origin and len(variables) == 1)
+            if degree > limit:
+                raise ValueError(
+                    f"Degree {degree} needs {degree + 1} distinct values, but there "
+                    f"are {limit + 1}. Use degree {limit} or less."
+                )
+            if through_origin:
+                self.leading.append(tuple(learn_recurrence(x, values, degree, True)))
+            if not through_origin or len(variables) > 1:
+                self.recurrences.append(tuple(learn_recurrence(x, values, degree + 1, False)))
+        self.powers = exponents(len(variables), degree)
+
+    def transform(self, *args: Any, **options: Any) -> FloatArray:
+        return self.evaluate(_arguments(args, **options)[0])
+
+    def evaluate(self, variables: Sequence[FloatArray]) -> FloatArray:
+        plain = [Recurrence(*r)(x) for r, x in zip(self.recurrences, variables, strict=False)]
+        leading = [Recurrence(*r)(x) for r, x in zip(self.leading, variables, strict=False)]
+        if len(variables) == 1 and (plain or leading):
+            return (leading[0] if leading else plain[0][1:]).T
+        columns = np.ones((len(self.powers), len(variables[0])))
+        for column, powers in zip(columns, self.powers, strict=True):
+            for order, i in enumerate(np.flatnonzero(powers).tolist()):
+                if leading and order == 0:
+                    column *= leading[i][powers[i] - 1]
+                else:
+                    column *= plain[i][powers[i]] if plain else variables[i] ** powers[i]
+        return columns.T
+
+    def check_new(self, label: str, *args: Any) -> None:
+        """Warn of values beyond the training range by over a tenth of its width."""
+        for x, (low, high) in zip(args, self.ranges, strict=False):
+            margin = _WELL_OUTSIDE * (high - low)
+            if self.powers.max() > 1 and np.any((x < low - margin) | (x > high + margin)):
+                warn(
+                    f"Extrapolating {label} well outside its training range, "
+                    f"{low:.6g} to {high:.6g}. A polynomial is unreliable there."
+                )
+
+
+def _arguments(
+    args: Sequence[Any], degree: int | None = None, raw: bool = False, through_origin: bool = False
+) -> tuple[list[FloatArray], int]:
+    if degree is None:
+        args, degree = (args[:-1], args[-1]) if np.ndim(args[-1]) == 0 else (args, 1)
+    check_count("degree", degree, 1)
+    variables = [np.asarray(x, dtype=float) for x in args]
+    if any(x.ndim != 1 or not np.isfinite(x).all() for x in variables):
+        raise ValueError("poly() needs columns of finite numbers.")
+    return variables, int(degree)
+
+
+poly = stateful_transform(Poly)
+poly.__name__ = poly.__qualname__ = "poly"

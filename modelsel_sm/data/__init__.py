@@ -1,0 +1,1 @@
+"""Read a user's frame into clean columns. Nothing here knows of formulas."""

@@ -1,0 +1,89 @@
+"""Cleaned columns, which is what every model predicts from."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm.data.columns import Kind, Table, clean, missing
+from modelsel_sm.support.arrays import BoolArray, Positions
+from modelsel_sm.support.checks import listing
+
+_LABEL_KINDS = {"text", "categories"}
+
+
+@dataclass(eq=False)
+class Rows:
+    """Some rows of the columns that a formula uses."""
+
+    columns: dict[str, Any]
+    count: int
+    index: pd.Index | None = None
+    """The user's labels. Rows taken for a fold have none."""
+    is_new: bool = False
+    """New data may have missing values, and is checked for extrapolation."""
+    known: dict[Hashable, Any] = field(default_factory=dict)
+    """The values of factors already computed here, which a fold slices."""
+    nullable_integers: frozenset[str] = frozenset()
+    """The columns that were given as integers, but are floats here for their gaps."""
+
+    def __len__(self) -> int:
+        return self.count
+
+    def has_integers(self, name: str) -> bool:
+        return self.columns[name].dtype.kind in "iu" or name in self.nullable_integers
+
+    def take(self, positions: Positions) -> "Rows":
+        if isinstance(positions, slice):
+            count = len(range(self.count)[positions])
+            if count == self.count:
+                return self
+        else:
+            count = len(positions)
+        return Rows(
+            {name: values[positions] for name, values in self.columns.items()},
+            count,
+            self.index[positions] if self.is_new and self.index is not None else None,
+            self.is_new,
+            {key: values[positions] for key, values in self.known.items()},
+            self.nullable_integers,
+        )
+
+    def complete(self) -> "Rows":
+        """Keep the rows with no missing or infinite value, to use as training rows."""
+        gaps = [np.zeros(self.count, dtype=bool), *map(missing, self.columns.values())]
+        gaps += [np.isinf(values) for values in self.columns.values() if values.dtype == np.float64]
+        rows = self.take(np.flatnonzero(~np.logical_or.reduce(gaps)))
+        return replace(rows, is_new=False)
+
+    def name(self, marked: BoolArray) -> str:
+        """Name the first of some rows, for an error."""
+        labels = np.flatnonzero(marked) if self.index is None else self.index[marked]
+        return f"{'row' if len(labels) == 1 else 'rows'} {listing(labels)}"
+
+
+def read_rows(data: Any, kinds: Mapping[str, Kind], argument: str = "new_data") -> Rows:
+    """Clean new data, which must have the training columns, each of the same kind."""
+    table = Table(data, argument)
+    columns: dict[str, Any] = table.floats({n for n, kind in kinds.items() if kind == "numbers"})
+    for name, trained in kinds.items():
+        if name in columns:
+            continue
+        values, kind = clean(table.column(name), name)
+        if kind == "categories" and trained not in _LABEL_KINDS:
+            values, kind = clean(pd.Series(np.asarray(values)), name)
+        is_compatible = (
+            kind == trained
+            or (trained == "text" and kind in ("categories", "numbers"))
+            or trained == "categories"
+            or {kind, trained} == {"numbers", "booleans"}
+        )
+        if not is_compatible and not missing(values).all():
+            raise ValueError(
+                f"{name!r} holds {kind} in {argument} ({listing(values, 3)}), but the "
+                f"model learned it as {trained}. Convert it first."
+            )
+        columns[name] = values
+    return Rows(columns, len(table.frame), table.frame.index, is_new=True)

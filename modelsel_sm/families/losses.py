@@ -1,0 +1,131 @@
+"""The loss of each prediction.
+
+Predictions have a row for each observation and a column for each candidate. For two classes they
+are the probability of the second, and for more they have a third axis of class probabilities.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from modelsel_sm.families import Family
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_option
+
+_LEAST_PROBABILITY = 1e-15
+_TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str
+    function: Callable[[FloatArray, FloatArray], FloatArray]
+    given: Any
+    """What the user passed, which is also what is saved."""
+    family: Family | None = None
+    """The family whose deviance this is."""
+
+    def __call__(self, y: FloatArray, predictions: FloatArray) -> FloatArray:
+        return self.function(y[:, None], predictions)
+
+
+def one_hot(y: FloatArray, classes: int) -> FloatArray:
+    return (y[..., None] == np.arange(classes)).astype(float)
+
+
+def _squared(y: FloatArray, predictions: FloatArray) -> FloatArray:
+    if predictions.ndim == 3:  # half the Brier score, which is squared error for two classes
+        return ((predictions - one_hot(y, predictions.shape[2])) ** 2).sum(axis=2) / 2
+    errors = predictions - y
+    return np.square(errors, out=errors)
+
+
+def _of_true_class(y: FloatArray, predictions: FloatArray) -> FloatArray:
+    return np.take_along_axis(predictions, y.astype(int)[..., None], axis=2)[..., 0]
+
+
+def _absolute(y: FloatArray, predictions: FloatArray) -> FloatArray:
+    return 1 - _of_true_class(y, predictions) if predictions.ndim == 3 else np.abs(predictions - y)
+
+
+def _log_loss(y: FloatArray, predictions: FloatArray) -> FloatArray:
+    if predictions.ndim == 3:
+        return -np.log(_of_true_class(y, predictions).clip(_LEAST_PROBABILITY))
+    event, other = (p.clip(_LEAST_PROBABILITY) for p in (predictions, 1 - predictions))
+    return -(y * np.log(event) + (1 - y) * np.log(other))
+
+
+def _class_deviance(y: FloatArray, predictions: FloatArray) -> FloatArray:
+    saturated = 0 if predictions.ndim == 3 else xlogy(y, y) + xlogy(1 - y, 1 - y)
+    return 2 * (_log_loss(y, predictions) + saturated)
+
+
+def decisions(predictions: FloatArray) -> FloatArray:
+    """Turn probabilities into votes. Tied classes share theirs, so the labels' order is no matter."""
+    if predictions.ndim < 3:
+        return np.where(np.abs(predictions - 0.5) < _TIE, 0.5, predictions > 0.5)
+    is_top = predictions > predictions.max(axis=2, keepdims=True) - _TIE
+    return is_top / is_top.sum(axis=2, keepdims=True)
+
+
+def _zero_one(y: FloatArray, predictions: FloatArray) -> FloatArray:
+    votes = decisions(predictions)
+    return 1 - _of_true_class(y, votes) if votes.ndim == 3 else y + votes - 2 * y * votes
+
+
+_BY_NAME = {
+    "squared": _squared,
+    "absolute": _absolute,
+    "deviance": _class_deviance,
+    "log_loss": _log_loss,
+    "zero_one": _zero_one,
+}
+_SPELLINGS = {"0-1": "zero_one", "log": "log_loss"}
+
+
+def loss_name(loss: Any) -> str | None:
+    """Return the name of a built-in loss, or None for a function or for no loss."""
+    if loss is None or callable(loss):
+        return None
+    check_option("loss", _SPELLINGS.get(loss, loss), _BY_NAME)
+    return _SPELLINGS.get(loss, loss)
+
+
+def resolve_loss(loss: Any, family: Family | None, has_classes: bool) -> Loss:
+    name = loss_name(loss)
+    if name is None:
+        return Loss(f"{getattr(loss, '__name__', 'custom')}()", _per_candidate(loss), loss)
+    is_categorical = has_classes or (family is not None and family.is_binomial)
+    if name in ("log_loss", "zero_one") and not is_categorical:
+        raise ValueError(f"loss={loss!r} needs a response of classes, and family='binomial' or none.")
+    if name == "deviance" and not is_categorical:
+        if family is None or family.is_least_squares:
+            return Loss("squared", _squared, loss)
+        return Loss(name, _family_deviance(family.judge), loss, family.judge)
+    return Loss(name, _BY_NAME[name], loss, family if name == "deviance" else None)
+
+
+def _family_deviance(family: Family) -> Callable[[FloatArray, FloatArray], FloatArray]:
+    def deviance(y: FloatArray, predictions: FloatArray) -> FloatArray:
+        with np.errstate(all="ignore"):
+            losses = family.unit_deviance(y, predictions)
+        is_impossible = np.isnan(losses) | (predictions < family.means[0])
+        return np.where(y == predictions, 0, np.where(is_impossible, np.inf, losses.clip(0)))
+
+    return deviance
+
+
+def _per_candidate(function: Callable[..., Any]) -> Callable[[FloatArray, FloatArray], FloatArray]:
+    def losses(y: FloatArray, predictions: FloatArray) -> FloatArray:
+        columns = [function(y[:, 0], column) for column in predictions.swapaxes(0, 1)]
+        if np.shape(columns[0]) != (len(y),):
+            raise ValueError(
+                "loss(y, prediction) must return one loss for each row, as np.abs(y - prediction) "
+                f"does, but it returned shape {np.shape(columns[0])} for {len(y)} rows."
+            )
+        return np.array(columns, dtype=float).T
+
+    return losses

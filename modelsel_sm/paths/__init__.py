@@ -1,0 +1,1 @@
+"""The paths that linear structures share, and several paths combined into one."""
