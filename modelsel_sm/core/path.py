@@ -312,6 +312,11 @@ class Path(ABC):
         raise NotImplementedError
 
     @property
+    def log_alternatives_so_far(self) -> FloatArray:
+        """The same at the size, up to each candidate's, that has the most subsets."""
+        raise NotImplementedError
+
+    @property
     def log_terms(self) -> FloatArray | float:
         """The logarithm of how many terms the search could choose from."""
         raise NotImplementedError

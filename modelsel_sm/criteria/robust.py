@@ -89,7 +89,8 @@ class RobustBIC(_Tempered, BIC):
 class RobustEBIC(_Tempered, EBIC):
     """``"robust_ebic"``: ``ebic``, not fooled by uneven noise or by overdispersion.
 
-    It is −2 ln L + c(d ln n + 2γ ln C(p, m) + (ln n + 2γ ln p)X). c is the overdispersion of
+    It is −2 ln L + c(d ln n + 2γ ln C(p, m) + (ln n + 2γ ln p)X), where m stops at p/2.
+    c is the overdispersion of
     the full model, or 1 if there is no sign of any. X sums, over a candidate's terms, the
     excess complexity that each has because its leverage falls on the noisier rows.
 
@@ -111,4 +112,7 @@ class RobustEBIC(_Tempered, EBIC):
     def score(self, path: Path) -> Scores:
         # Each unit of excess costs what the first term to enter does.
         price = math.log(path.nobs) + 2 * self.gamma * path.log_terms
-        return Scores(_scaled_penalty(path, super().score(path).values, price * path.excess_complexity))
+        # Past half the terms C(p, m) falls, which would let the last ones in for nothing.
+        withheld = 2 * self.gamma * (path.log_alternatives_so_far - path.log_alternatives)
+        added = price * path.excess_complexity + withheld
+        return Scores(_scaled_penalty(path, super().score(path).values, added))

@@ -43,8 +43,8 @@ class Response:
 
     @cached_property
     def holds_counts(self) -> bool:
-        """Whether each row is a count of events, or such a count over its weight."""
-        return _is_whole(self.y) or _is_whole(self.y * self.weights)
+        """Whether each response times its weight is a count of events."""
+        return _is_whole(self.y * self.weights)
 
     @cached_property
     def copies(self) -> FloatArray:
@@ -231,6 +231,9 @@ class Family(ABC):
         if scale is None:
             scale = np.where(is_finite & self.has_scale, misfit / len(response), 1.0)
         scale = np.broadcast_to(scale, misfit.shape)
+        if self.is_quasi and not response.holds_counts:
+            # The constant means nothing, and over a tiny dispersion would swamp the rest.
+            return -misfit / (2 * scale)
         return self.saturated(response, scale) - misfit / (2 * scale)
 
     # Simulation.

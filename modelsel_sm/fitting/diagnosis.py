@@ -136,12 +136,21 @@ def surface_excess(fitter: Fitter, column_sets: Sequence[IntArray], spread: floa
 
 
 class TermDiagnosis:
-    """The noise as a search sees it. A wide full model leaves too little, so the smallest serves."""
+    """The noise as a search sees it: by the largest model that leaves enough of it."""
 
-    def __init__(self, fitter: Fitter, space: Space, is_wide: bool) -> None:
+    def __init__(self, fitter: Fitter, space: Space) -> None:
         self.fitter = fitter
         self._space = space
-        self._columns = space.fixed if is_wide else fitter.everything
+
+    @cached_property
+    def _columns(self) -> IntArray:
+        fitter, space = self.fitter, self._space
+        main_effects = np.flatnonzero(~space.needs.any(axis=1)).tolist()
+        for columns in (fitter.everything, space.columns(main_effects)):
+            df = fitter.saturation - len(fitter.factorise(columns).columns)
+            if df >= min(max(5, fitter.saturation / 4), fitter.saturation / 2):
+                return columns
+        return space.fixed
 
     @cached_property
     def dispersion(self) -> Dispersion:

@@ -107,7 +107,7 @@ class Terms:
     def diagnosis(self, fitter: Fitter) -> TermDiagnosis:
         """Return what the full model says of the noise, which every subset then shares."""
         if self._diagnosis is None or self._diagnosis.fitter is not fitter:
-            self._diagnosis = TermDiagnosis(fitter, self.space(fitter), self.is_wide)
+            self._diagnosis = TermDiagnosis(fitter, self.space(fitter))
         return self._diagnosis
 
     def ranks(self, subsets: Sequence[Subset], fitter: Fitter | None = None) -> IntArray:

@@ -310,7 +310,7 @@ class GLMResults(ExtendedResults, stock.GLMResults):
             return [
                 f"The fit separates the data{where}, so some coefficients are infinite and "
                 "their values here mean little. Merge rare levels, or take Firth's finite "
-                "coefficients from ms.compare([formula], data).best()."
+                "coefficients from ms.compare([fit]).best()."
             ]
         if not self.converged:
             if self.deviance == np.inf:

@@ -78,7 +78,9 @@ class Solver:
     def fit_firth(self, columns: Columns, limit: Fit) -> Fit:
         """Return finite coefficients for a fit that is separated, by Firth's penalty."""
         solver = Solver(limit.family, self.response)
-        dispersion = solver.pearson_dispersion(limit) if self.family.has_scale else 1.0
+        # The penalty is worth half a count, and only true counts have that unit.
+        has_unit = self.response.holds_counts and not self.family.has_scale
+        dispersion = 1.0 if has_unit else solver.pearson_dispersion(limit)
         with np.errstate(all="ignore"):
             likelihood = penalties.with_jeffreys_prior(
                 solver.objective.likelihood, solver._jeffreys_weights, columns, dispersion

@@ -61,7 +61,9 @@ class Stack(Path):
 
     def read(self, data: Any, argument: str = "new_data") -> Rows:
         designs = [part.sample.design for part in self.parts]
-        if argument != "new_data" and given_labels(designs):
+        # Without it a fit predicts a rate, which must not stand beside another's count.
+        is_mixed = len({frozenset(given_labels([design])) for design in designs}) > 1
+        if given_labels(designs) and (is_mixed or argument != "new_data"):
             raise ValueError(
                 f"{argument} lacks the offset or exposure that a fit was given as an array. "
                 "Write it in a formula instead, as offset(log(exposure))."
@@ -161,6 +163,10 @@ class Stack(Path):
     @property
     def log_alternatives(self) -> FloatArray:
         return self._joined("log_alternatives")
+
+    @property
+    def log_alternatives_so_far(self) -> FloatArray:
+        return self._joined("log_alternatives_so_far")
 
     @property
     def log_terms(self) -> FloatArray:

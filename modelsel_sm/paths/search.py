@@ -62,6 +62,10 @@ class Outline(LinearPath):
         return self._summed(excess) if excess.any() else np.zeros(len(self))
 
     @property
+    def log_alternatives_so_far(self) -> FloatArray:
+        return risk.log_choose(self._free, np.minimum(self.term_counts, self._free // 2))
+
+    @property
     def log_terms(self) -> float:
         return math.log(max(self._free, 1))
 

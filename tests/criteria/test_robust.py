@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 import modelsel_sm as ms
 from tests import datasets
-from tests.helpers import assert_same_scores, close, values
+from tests.helpers import assert_same_scores, close, noise, values
 
 
 def lognormal(seed, rows=200, columns=10):
@@ -149,7 +149,24 @@ def test_a_term_that_holds_in_ranks_survives_its_wild_rows():
 def test_a_table_of_frequencies_is_not_overdispersed():
     titanic = datasets.load("datasets", "Titanic")
     sel = ms.select("Survived ~ Class + Sex + Age", titanic, ms.BestSubset(), weights="Freq")
-    assert values(sel.table.robust_ebic) == close(sel.table.ebic)
+    assert (sel.path.overdispersion, sel.path.excess_complexity.max()) == (1, 0)
+    assert sel.choices.candidate[0] == "Class + Sex + Age"
+
+
+def test_the_last_term_is_not_free_when_the_others_are_real():
+    def keeps_noise(seed):
+        frame = noise(100, 10, seed)
+        frame["y"] += frame.iloc[:, :9].sum(axis=1)
+        return "x9" in ms.select("y ~ .", frame, ms.BestSubset()).choices.candidate[0]
+
+    assert np.mean(list(map(keeps_noise, range(40)))) <= 0.1
+
+
+def test_a_saturated_full_model_leaves_the_dispersion_to_the_main_effects():
+    table = datasets.load("datasets", "UCBAdmissions").pivot_table("Freq", ["Gender", "Dept"], "Admit")
+    formula = "cbind(Admitted, Rejected) ~ Gender * Dept"
+    sel = ms.select(formula, table.reset_index(), ms.BestSubset(), criteria="robust_ebic")
+    assert sel.choices.candidate[0] == "Dept"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """The negative binomial against MASS, and the quasi families against MuMIn."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
 
 import modelsel_sm as ms
 from tests import datasets
@@ -102,3 +105,32 @@ def test_quasi_errors_and_p_values_are_rs(name):
     for fit in (winner, ms.glm(formula, frame, family=family).fit()):
         assert values(fit.bse) == close(r_numbers(f"quasi errors {name}"), rel=1e-6)
         assert values(fit.pvalues) == close(r_numbers(f"quasi p {name}"), rel=1e-5)
+
+
+@pytest.mark.parametrize("family", ["quasipoisson", "quasibinomial", "poisson"])
+@pytest.mark.parametrize("unit", [1e-4, 1e-7])
+def test_separated_rates_keep_their_size_in_any_unit(family, unit):
+    frame = pd.DataFrame(
+        {"g": list("aaaabbbbcccc"), "r": np.array([0, 0, 0, 0, 2, 3, 2, 4, 9, 8, 11, 10]) * unit}
+    )
+    means = ms.select("r ~ g", frame, ms.BestSubset(), family=family).best().predict({"g": list("abc")})
+    assert (means / unit).tolist() == pytest.approx([0, 2.75, 9.5], abs=0.05)
+
+
+def test_a_quasi_choice_ignores_the_scale_of_the_weights():
+    quine = datasets.load("MASS", "quine")
+    choices = [
+        ms.select(
+            "Days ~ .", quine, ms.BestSubset(), family="quasipoisson", weights=np.full(146, weight)
+        ).choices.candidate.tolist()
+        for weight in (1, 1 / 146, 2.5)
+    ]
+    assert choices[0] == choices[1] == choices[2]
+
+
+def test_a_rate_is_not_predicted_beside_a_count():
+    claims = datasets.load("MASS", "Insurance")
+    rate = smf.glm("Claims ~ Age", claims, family=sm.families.Poisson(), exposure=claims.Holders).fit()
+    count = ms.glm("Claims ~ Group + offset(log(Holders))", claims, family="poisson").fit()
+    with pytest.raises(ValueError, match="lacks the offset or exposure"):
+        ms.compare([rate, count]).predict(claims)
