@@ -16,15 +16,24 @@ is_seen = cube.index.isin([0, 1, 2, 5, 7])
 errors = {}
 for target in itertools.product((False, True), repeat=len(cube)):
     data = cube.assign(y=target)
-    selection = ms.select("y ~ .", data[is_seen], ms.KNN([1, 2, 3], standardize=False), criteria="loo")
+    selection = ms.select(
+        "y ~ .", data[is_seen], ms.KNN([1, 2, 3], standardize=False), criteria="loo"
+    )
     wrong = selection.predict(data[~is_seen]).ne(data.y[~is_seen], axis=0).mean()
     scores = selection.table.set_index("candidate").loo
-    errors[target] = {**wrong, "best by loo": wrong[scores.idxmin()], "worst by loo": wrong[scores.idxmax()]}
+    errors[target] = {
+        **wrong,
+        "best by loo": wrong[scores.idxmin()],
+        "worst by loo": wrong[scores.idxmax()],
+    }
 
 errors = pd.DataFrame(errors.values(), index=pd.MultiIndex.from_tuples(errors))
 simple = [tuple(cube[name] == value) for name in cube for value in (0, 1)]
 print(
     pd.DataFrame(
-        {"all 256 targets": errors.mean(), "targets that are one input": errors.loc[simple].mean()}
+        {
+            "all 256 targets": errors.mean(),
+            "targets that are one input": errors.loc[simple].mean(),
+        }
     ).round(3)
 )

@@ -61,7 +61,12 @@ FINDINGS = [
         "AIC is best, and all three are worse than in 3a.",
         "AIC is best, but it is hardly worse than in 3a. Only BIC and SRM lose.",
     ),
-    (["5a", "5b"], "Figure 5: k-NN in two dimensions", "SRM and BIC beat AIC.", "The same."),
+    (
+        ["5a", "5b"],
+        "Figure 5: k-NN in two dimensions",
+        "SRM and BIC beat AIC.",
+        "The same.",
+    ),
     (
         ["6a", "6b", "7"],
         "Figures 6 and 7: k-NN in 20 dimensions",
@@ -75,7 +80,12 @@ FINDINGS = [
         "With noise the medians are alike, and SRM's deficit is in the upper quartile. "
         "Without noise SRM is slightly ahead, so there is a little overfitting.",
     ),
-    (["10"], "Figure 10: subsets for a linear target", "SRM and BIC beat AIC.", "The same."),
+    (
+        ["10"],
+        "Figure 10: subsets for a linear target",
+        "SRM and BIC beat AIC.",
+        "The same.",
+    ),
 ]
 
 DISPUTE = """\
@@ -95,7 +105,9 @@ def section(result, name, folder):
     plt.close("all")
     if isinstance(result, ms.Study):
         rows = result.summary().itertuples()
-        caption = "Median risk: " + ", ".join(f"{NAMES[r.criterion]} {r.q50:.3g}" for r in rows)
+        caption = "Median risk: " + ", ".join(
+            f"{NAMES[r.criterion]} {r.q50:.3g}" for r in rows
+        )
     else:
         caption = f"Figure {name}, one sample: {ms.paper.FIGURES[name].title}"
     return f"![Panel {name}](generated/paper-{name}.png)\n\n{caption}.\n"
@@ -104,10 +116,18 @@ def section(result, name, folder):
 def page(runs, folder):
     parts = [INTRODUCTION.format(runs=runs)]
     for names, heading, theirs, ours in FINDINGS:
-        parts += [f"## {heading}\n", textwrap.fill(f"**The paper:** {theirs} **Ours:** {ours}", 100) + "\n"]
-        parts += [section(ms.paper.figure(name, runs=runs), name, folder) for name in names]
+        parts += [
+            f"## {heading}\n",
+            textwrap.fill(f"**The paper:** {theirs} **Ours:** {ours}", 100) + "\n",
+        ]
+        parts += [
+            section(ms.paper.figure(name, runs=runs), name, folder) for name in names
+        ]
     parts.append(DISPUTE)
-    parts += [section(ms.paper.elements(name, runs=runs), name, folder) for name in ("knn", "subset")]
+    parts += [
+        section(ms.paper.elements(name, runs=runs), name, folder)
+        for name in ("knn", "subset")
+    ]
     return "\n".join(parts)
 
 
@@ -117,4 +137,6 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs")
     options = parser.parse_args()
     (options.out / "generated").mkdir(parents=True, exist_ok=True)
-    (options.out / "paper.md").write_text(page(options.runs, options.out), encoding="utf-8")
+    (options.out / "paper.md").write_text(
+        page(options.runs, options.out), encoding="utf-8"
+    )

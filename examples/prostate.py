@@ -27,5 +27,7 @@ models = {
     "ridge, within one SE": ridge.best(rule="one_se"),
 }
 report = pd.DataFrame({name: model.params for name, model in models.items()})
-report.loc["test error"] = [((model.predict(test) - test.lpsa) ** 2).mean() for model in models.values()]
+report.loc["test error"] = [
+    ((model.predict(test) - test.lpsa) ** 2).mean() for model in models.values()
+]
 print(report.to_string(float_format="{:.3f}".format, na_rep=""))

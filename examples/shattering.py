@@ -7,7 +7,11 @@ import modelsel_sm as ms
 triangle, square = [(0, 0), (1, 0), (0, 1)], [(0, 0), (1, 0), (1, 1), (0, 1)]
 for name, points in (("triangle", triangle), ("square", square)):
     made = {tuple(row) for row in ms.vc.labellings(points).astype(int).tolist()}
-    missing = [labels for labels in itertools.product((0, 1), repeat=len(points)) if labels not in made]
+    missing = [
+        labels
+        for labels in itertools.product((0, 1), repeat=len(points))
+        if labels not in made
+    ]
     print(
         f"The {name} is shattered: {ms.vc.shatters(points)}. "
         f"Lines make {len(made)} labellings, and miss {missing}."

@@ -53,7 +53,11 @@ def piecewise_polynomial(x: FloatArray) -> FloatArray:
     """
     u = x[:, 0]
     middle = 4 / 3 * u * (4 * u**2 - 10 * u + 7) - 3 / 2
-    return np.where(u <= 0.5, 4 * u**2 * (3 - 4 * u), np.where(u <= 0.75, middle, 16 / 3 * u * (u - 1) ** 2))
+    return np.where(
+        u <= 0.5,
+        4 * u**2 * (3 - 4 * u),
+        np.where(u <= 0.75, middle, 16 / 3 * u * (u - 1) ** 2),
+    )
 
 
 def sinc(x: FloatArray) -> FloatArray:
@@ -99,7 +103,13 @@ class Setup(NamedTuple):
 
 
 def _setup(
-    title: str, target: Any, inputs: int, nobs: int, sigma: float, ntest: int, structure: Any
+    title: str,
+    target: Any,
+    inputs: int,
+    nobs: int,
+    sigma: float,
+    ntest: int,
+    structure: Any,
 ) -> Setup:
     bounds = [(-5.0, 5.0) if target is sinc else (0.0, 1.0)] * inputs
     if isinstance(structure, str):
@@ -109,7 +119,10 @@ def _setup(
     return Setup(f"{title}, n = {nobs}, sigma = {sigma:g}", problem, structure)
 
 
-_DEGREES, _COSINES = Polynomial(max_degree=19), Trigonometric(max_harmonics=19, domain=(0, 1))
+_DEGREES, _COSINES = (
+    Polynomial(max_degree=19),
+    Trigonometric(max_harmonics=19, domain=(0, 1)),
+)
 
 FIGURES = {
     "1a": _setup("sine squared, polynomials", sine_squared, 1, 30, 0.2, 500, _DEGREES),
@@ -117,8 +130,12 @@ FIGURES = {
     "2a": _setup("piecewise, cosines", piecewise_polynomial, 1, 30, 0.2, 500, _COSINES),
     "2b": _setup("piecewise, cosines", piecewise_polynomial, 1, 30, 0.1, 500, _COSINES),
     "3a": _setup("sine squared, k-NN", sine_squared, 1, 30, 0.2, 500, "cherkassky"),
-    "3b": _setup("piecewise, k-NN", piecewise_polynomial, 1, 30, 0.2, 500, "cherkassky"),
-    "4": _setup("sine squared, k-NN with d = n/k", sine_squared, 1, 30, 0.2, 500, "hastie"),
+    "3b": _setup(
+        "piecewise, k-NN", piecewise_polynomial, 1, 30, 0.2, 500, "cherkassky"
+    ),
+    "4": _setup(
+        "sine squared, k-NN with d = n/k", sine_squared, 1, 30, 0.2, 500, "hastie"
+    ),
     "5a": _setup("sinc, k-NN", sinc, 2, 50, 0.2, 300, "cherkassky"),
     "5b": _setup("sinc, k-NN", sinc, 2, 50, 0.4, 300, "cherkassky"),
     "6a": _setup("step in 20 inputs, k-NN", step, 20, 50, 0, 500, "cherkassky"),
@@ -134,11 +151,19 @@ FIGURES = {
 
 def _world(setup: Setup, sigma: float | None, rng: Any) -> World:
     return World(
-        setup.problem, [setup.structure], _RULES.criteria, sigma=sigma, family=None, loss=None, rng=rng
+        setup.problem,
+        [setup.structure],
+        _RULES.criteria,
+        sigma=sigma,
+        family=None,
+        loss=None,
+        rng=rng,
     )
 
 
-def figure(name: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = None) -> Study | Selection:
+def figure(
+    name: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = None
+) -> Study | Selection:
     """Rerun one panel of the paper. AIC and BIC get the true σ², or 0.001 if there is no noise.
 
     Parameters
@@ -164,11 +189,14 @@ def figure(name: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = Non
     if str(name) in ("7", "9"):
         return one_sample(world, [setup.structure])
     return Study(
-        run_study(world, [setup.structure], _RULES, runs, n_jobs).table, f"Figure {name}: {setup.title}"
+        run_study(world, [setup.structure], _RULES, runs, n_jobs).table,
+        f"Figure {name}: {setup.title}",
     )
 
 
-def elements(method: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = None) -> Study:
+def elements(
+    method: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = None
+) -> Study:
     """Rerun the regression experiments of The Elements of Statistical Learning that the paper disputes.
 
     There are 80 rows, 20 uniform inputs and no noise. k-NN has d = n/k, with k from 5 to 50, and
@@ -187,8 +215,25 @@ def elements(method: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None =
     """
     check_option("method", method, ("knn", "subset"))
     if method == "knn":
-        setup = _setup("k-NN", step, 20, 80, 0, 1000, KNN(range(5, 51), "hastie", standardize=False))
+        setup = _setup(
+            "k-NN",
+            step,
+            20,
+            80,
+            0,
+            1000,
+            KNN(range(5, 51), "hastie", standardize=False),
+        )
     else:
-        setup = _setup("subsets", lambda x: step_of_sum(x, 10), 20, 80, 0, 1000, BestSubset())
-    study = run_study(_world(setup, None, rng), [setup.structure], _RULES, runs, n_jobs, is_relative=True)
+        setup = _setup(
+            "subsets", lambda x: step_of_sum(x, 10), 20, 80, 0, 1000, BestSubset()
+        )
+    study = run_study(
+        _world(setup, None, rng),
+        [setup.structure],
+        _RULES,
+        runs,
+        n_jobs,
+        is_relative=True,
+    )
     return Study(study.table, f"The Elements: {setup.title}; risk in % of the range")

@@ -17,12 +17,16 @@ def small():
     i = np.arange(1, 25)
     x, g = i / 4, np.array(list("abc") * 8)
     y = 2 + 0.5 * x + 2 * (g == "c") + 0.5 * np.sin(2.3 * i**2)
-    return pd.DataFrame({"y": y, "x": x, "z": np.cos(1.7 * i), "w": np.sin(0.9 * i**2), "g": g})
+    return pd.DataFrame(
+        {"y": y, "x": x, "z": np.cos(1.7 * i), "w": np.sin(0.9 * i**2), "g": g}
+    )
 
 
 @cache
 def _r_answers():
-    lines = (Path(__file__).parent / "reference" / "answers.tsv").read_text().splitlines()
+    lines = (
+        (Path(__file__).parent / "reference" / "answers.tsv").read_text().splitlines()
+    )
     return {name: values for name, *values in (line.split("\t") for line in lines)}
 
 

@@ -8,7 +8,9 @@ import modelsel_sm as ms
 
 
 def close(expected, rel=1e-9, abs=0):
-    return pytest.approx(np.asarray(expected, dtype=float), rel=rel, abs=abs, nan_ok=True)
+    return pytest.approx(
+        np.asarray(expected, dtype=float), rel=rel, abs=abs, nan_ok=True
+    )
 
 
 def values(series):

@@ -34,11 +34,15 @@ def rerun(page, draw=False):
         if draw and match["file"]:
             plt.savefig(page.parent / match["file"], dpi=90)
         plt.close("all")
-        lines = "".join(line.rstrip() + "\n" for line in printed.getvalue().splitlines())
+        lines = "".join(
+            line.rstrip() + "\n" for line in printed.getvalue().splitlines()
+        )
         output = f"\n```text\n{lines}```\n" if lines else ""
         return f"```python\n{match['code']}```\n{output}{match['picture'] or ''}"
 
-    display = pd.option_context("display.width", 110, "display.max_columns", 30, "display.max_colwidth", 60)
+    display = pd.option_context(
+        "display.width", 110, "display.max_columns", 30, "display.max_colwidth", 60
+    )
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), display:
         return _EXAMPLE.sub(run, page.read_text(encoding="utf-8"))
 

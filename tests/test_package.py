@@ -14,7 +14,9 @@ def test_heavy_dependencies_are_imported_on_first_use():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
-@pytest.mark.parametrize("module", [ms, ms.vc, ms.paper], ids=lambda module: module.__name__)
+@pytest.mark.parametrize(
+    "module", [ms, ms.vc, ms.paper], ids=lambda module: module.__name__
+)
 def test_every_public_name_has_an_example(module):
     public = {name: getattr(module, name) for name in module.__all__}
     assert [

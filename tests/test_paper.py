@@ -25,15 +25,21 @@ MEDIANS = {
 
 @pytest.mark.parametrize("name", MEDIANS)
 def test_median_risks_match_an_independent_implementation(name):
-    assert values(ms.paper.figure(name, runs=500).summary().q50) == close(MEDIANS[name], 0.15)
+    assert values(ms.paper.figure(name, runs=500).summary().q50) == close(
+        MEDIANS[name], 0.15
+    )
 
 
 @pytest.mark.parametrize("name", ["7", "9"])
 def test_one_sample_has_its_true_risk(name):
     sel = ms.paper.figure(name)
     assert sel.sigma**2 == pytest.approx(0.001)
-    assert sel.table.risk[0] == pytest.approx(0.25, abs=0.03)  # a constant, against a balanced step
-    assert "true risk" in [text.get_text() for text in sel.plot().get_legend().get_texts()]
+    assert sel.table.risk[0] == pytest.approx(
+        0.25, abs=0.03
+    )  # a constant, against a balanced step
+    assert "true risk" in [
+        text.get_text() for text in sel.plot().get_legend().get_texts()
+    ]
 
 
 def test_the_piecewise_target_jumps_once():

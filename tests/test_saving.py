@@ -30,7 +30,9 @@ def assert_answers(saved, expected, rel=1e-8):
 
 
 @pytest.mark.parametrize(
-    "file", sorted((ROOT / "tests/saved").glob("version_*.pickle")), ids=lambda file: file.stem
+    "file",
+    sorted((ROOT / "tests/saved").glob("version_*.pickle")),
+    ids=lambda file: file.stem,
 )
 def test_every_format_still_opens(file):
     saved = pickle.loads(file.read_bytes())
@@ -59,9 +61,11 @@ def test_the_saved_state_names_no_internal_module():
                 yield from modules(argument)
 
     names = set(modules(pickle.dumps(objects.build())))
-    assert {name for name in names if name.startswith(("modelsel_sm", "patsy", "statsmodels", "pandas"))} == {
-        "modelsel_sm.saving"
-    }
+    assert {
+        name
+        for name in names
+        if name.startswith(("modelsel_sm", "patsy", "statsmodels", "pandas"))
+    } == {"modelsel_sm.saving"}
 
 
 SAVER = """
@@ -94,7 +98,9 @@ print(saved[2].best("cv").nobs)
 def test_loading_needs_none_of_the_callers_variables(tmp_path):
     for script in (SAVER, LOADER):
         command = [sys.executable, "-c", f"FILE = {str(tmp_path / 'saved')!r}{script}"]
-        printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, text=True)
+        printed = subprocess.check_output(
+            command, env=os.environ | {"PYTHONPATH": str(ROOT)}, text=True
+        )
     assert printed == "24.0\n"
 
 
@@ -112,29 +118,45 @@ def test_statsmodels_save_can_leave_the_data_out(tmp_path, family):
     fit.save(tmp_path / "fit", remove_data=True)
     loaded = sm.load(tmp_path / "fit")
     assert (tmp_path / "fit").stat().st_size < 10_000
-    assert [loaded.vc_bound, loaded.aicc, loaded.bic, *loaded.pvalues, *loaded.predict(frame[:3])] == close(
-        expected
-    )
+    assert [
+        loaded.vc_bound,
+        loaded.aicc,
+        loaded.bic,
+        *loaded.pvalues,
+        *loaded.predict(frame[:3]),
+    ] == close(expected)
 
 
 def test_unwrapped_results_models_and_array_fits(d):
     fit = ms.ols("y ~ poly(x, 2)", d).fit()
     robust = fit.get_robustcov_results("HC3")
     assert pickle.loads(pickle.dumps(robust)).bse == close(robust.bse)
-    assert values(pickle.loads(pickle.dumps(fit.model)).fit().predict(d)) == close(fit.fittedvalues)
-    arrays = pickle.loads(pickle.dumps(ms.extend(sm.OLS(fit.model.endog, fit.model.exog).fit())))
+    assert values(pickle.loads(pickle.dumps(fit.model)).fit().predict(d)) == close(
+        fit.fittedvalues
+    )
+    arrays = pickle.loads(
+        pickle.dumps(ms.extend(sm.OLS(fit.model.endog, fit.model.exog).fit()))
+    )
     assert arrays.predict(fit.model.exog) == close(fit.fittedvalues)
 
 
 def test_fitted_estimators_are_kept(d):
-    sel = ms.select("y ~ .", d, ms.Estimators({"forest": RandomForestRegressor(3)}), rng=None)
-    assert values(pickle.loads(pickle.dumps(sel)).best().predict(d)) == close(sel.predict(d).forest)
+    sel = ms.select(
+        "y ~ .", d, ms.Estimators({"forest": RandomForestRegressor(3)}), rng=None
+    )
+    assert values(pickle.loads(pickle.dumps(sel)).best().predict(d)) == close(
+        sel.predict(d).forest
+    )
 
 
 def test_a_problem_with_a_lambda_pickles():
     problem = ms.Problem(lambda x: 3 * x[:, 0], bounds=[(0, 1)], nobs=20, sigma=0.5)
     loaded = pickle.loads(pickle.dumps(problem))
-    assert (loaded.target(np.array([[2.0]])).item(), loaded.nobs, loaded.sigma) == (6, 20, 0.5)
+    assert (loaded.target(np.array([[2.0]])).item(), loaded.nobs, loaded.sigma) == (
+        6,
+        20,
+        0.5,
+    )
 
 
 def test_a_newer_format_is_refused(d):

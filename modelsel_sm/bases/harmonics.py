@@ -13,11 +13,17 @@ from modelsel_sm.support.checks import check_count, check_positive
 
 def check_range(period: float | None, domain: Sequence[float] | None) -> None:
     if period is not None and domain is not None:
-        raise ValueError("Give period or domain, not both: a periodic basis has no domain.")
+        raise ValueError(
+            "Give period or domain, not both: a periodic basis has no domain."
+        )
     if period is not None:
         check_positive("period", period)
-    if domain is not None and not (np.shape(domain) == (2,) and 0 < domain[1] - domain[0] < np.inf):
-        raise ValueError(f"domain={domain!r} must be a pair (low, high) with low < high.")
+    if domain is not None and not (
+        np.shape(domain) == (2,) and 0 < domain[1] - domain[0] < np.inf
+    ):
+        raise ValueError(
+            f"domain={domain!r} must be a pair (low, high) with low < high."
+        )
 
 
 def most_harmonics(x: FloatArray, period: float | None) -> tuple[int, int]:
@@ -61,7 +67,9 @@ class Trig(WholeColumnTransform):
     ) -> None:
         check_count("harmonics", harmonics, 1)
         check_range(period, domain)
-        check_width("harmonics", harmonics, harmonics if period is None else 2 * harmonics)
+        check_width(
+            "harmonics", harmonics, harmonics if period is None else 2 * harmonics
+        )
         if period is not None and harmonics > (limit := most_harmonics(x, period))[0]:
             raise ValueError(
                 f"{harmonics} harmonics need {2 * harmonics} distinct points in the "
@@ -70,12 +78,18 @@ class Trig(WholeColumnTransform):
         self.learn(x, int(harmonics), period, domain)
 
     def learn(
-        self, x: FloatArray, harmonics: int, period: float | None, domain: Sequence[float] | None
+        self,
+        x: FloatArray,
+        harmonics: int,
+        period: float | None,
+        domain: Sequence[float] | None,
     ) -> None:
         self.harmonics = harmonics
         self.period = period
         self.has_fixed_span = period is not None or domain is not None
-        self.domain = (float(x.min()), float(x.max())) if domain is None else tuple(domain)
+        self.domain = (
+            (float(x.min()), float(x.max())) if domain is None else tuple(domain)
+        )
 
     def transform(self, x: Any, *args: Any, **options: Any) -> FloatArray:
         return self.evaluate([np.asarray(x, dtype=float)])
@@ -86,7 +100,9 @@ class Trig(WholeColumnTransform):
             low, high = self.domain
             return _waves(np.pi * (x - low) / (high - low or 1), self.harmonics).real.T
         waves = _waves(2 * np.pi * np.mod(x, self.period) / self.period, self.harmonics)
-        columns = np.stack([waves.imag, waves.real], axis=1).reshape(2 * self.harmonics, len(x))
+        columns = np.stack([waves.imag, waves.real], axis=1).reshape(
+            2 * self.harmonics, len(x)
+        )
         # The sixth sine of whole months is rounding, which scaling would make real.
         rounding = 64 * EPS * self.harmonics * (1 + np.abs(x) / self.period)
         columns[np.abs(columns) < rounding] = 0

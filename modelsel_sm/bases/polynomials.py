@@ -68,17 +68,24 @@ class Recurrence(NamedTuple):
         for k in range(len(self.a) if len(x) else 0):
             polynomials[k + 1] *= polynomials[k]
             if k:
-                blas.daxpy(polynomials[k - 1], polynomials[k + 1], len(x), -ratios[k - 1])
+                blas.daxpy(
+                    polynomials[k - 1], polynomials[k + 1], len(x), -ratios[k - 1]
+                )
         if len(self.pinned_at):
             slack = 8 * EPS * np.abs(x)
-            nearest = np.searchsorted(self.pinned_at, x - slack).clip(max=len(self.pinned_at) - 1)
+            nearest = np.searchsorted(self.pinned_at, x - slack).clip(
+                max=len(self.pinned_at) - 1
+            )
             is_pinned = np.abs(self.pinned_at[nearest] - x) <= slack
             p[:, is_pinned] = self.pinned[:, nearest[is_pinned]]
         return p if self.correction is None else self.correction @ p
 
 
 def learn_recurrence(
-    x: FloatArray, distinct: tuple[FloatArray, IntArray], count: int, through_origin: bool
+    x: FloatArray,
+    distinct: tuple[FloatArray, IntArray],
+    count: int,
+    through_origin: bool,
 ) -> Recurrence:
     """Learn ``count`` polynomials that are orthonormal on ``x``."""
     nodes, starts = distinct
@@ -93,7 +100,9 @@ def learn_recurrence(
     first = 1 / math.sqrt(start @ start)
     q, a, b = _lanczos((nodes - centre) / scale, start * first, count)
 
-    recurrence = Recurrence(centre, scale, first, through_origin, a, b, a[:0], q[:, :0], None)
+    recurrence = Recurrence(
+        centre, scale, first, through_origin, a, b, a[:0], q[:, :0], None
+    )
     with np.errstate(over="ignore", invalid="ignore"):
         is_unstable = ~(np.abs(recurrence(nodes) * roots - q).max(axis=0) < 1e-13)
     if is_unstable.any():
@@ -104,7 +113,9 @@ def learn_recurrence(
         for block in row_blocks(len(x), count):
             p = recurrence(x[block])
             gram += p @ p.T
-        correction = solve_triangular(cholesky(gram, lower=True), np.eye(count), lower=True)
+        correction = solve_triangular(
+            cholesky(gram, lower=True), np.eye(count), lower=True
+        )
         recurrence = recurrence._replace(correction=correction)
     return recurrence
 
@@ -139,7 +150,9 @@ def exponents(variables: int, degree: int) -> IntArray:
     if variables == 1:
         return np.arange(1, degree + 1)[:, None]
     picks = itertools.combinations_with_replacement(range(variables + 1), degree)
-    powers = np.array([np.bincount(pick, minlength=variables + 1)[:-1] for pick in picks])
+    powers = np.array(
+        [np.bincount(pick, minlength=variables + 1)[:-1] for pick in picks]
+    )
     return powers[np.lexsort(powers.T)][1:]
 
 
@@ -200,15 +213,21 @@ class Poly(WholeColumnTransform):
             if through_origin:
                 self.leading.append(tuple(learn_recurrence(x, values, degree, True)))
             if not through_origin or len(variables) > 1:
-                self.recurrences.append(tuple(learn_recurrence(x, values, degree + 1, False)))
+                self.recurrences.append(
+                    tuple(learn_recurrence(x, values, degree + 1, False))
+                )
         self.powers = exponents(len(variables), degree)
 
     def transform(self, *args: Any, **options: Any) -> FloatArray:
         return self.evaluate(_arguments(args, **options)[0])
 
     def evaluate(self, variables: Sequence[FloatArray]) -> FloatArray:
-        plain = [Recurrence(*r)(x) for r, x in zip(self.recurrences, variables, strict=False)]
-        leading = [Recurrence(*r)(x) for r, x in zip(self.leading, variables, strict=False)]
+        plain = [
+            Recurrence(*r)(x) for r, x in zip(self.recurrences, variables, strict=False)
+        ]
+        leading = [
+            Recurrence(*r)(x) for r, x in zip(self.leading, variables, strict=False)
+        ]
         if len(variables) == 1 and (plain or leading):
             return (leading[0] if leading else plain[0][1:]).T
         columns = np.ones((len(self.powers), len(variables[0])))
@@ -217,14 +236,18 @@ class Poly(WholeColumnTransform):
                 if leading and order == 0:
                     column *= leading[i][powers[i] - 1]
                 else:
-                    column *= plain[i][powers[i]] if plain else variables[i] ** powers[i]
+                    column *= (
+                        plain[i][powers[i]] if plain else variables[i] ** powers[i]
+                    )
         return columns.T
 
     def check_new(self, label: str, *args: Any) -> None:
         """Warn of values beyond the training range by over a tenth of its width."""
         for x, (low, high) in zip(args, self.ranges, strict=False):
             margin = _WELL_OUTSIDE * (high - low)
-            if self.powers.max() > 1 and np.any((x < low - margin) | (x > high + margin)):
+            if self.powers.max() > 1 and np.any(
+                (x < low - margin) | (x > high + margin)
+            ):
                 warn(
                     f"Extrapolating {label} well outside its training range, "
                     f"{low:.6g} to {high:.6g}. A polynomial is unreliable there."
@@ -232,7 +255,10 @@ class Poly(WholeColumnTransform):
 
 
 def _arguments(
-    args: Sequence[Any], degree: int | None = None, raw: bool = False, through_origin: bool = False
+    args: Sequence[Any],
+    degree: int | None = None,
+    raw: bool = False,
+    through_origin: bool = False,
 ) -> tuple[list[FloatArray], int]:
     if degree is None:
         args, degree = (args[:-1], args[-1]) if np.ndim(args[-1]) == 0 else (args, 1)

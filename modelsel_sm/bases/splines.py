@@ -70,13 +70,17 @@ class BSplines(WholeColumnTransform):
     ) -> None:
         check_count("degree", degree, 0)
         if degree > _HIGHEST_DEGREE:
-            raise ValueError(f"degree={degree} is too high. Use {_HIGHEST_DEGREE} or less.")
+            raise ValueError(
+                f"degree={degree} is too high. Use {_HIGHEST_DEGREE} or less."
+            )
         self.degree = degree
         self.skip = int(not (intercept or include_intercept))
         least = degree + 1 - self.skip
         check_count("df", df, least, optional=True)
         _check_size(df, knots)
-        bounds = (lower_bound, upper_bound) if boundary_knots is None else boundary_knots
+        bounds = (
+            (lower_bound, upper_bound) if boundary_knots is None else boundary_knots
+        )
         self.knots = _knot_vector(x, knots, (df or least) - least, bounds, degree)
 
     def transform(self, x: Any, *args: Any, **options: Any) -> FloatArray:
@@ -114,7 +118,12 @@ class _LimitedSize:
     """Goes before one of patsy's cubic splines, which would try for any size."""
 
     def memorize_chunk(
-        self, x: Any, df: int | None = None, knots: Any = None, *args: Any, **options: Any
+        self,
+        x: Any,
+        df: int | None = None,
+        knots: Any = None,
+        *args: Any,
+        **options: Any,
     ) -> None:
         _check_size(df, knots)
         super().memorize_chunk(x, df, knots, *args, **options)  # type: ignore[misc]

@@ -34,7 +34,9 @@ class WholeColumnTransform:
     def memorize_chunk(self, x: ArrayLike, *args: Any, **options: Any) -> None:
         self._keep([x], args, options)
 
-    def _keep(self, variables: list[Any], args: tuple[Any, ...], options: dict[str, Any]) -> None:
+    def _keep(
+        self, variables: list[Any], args: tuple[Any, ...], options: dict[str, Any]
+    ) -> None:
         # Copies, because a reader of chunks may fill the same buffer again.
         chunk = [np.array(x, dtype=float) for x in variables]
         vars(self).setdefault("_chunks", []).append(chunk)

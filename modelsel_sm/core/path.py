@@ -12,7 +12,13 @@ from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.families import LEAST_SQUARES, Family
 from modelsel_sm.formulas.formula import term_label
-from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, Positions, row_blocks
+from modelsel_sm.support.arrays import (
+    BoolArray,
+    FloatArray,
+    IntArray,
+    Positions,
+    row_blocks,
+)
 
 Split: TypeAlias = tuple[IntArray, IntArray]
 """The positions of the training rows and of the held-out rows."""
@@ -48,8 +54,12 @@ class Advice(NamedTuple):
 
 
 SMOOTH_ADVICE = Advice("bic_fixed", "it is safe on both small and large samples")
-ROBUST_ADVICE = Advice("robust_bic_fixed", "it is not fooled by uneven noise or by gaps in the data")
-GENERAL_ADVICE = Advice("cv", "it needs no measure of complexity, so unlike models compare fairly")
+ROBUST_ADVICE = Advice(
+    "robust_bic_fixed", "it is not fooled by uneven noise or by gaps in the data"
+)
+GENERAL_ADVICE = Advice(
+    "cv", "it needs no measure of complexity, so unlike models compare fairly"
+)
 
 
 class Scores(NamedTuple):
@@ -111,7 +121,9 @@ class Path(ABC):
     ) -> None:
         self.sample, self.keys, self.nobs = sample, keys, sample.nobs
         unknown = complexity is None
-        self.complexity = np.full(len(keys), np.nan) if unknown else np.asarray(complexity, float)
+        self.complexity = (
+            np.full(len(keys), np.nan) if unknown else np.asarray(complexity, float)
+        )
         self.vc_dim = self.complexity if vc_dim is None else np.asarray(vc_dim, float)
 
     def __len__(self) -> int:
@@ -131,7 +143,9 @@ class Path(ABC):
 
     def redrawn(self, rows: Rows, y: FloatArray) -> "Path":
         """Fit the same keys to another draw from a simulated problem."""
-        return self.on(self.sample.with_design(self.sample.design.with_rows(rows, y).relearned()))
+        return self.on(
+            self.sample.with_design(self.sample.design.with_rows(rows, y).relearned())
+        )
 
     def read(self, data: Any, argument: str = "new_data") -> Rows:
         return self.sample.design.read(data, argument)
@@ -145,10 +159,14 @@ class Path(ABC):
 
     def predictions(self, rows: Rows) -> HeldOut:
         """Predict in blocks of rows, so that memory does not grow with rows times candidates."""
-        for block in row_blocks(len(rows), len(self), at_least=min(1024, _MOST_PREDICTIONS // len(self))):
+        for block in row_blocks(
+            len(rows), len(self), at_least=min(1024, _MOST_PREDICTIONS // len(self))
+        ):
             yield block, self.predict(rows.take(block))
 
-    def mean_losses(self, rows: Rows, losses: Callable[[Positions, FloatArray], FloatArray]) -> FloatArray:
+    def mean_losses(
+        self, rows: Rows, losses: Callable[[Positions, FloatArray], FloatArray]
+    ) -> FloatArray:
         with np.errstate(over="ignore"):
             totals = [losses(*block).sum(axis=0) for block in self.predictions(rows)]
             return np.sum(totals, axis=0) / len(rows)
@@ -196,7 +214,9 @@ class Path(ABC):
     @property
     def extra_parameters(self) -> FloatArray | float:
         """What the likelihood criteria count beside the complexity, such as an alpha."""
-        return (self.sample.family or LEAST_SQUARES).extra_parameters(self.quasi_dispersion)
+        return (self.sample.family or LEAST_SQUARES).extra_parameters(
+            self.quasi_dispersion
+        )
 
     @property
     def has_scale(self) -> bool:
@@ -211,7 +231,10 @@ class Path(ABC):
             "vc_dim": not np.isnan(self.vc_dim).any(),
             "regression": self.sample.is_regression,
         }
-        return frozenset(name for name, is_known in known.items() if is_known) | self.own_offers()
+        return (
+            frozenset(name for name, is_known in known.items() if is_known)
+            | self.own_offers()
+        )
 
     def own_offers(self) -> set[str]:
         return {"refit", "predict"}

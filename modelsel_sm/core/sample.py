@@ -73,13 +73,23 @@ class Sample:
     def weights(self) -> FloatArray | None:
         """Each row's weight, times its trials."""
         weights, trials = self.design.weights, self.design.trials
-        return trials if weights is None else weights if trials is None else weights * trials
+        return (
+            trials
+            if weights is None
+            else weights
+            if trials is None
+            else weights * trials
+        )
 
     @cached_property
     def loss_weights(self) -> FloatArray | None:
         """The same, but with mean 1 under 0-1 loss, which keeps that a rate."""
         is_rate = self.loss.name == "zero_one"
-        return self.weights / self.weights.mean() if is_rate and self.weights is not None else self.weights
+        return (
+            self.weights / self.weights.mean()
+            if is_rate and self.weights is not None
+            else self.weights
+        )
 
     @cached_property
     def rounding(self) -> float:
@@ -103,7 +113,9 @@ class Sample:
 
     @property
     def is_categorical(self) -> bool:
-        return self.design.classes is not None or (self.family is not None and self.family.is_binomial)
+        return self.design.classes is not None or (
+            self.family is not None and self.family.is_binomial
+        )
 
     @property
     def predicts_labels(self) -> bool:
@@ -113,7 +125,11 @@ class Sample:
     def computing(self) -> AbstractContextManager[None]:
         """Hold BLAS to one thread, unless the matrices are large enough to gain from more."""
         is_narrow = len(self.design.formula.terms) < _MOST_NARROW_TERMS
-        return one_blas_thread() if is_narrow and not self.runs_estimators else nullcontext()
+        return (
+            one_blas_thread()
+            if is_narrow and not self.runs_estimators
+            else nullcontext()
+        )
 
     @property
     def is_fold(self) -> bool:
@@ -127,7 +143,11 @@ class Sample:
     def losses(self, positions: Positions, predictions: FloatArray) -> FloatArray:
         """Return the weighted loss of each prediction for some of the rows."""
         losses = self.loss(self.y[positions], predictions)
-        return losses if self.loss_weights is None else losses * self.loss_weights[positions, None]
+        return (
+            losses
+            if self.loss_weights is None
+            else losses * self.loss_weights[positions, None]
+        )
 
     def with_design(self, design: Design) -> "Sample":
         other = replace(self, design=design)
@@ -135,7 +155,16 @@ class Sample:
             vars(other)["rounding"] = self.rounding
         return other
 
-    def take(self, positions: IntArray | None, y: FloatArray | None = None, relearn: bool = True) -> "Sample":
-        design = self.design if positions is None else self.design.take(positions, relearn=relearn)
+    def take(
+        self,
+        positions: IntArray | None,
+        y: FloatArray | None = None,
+        relearn: bool = True,
+    ) -> "Sample":
+        design = (
+            self.design
+            if positions is None
+            else self.design.take(positions, relearn=relearn)
+        )
         design = design if y is None else design.with_rows(design.rows, y)
         return replace(self, design=design, whole=self.whole or self.design)

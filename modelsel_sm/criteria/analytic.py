@@ -77,7 +77,9 @@ class VCBound(_Multiplicative):
         for option, value in self._constants.items():
             check_positive(option, value)
         if self.eta is not None and self.eta >= 1:
-            raise ValueError(f"eta={self.eta} is the chance that the bound fails. Use a value below 1.")
+            raise ValueError(
+                f"eta={self.eta} is the chance that the bound fails. Use a value below 1."
+            )
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
         """Half a likelihood's steepness did better in simulation than the whole."""
@@ -90,10 +92,17 @@ class VCBound(_Multiplicative):
     def score(self, path: Path) -> Scores:
         is_rate = path.sample.loss.name == "zero_one"
         if is_rate and self.c is not None:
-            raise ValueError(f"c={self.c} has no part in the bound for 0-1 loss. Leave it out.")
+            raise ValueError(
+                f"c={self.c} has no part in the bound for 0-1 loss. Leave it out."
+            )
         bound = risk.vc_bound_classification if is_rate else risk.vc_bound
         return Scores(
-            bound(path.empirical_risk, np.minimum(path.vc_dim, path.nobs), path.nobs, **self._constants)
+            bound(
+                path.empirical_risk,
+                np.minimum(path.vc_dim, path.nobs),
+                path.nobs,
+                **self._constants,
+            )
         )
 
 
@@ -111,7 +120,9 @@ class AICFixed(_FixedSigma):
 
     def score(self, path: Path) -> Scores:
         sigma = sigma_for(path, self.name)
-        return Scores(risk.fixed_sigma(path.empirical_risk, path.complexity, path.nobs, sigma, 2))
+        return Scores(
+            risk.fixed_sigma(path.empirical_risk, path.complexity, path.nobs, sigma, 2)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +139,11 @@ class BICFixed(_FixedSigma):
 
     def score(self, path: Path) -> Scores:
         sigma, penalty = sigma_for(path, self.name), math.log(path.nobs)
-        return Scores(risk.fixed_sigma(path.empirical_risk, path.complexity, path.nobs, sigma, penalty))
+        return Scores(
+            risk.fixed_sigma(
+                path.empirical_risk, path.complexity, path.nobs, sigma, penalty
+            )
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +162,14 @@ class Cp(_FixedSigma):
     units = "Cp"
 
     def score(self, path: Path) -> Scores:
-        return Scores(risk.cp(path.empirical_risk, path.complexity, path.nobs, sigma_for(path, self.name)))
+        return Scores(
+            risk.cp(
+                path.empirical_risk,
+                path.complexity,
+                path.nobs,
+                sigma_for(path, self.name),
+            )
+        )
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
         return -values / 2

@@ -52,13 +52,17 @@ class Bootstrap(Resampling):
                 totals[unseen[block]] += tally.add(unseen[block], predictions)
             counts[unseen] += 1
         if not counts.any():
-            raise ValueError(f"No row was left out of {self.resamples} resamples. Use more.")
+            raise ValueError(
+                f"No row was left out of {self.resamples} resamples. Use more."
+            )
         by_row = totals[counts > 0] / counts[counts > 0, None]
         with np.errstate(invalid="ignore"):
             values, weight = risk.bootstrap_632_plus(
                 path.empirical_risk, by_row.mean(axis=0), _no_information(path)
             )
-        return Scores(values, weight * standard_error(by_row, len(by_row)), tally.error_products)
+        return Scores(
+            values, weight * standard_error(by_row, len(by_row)), tally.error_products
+        )
 
 
 def _no_information(path: Path) -> FloatArray:
@@ -67,7 +71,9 @@ def _no_information(path: Path) -> FloatArray:
     weights = np.ones(path.nobs) if sample.loss_weights is None else sample.loss_weights
     responses, codes = np.unique(sample.y, return_inverse=True)
     shares = np.bincount(codes, weights) / weights.sum()
-    if sample.is_regression:  # two points with the same mean and variance give the same answer
+    if (
+        sample.is_regression
+    ):  # two points with the same mean and variance give the same answer
         mean = shares @ responses
         responses, shares = (
             mean + np.sqrt(shares @ (responses - mean) ** 2) * np.array([-1, 1]),
@@ -82,7 +88,9 @@ def _no_information(path: Path) -> FloatArray:
     total = np.zeros(len(path))
     for block, fitted in path.predictions(sample.design.rows):
         for response, share in zip(responses, shares, strict=True):
-            total += share * (weights[block] @ sample.loss(np.full(len(fitted), response), fitted))
+            total += share * (
+                weights[block] @ sample.loss(np.full(len(fitted), response), fitted)
+            )
     return total / path.nobs
 
 
@@ -117,25 +125,41 @@ class CovariancePenalty(Resampling):
     def score(self, path: Path) -> Scores:
         sample, noise = path.sample, path.noise
         if noise is None:
-            raise ValueError(f"{self.name} needs a model with residual degrees of freedom to draw from.")
-        mean, scale = noise.fitted(), noise.scale if path.sigma is None else path.sigma**2
+            raise ValueError(
+                f"{self.name} needs a model with residual degrees of freedom to draw from."
+            )
+        mean, scale = (
+            noise.fitted(),
+            noise.scale if path.sigma is None else path.sigma**2,
+        )
         family = noise.family or sample.family or LEAST_SQUARES
         rng = sample.rng(_COVARIANCE_STREAM)
         # The optimism is how much better a fit does on its own response than on an independent one.
         # Two draws that swap responses estimate it with little noise.
         gaps = np.zeros((self.resamples // 2, len(path)))
         for gap in tracked(gaps, self.name, "pairs of fits", len(gaps)):
-            pair = [sample.take(None, _responses(sample, family, mean, scale, rng)) for _ in range(2)]
+            pair = [
+                sample.take(None, _responses(sample, family, mean, scale, rng))
+                for _ in range(2)
+            ]
             for own, other in (pair, pair[::-1]):
-                for block, fitted in path.refit(None, own.y).predictions(sample.design.rows):
-                    gap += (other.losses(block, fitted) - own.losses(block, fitted)).sum(axis=0) / (
-                        2 * path.nobs
-                    )
-        return Scores(path.empirical_risk + gaps.mean(axis=0), standard_error(gaps, len(gaps)))
+                for block, fitted in path.refit(None, own.y).predictions(
+                    sample.design.rows
+                ):
+                    gap += (
+                        other.losses(block, fitted) - own.losses(block, fitted)
+                    ).sum(axis=0) / (2 * path.nobs)
+        return Scores(
+            path.empirical_risk + gaps.mean(axis=0), standard_error(gaps, len(gaps))
+        )
 
 
 def _responses(
-    sample: Sample, family: Family, mean: FloatArray, scale: float, rng: np.random.Generator
+    sample: Sample,
+    family: Family,
+    mean: FloatArray,
+    scale: float,
+    rng: np.random.Generator,
 ) -> FloatArray:
     if mean.ndim == 2:
         return (

@@ -66,24 +66,37 @@ class DEE:
     def _trace(self, path: Path) -> FloatArray:
         rows, weights = self._rows(path), path.sample.weights
         blocks = row_blocks(len(rows), len(path), at_least=1024)
-        total = np.sum([path.leverage(rows.take(block)).sum(axis=0) for block in blocks], axis=0)
+        total = np.sum(
+            [path.leverage(rows.take(block)).sum(axis=0) for block in blocks], axis=0
+        )
         return total / len(rows) * (path.nobs if weights is None else weights.sum())
 
     def score(self, path: Path) -> Scores:
-        return Scores(risk.dee(path.empirical_risk, path.complexity, path.nobs, self._trace(path)))
+        return Scores(
+            risk.dee(path.empirical_risk, path.complexity, path.nobs, self._trace(path))
+        )
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
         if "basis" not in path.offers:
             return -_TEMPERING * path.nobs / 2 * np.log(values)
         rows, weights = self._rows(path), path.sample.weights
         count = int(np.isfinite(values).sum())
-        ranks, scale = (path.complexity[:count].astype(int), 1 if weights is None else weights.mean() ** 0.5)
-        blocks = (scale * path.basis(rows.take(b))[:, : ranks[-1]] for b in row_blocks(len(rows), ranks[-1]))
-        # The training inputs count too, so that a few unlabelled rows cannot leave a direction unseen.
-        metric = qr.upper(np.vstack([np.eye(ranks[-1]), *map(qr.upper, blocks)])) / np.sqrt(
-            len(rows) + path.nobs
+        ranks, scale = (
+            path.complexity[:count].astype(int),
+            1 if weights is None else weights.mean() ** 0.5,
         )
-        rss, log_weights = path.empirical_risk[count - 1] * path.nobs, np.full(len(path), -np.inf)
+        blocks = (
+            scale * path.basis(rows.take(b))[:, : ranks[-1]]
+            for b in row_blocks(len(rows), ranks[-1])
+        )
+        # The training inputs count too, so that a few unlabelled rows cannot leave a direction unseen.
+        metric = qr.upper(
+            np.vstack([np.eye(ranks[-1]), *map(qr.upper, blocks)])
+        ) / np.sqrt(len(rows) + path.nobs)
+        rss, log_weights = (
+            path.empirical_risk[count - 1] * path.nobs,
+            np.full(len(path), -np.inf),
+        )
         with np.errstate(divide="ignore"):
             log_weights[:count] = np.log(
                 smooth_weights(metric, path.effects[: ranks[-1]], ranks, rss, path.nobs)

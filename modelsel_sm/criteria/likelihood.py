@@ -25,7 +25,9 @@ def _parameters(path: Path) -> FloatArray:
 
 
 def _bic(path: Path) -> FloatArray:
-    return risk.information(path.log_likelihood, _parameters(path), path.nobs, math.log(path.nobs))
+    return risk.information(
+        path.log_likelihood, _parameters(path), path.nobs, math.log(path.nobs)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,9 @@ class AIC(_Likelihood):
     name: str = "aic"
 
     def score(self, path: Path) -> Scores:
-        return Scores(risk.information(path.log_likelihood, _parameters(path), path.nobs, 2))
+        return Scores(
+            risk.information(path.log_likelihood, _parameters(path), path.nobs, 2)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +77,9 @@ class AICc(_Likelihood):
     name: str = "aicc"
 
     def score(self, path: Path) -> Scores:
-        return Scores(risk.aicc(path.log_likelihood, _parameters(path), path.nobs, path.has_scale))
+        return Scores(
+            risk.aicc(path.log_likelihood, _parameters(path), path.nobs, path.has_scale)
+        )
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,14 @@ BY_NAME: dict[str, Criterion] = {
         *(VCBound(), AICFixed(), BICFixed(), FPE(), GCV(), Cp()),
         *(AIC(), BIC(), AICc(), EBIC(), MDL(), Evidence()),
         *(RobustBICFixed(), RobustBIC(), RobustEBIC()),
-        *(LeaveOneOut(), CrossValidation(), Holdout(), Bootstrap(), CovariancePenalty(), DEE()),
+        *(
+            LeaveOneOut(),
+            CrossValidation(),
+            Holdout(),
+            Bootstrap(),
+            CovariancePenalty(),
+            DEE(),
+        ),
     )
 }
 
@@ -40,11 +47,18 @@ def resolve(criterion: Any) -> Criterion:
     """Turn a name into its criterion with default options."""
     if isinstance(criterion, str):
         if criterion not in BY_NAME:
-            raise ValueError(f"{criterion!r} is not a criterion. {suggestion(criterion, BY_NAME)}")
+            raise ValueError(
+                f"{criterion!r} is not a criterion. {suggestion(criterion, BY_NAME)}"
+            )
         return BY_NAME[criterion]
     if isinstance(criterion, type):
-        raise TypeError(f"{criterion.__name__} is a class. Write {criterion.__name__}().")
-    if not (isinstance(getattr(criterion, "name", None), str) and hasattr(criterion, "score")):
+        raise TypeError(
+            f"{criterion.__name__} is a class. Write {criterion.__name__}()."
+        )
+    if not (
+        isinstance(getattr(criterion, "name", None), str)
+        and hasattr(criterion, "score")
+    ):
         raise TypeError(
             f"{criterion!r} is not a criterion. Give a name such as 'cv', or an object with name and score."
         )
@@ -58,15 +72,23 @@ def resolve_all(criteria: Any) -> tuple[Criterion, ...]:
     resolved = tuple(map(resolve, [criteria] if is_one else criteria))
     names = [criterion.name for criterion in resolved]
     if not names:
-        raise ValueError("criteria is empty. Name at least one, or leave it out for the defaults.")
+        raise ValueError(
+            "criteria is empty. Name at least one, or leave it out for the defaults."
+        )
     if repeated := {name for name in names if names.count(name) > 1}:
-        raise ValueError(f"Two criteria are called {listing(repeated)}. Give one another name=.")
+        raise ValueError(
+            f"Two criteria are called {listing(repeated)}. Give one another name=."
+        )
     return resolved
 
 
 def unmet(criterion: Criterion, path: Path) -> list[str]:
     needs = getattr(criterion, "needs", ())
-    return [n for n in needs if (path.noise is None if n == "low_bias" else n not in path.offers)]
+    return [
+        n
+        for n in needs
+        if (path.noise is None if n == "low_bias" else n not in path.offers)
+    ]
 
 
 def check_support(criterion: Criterion, path: Path) -> None:

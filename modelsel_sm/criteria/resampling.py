@@ -32,7 +32,11 @@ class Tally:
 
     def __init__(self, sample: Sample, candidates: int) -> None:
         self._sample = sample
-        self.count, self.total, self._squares = 0, np.zeros(candidates), np.zeros(candidates)
+        self.count, self.total, self._squares = (
+            0,
+            np.zeros(candidates),
+            np.zeros(candidates),
+        )
         self.error_products: FloatArray | None = None
         if candidates <= MOST_STACKED:
             self.error_products = np.zeros((candidates, candidates))
@@ -42,15 +46,25 @@ class Tally:
         sample, y = self._sample, self._sample.y[positions]
         with np.errstate(over="ignore", invalid="ignore"):
             errors = predictions - (
-                y[:, None] if predictions.ndim == 2 else one_hot(y, predictions.shape[2])[:, None]
+                y[:, None]
+                if predictions.ndim == 2
+                else one_hot(y, predictions.shape[2])[:, None]
             )
             if sample.weights is not None:
                 errors = (errors.T * np.sqrt(sample.weights[positions])).T
             if self.error_products is not None:
-                flat = errors if errors.ndim == 2 else errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
+                flat = (
+                    errors
+                    if errors.ndim == 2
+                    else errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
+                )
                 self.error_products += flat.T @ flat
             is_same = sample.loss.name == "squared" and errors.ndim == 2
-            losses = np.square(errors, out=errors) if is_same else sample.losses(positions, predictions)
+            losses = (
+                np.square(errors, out=errors)
+                if is_same
+                else sample.losses(positions, predictions)
+            )
             self.count += len(losses)
             self.total += losses.sum(axis=0)
             self._squares += np.einsum("ij,ij->j", losses, losses)
@@ -62,15 +76,22 @@ class Tally:
             self.add(*block)
         mean = self.total / self.count
         with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
-            se = np.sqrt(np.maximum(self._squares / self.count - mean**2, 0) / (self.count - 1))
+            se = np.sqrt(
+                np.maximum(self._squares / self.count - mean**2, 0) / (self.count - 1)
+            )
         return Scores(mean, se, self.error_products)
 
 
 def held_out(path: Path, folds: list[Split], label: str) -> Iterator[HeldOut]:
     """Yield, for each split, the held-out predictions of a refit to its training rows."""
     rows = path.sample.design.rows
-    for fold, (_, test) in tracked(zip(path.refits(folds), folds, strict=True), label, "fits", len(folds)):
-        yield ((test[block], predictions) for block, predictions in fold.predictions(rows.take(test)))
+    for fold, (_, test) in tracked(
+        zip(path.refits(folds), folds, strict=True), label, "fits", len(folds)
+    ):
+        yield (
+            (test[block], predictions)
+            for block, predictions in fold.predictions(rows.take(test))
+        )
 
 
 def _strata(sample: Sample) -> FloatArray | None:
@@ -138,18 +159,26 @@ class CrossValidation(Resampling):
     @property
     def per_row(self) -> dict[str, Any]:
         options = {
-            f"{self.name} {option}": getattr(self, option) for option in ("groups", "stratify", "time")
+            f"{self.name} {option}": getattr(self, option)
+            for option in ("groups", "stratify", "time")
         }
-        return {key: v for key, v in options.items() if v is not None and not isinstance(v, bool)}
+        return {
+            key: v
+            for key, v in options.items()
+            if v is not None and not isinstance(v, bool)
+        }
 
     def splits(self, sample: Sample, stream: int = _FOLD_STREAM) -> list[Split]:
         groups, strata, times = (
-            sample.design.rows.columns.get(f"{self.name} {o}") for o in ("groups", "stratify", "time")
+            sample.design.rows.columns.get(f"{self.name} {o}")
+            for o in ("groups", "stratify", "time")
         )
         if self._has_splitter:
             return splits.from_splitter(self.folds, sample.y, groups)
         if times is not None or self.time is True:
-            return splits.forward_in_time(np.arange(sample.nobs) if times is None else times, self.folds)
+            return splits.forward_in_time(
+                np.arange(sample.nobs) if times is None else times, self.folds
+            )
         if strata is None and self.stratify is not False:
             strata = sample.y if self.stratify is True else _strata(sample)
         rng, count = sample.rng(stream), min(self.folds, sample.nobs)
@@ -159,12 +188,15 @@ class CrossValidation(Resampling):
                 return splits.grouped(groups, count, rng)
             return splits.dealt(splits.shuffled(sample.nobs, strata, rng), count)
 
-        return [split for _ in range(self.repeats) for split in splits.from_folds(draw())]
+        return [
+            split for _ in range(self.repeats) for split in splits.from_folds(draw())
+        ]
 
     def score(self, path: Path) -> Scores:
         folds, tally = self.splits(path.sample), Tally(path.sample, len(path))
         totals = [
-            sum(tally.add(*block).sum(axis=0) for block in fold) for fold in held_out(path, folds, self.name)
+            sum(tally.add(*block).sum(axis=0) for block in fold)
+            for fold in held_out(path, folds, self.name)
         ]
         means = np.array(totals) / [[len(test)] for _, test in folds]
         se = standard_error(means, splits.independent_folds(folds))
@@ -196,7 +228,9 @@ class LeaveOneOut(Resampling):
     name: str = "loo"
 
     def score(self, path: Path) -> Scores:
-        return Tally(path.sample, len(path)).over(tracked(path.leave_one_out(), self.name, "fits"))
+        return Tally(path.sample, len(path)).over(
+            tracked(path.leave_one_out(), self.name, "fits")
+        )
 
 
 @dataclass(frozen=True)
@@ -227,7 +261,9 @@ class Holdout(Resampling):
     def __post_init__(self) -> None:
         if self.fraction is not None and self.data is not None:
             raise ValueError("Give Holdout a fraction or data, not both.")
-        if self.fraction is not None and not (isinstance(self.fraction, float) and 0 < self.fraction < 1):
+        if self.fraction is not None and not (
+            isinstance(self.fraction, float) and 0 < self.fraction < 1
+        ):
             raise ValueError(
                 "fraction must be a number between 0 and 1. Pass a frame as Holdout(data=frame)."
             )
@@ -240,10 +276,18 @@ class Holdout(Resampling):
         sample = path.sample
         if self.data is not None:
             argument = "Holdout's data"
-            design = read_labelled(sample.design, path.read(self.data, argument), self.data, argument)
-            return Tally(sample.with_design(design), len(path)).over(path.predictions(design.rows))
-        count = int(np.clip(round((self.fraction or 0.2) * sample.nobs), 1, sample.nobs - 1))
-        order = splits.shuffled(sample.nobs, _strata(sample), sample.rng(_HOLDOUT_STREAM))
+            design = read_labelled(
+                sample.design, path.read(self.data, argument), self.data, argument
+            )
+            return Tally(sample.with_design(design), len(path)).over(
+                path.predictions(design.rows)
+            )
+        count = int(
+            np.clip(round((self.fraction or 0.2) * sample.nobs), 1, sample.nobs - 1)
+        )
+        order = splits.shuffled(
+            sample.nobs, _strata(sample), sample.rng(_HOLDOUT_STREAM)
+        )
         test = splits.spread(order, count)
         blocks: Iterable[HeldOut] = held_out(
             path, [(np.delete(np.arange(sample.nobs), test), test)], self.name

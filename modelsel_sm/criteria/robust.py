@@ -36,7 +36,10 @@ class RobustBICFixed(BICFixed):
 
     def score(self, path: Path) -> Scores:
         variance = sigma_for(path, self.name) ** 2
-        charge = _BOW_WEIGHT * path.bow + math.log(path.nobs) * path.excess_complexity * variance
+        charge = (
+            _BOW_WEIGHT * path.bow
+            + math.log(path.nobs) * path.excess_complexity * variance
+        )
         return Scores(super().score(path).values + charge / path.nobs)
 
 
@@ -47,7 +50,9 @@ class _Tempered:
         return -values / (2 * path.overdispersion)
 
 
-def _scaled_penalty(path: Path, plain: FloatArray, added: FloatArray | float) -> FloatArray:
+def _scaled_penalty(
+    path: Path, plain: FloatArray, added: FloatArray | float
+) -> FloatArray:
     """Add to a score's penalty, and multiply the whole penalty by the overdispersion."""
     if path.overdispersion == 1:
         return plain + added
@@ -81,7 +86,8 @@ class RobustBIC(_Tempered, BIC):
         if path.has_scale and path.noise is not None:
             scale = path.noise.scale / path.overdispersion
         return Scores(
-            _scaled_penalty(path, super().score(path).values, added) + _BOW_WEIGHT * path.bow / scale
+            _scaled_penalty(path, super().score(path).values, added)
+            + _BOW_WEIGHT * path.bow / scale
         )
 
 
@@ -113,6 +119,8 @@ class RobustEBIC(_Tempered, EBIC):
         # Each unit of excess costs what the first term to enter does.
         price = math.log(path.nobs) + 2 * self.gamma * path.log_terms
         # Past half the terms C(p, m) falls, which would let the last ones in for nothing.
-        withheld = 2 * self.gamma * (path.log_alternatives_so_far - path.log_alternatives)
+        withheld = (
+            2 * self.gamma * (path.log_alternatives_so_far - path.log_alternatives)
+        )
         added = price * path.excess_complexity + withheld
         return Scores(_scaled_penalty(path, super().score(path).values, added))

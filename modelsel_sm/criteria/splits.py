@@ -13,7 +13,9 @@ def from_folds(fold_of: IntArray) -> list[Split]:
     return [(np.flatnonzero(~is_held), np.flatnonzero(is_held)) for is_held in held]
 
 
-def shuffled(nobs: int, strata: FloatArray | IntArray | None, rng: np.random.Generator) -> IntArray:
+def shuffled(
+    nobs: int, strata: FloatArray | IntArray | None, rng: np.random.Generator
+) -> IntArray:
     """Put the rows in random order within each stratum."""
     order = rng.permutation(nobs)
     return order if strata is None else order[np.argsort(strata[order], kind="stable")]
@@ -52,13 +54,21 @@ def forward_in_time(times: IntArray, folds: int) -> list[Split]:
         )
     length = len(distinct) // (folds + 1)
     starts = range(len(distinct) - folds * length, len(distinct), length)
-    return [(np.flatnonzero(ranks < s), np.flatnonzero((ranks >= s) & (ranks < s + length))) for s in starts]
+    return [
+        (np.flatnonzero(ranks < s), np.flatnonzero((ranks >= s) & (ranks < s + length)))
+        for s in starts
+    ]
 
 
 def from_splitter(splitter: Any, y: FloatArray, groups: IntArray | None) -> list[Split]:
     """Ask an object with scikit-learn's ``split``."""
-    splits = [(np.asarray(a), np.asarray(b)) for a, b in splitter.split(np.zeros((len(y), 1)), y, groups)]
-    if not splits or any(not len(part) or part.max() >= len(y) for split in splits for part in split):
+    splits = [
+        (np.asarray(a), np.asarray(b))
+        for a, b in splitter.split(np.zeros((len(y), 1)), y, groups)
+    ]
+    if not splits or any(
+        not len(part) or part.max() >= len(y) for split in splits for part in split
+    ):
         raise ValueError(
             f"{type(splitter).__name__} must give non-empty positions among the {len(y)} usable "
             "rows. If it was made for the whole frame, drop the incomplete rows first."
@@ -80,7 +90,9 @@ def independent_folds(splits: list[Split]) -> float:
     (2.0, 2.0)
     """
     times_held_out = np.bincount(np.concatenate([test for _, test in splits]))
-    count = float(len(splits) * times_held_out.sum() / (times_held_out @ times_held_out))
+    count = float(
+        len(splits) * times_held_out.sum() / (times_held_out @ times_held_out)
+    )
     # Folds that share most of their rows also agree too well, and show only the part
     # 1 − 1/count of the variance. This takes over where that part is below a half.
     return min(count, 2 * (count - 1))

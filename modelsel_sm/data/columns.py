@@ -13,7 +13,13 @@ from modelsel_sm.support.arrays import BoolArray, FloatArray
 from modelsel_sm.support.checks import listing, suggestion
 
 Kind: TypeAlias = Literal[
-    "numbers", "booleans", "text", "categories", "dates", "dates with a time zone", "durations"
+    "numbers",
+    "booleans",
+    "text",
+    "categories",
+    "dates",
+    "dates with a time zone",
+    "durations",
 ]
 
 _NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
@@ -29,7 +35,9 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         is_one_row = all(np.ndim(value) == 0 for value in data.values())
         if is_one_row:
             return pd.DataFrame([dict(data)])
-        return pd.DataFrame({name: _from_polars(values) for name, values in data.items()})
+        return pd.DataFrame(
+            {name: _from_polars(values) for name, values in data.items()}
+        )
     if _library_of(data) == "dask" and hasattr(data, "compute"):
         raise TypeError(
             f"{argument} is a Dask frame, and the rows must be in memory. Call "
@@ -37,7 +45,9 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
             f"{argument}.sample(frac=0.01).compute()."
         )
     if _library_of(data) == "polars" and hasattr(data, "collect"):
-        raise TypeError(f"{argument} is a lazy polars frame. Call {argument}.collect().")
+        raise TypeError(
+            f"{argument} is a lazy polars frame. Call {argument}.collect()."
+        )
     if hasattr(data, "to_pandas"):
         frame = data.to_pandas()
         if _library_of(data) == "polars" and isinstance(frame, pd.DataFrame):
@@ -86,7 +96,9 @@ class Table:
 
     def column(self, name: str) -> pd.Series:
         if name in self._repeated:
-            raise ValueError(f"{self.argument} has several columns named {name!r}. Rename them.")
+            raise ValueError(
+                f"{self.argument} has several columns named {name!r}. Rename them."
+            )
         if name not in self.labels:
             raise self.unknown(name)
         return self.frame[self.labels[name]]
@@ -96,7 +108,11 @@ class Table:
         if len(names) < 10:
             return {}
         columns = enumerate(
-            zip(map(str, self.frame.columns.tolist()), self.frame.dtypes.tolist(), strict=True)
+            zip(
+                map(str, self.frame.columns.tolist()),
+                self.frame.dtypes.tolist(),
+                strict=True,
+            )
         )
         places = {
             n: i
@@ -108,7 +124,9 @@ class Table:
 
     def unknown(self, name: str) -> ValueError:
         hint = suggestion(name, self.labels)
-        if any(name in label and (";" in label or "\t" in label) for label in self.labels):
+        if any(
+            name in label and (";" in label or "\t" in label) for label in self.labels
+        ):
             hint += " For a file with another separator, use sep=';' or sep='\\t'."
         elif sum(label.startswith("Unnamed: ") for label in self.labels) > 1:
             hint += " For a file with a title above its header, use skiprows=."
@@ -151,19 +169,24 @@ def clean(series: pd.Series, name: str) -> tuple[Any, Kind]:
     kind = series.dtype.kind
     inferred = pd.api.types.infer_dtype(series, skipna=True) if kind in "OU" else ""
     if kind == "c" or inferred == "complex":
-        raise ValueError(f"{name!r} holds complex numbers. Use their real and imaginary parts.")
+        raise ValueError(
+            f"{name!r} holds complex numbers. Use their real and imaginary parts."
+        )
     if kind == "b" or inferred == "boolean":
         flags = series.to_numpy(dtype=float, na_value=np.nan)
         codes = np.where(np.isnan(flags), -1, flags).astype(np.int8)
         has_gaps = (codes < 0).any()
-        return pd.Categorical.from_codes(codes, [False, True]) if has_gaps else codes > 0, "booleans"
+        return pd.Categorical.from_codes(
+            codes, [False, True]
+        ) if has_gaps else codes > 0, "booleans"
     if kind in "fiu" or inferred in _NUMBER_TYPES:
         if (kind in "iu" or inferred == "integer") and not series.hasnans:
             # Python's own integers may be too large, and then go on to be floats.
             with suppress(OverflowError):
                 return np.array(series, dtype=np.int64), "numbers"
         return np.array(
-            series.to_numpy(na_value=np.nan, dtype=object if kind == "O" else float), float
+            series.to_numpy(na_value=np.nan, dtype=object if kind == "O" else float),
+            float,
         ), "numbers"
     if kind == "M" or inferred in ("date", "datetime", "datetime64"):
         zone = _zone(series)
@@ -199,7 +222,9 @@ def _labels(series: pd.Series, name: str) -> tuple[Any, Kind]:
     levels = sorted(set(labels) - {""})
     place = {level: code for code, level in enumerate(levels)}
     recode = np.array([*(place.get(label, -1) for label in labels), -1])
-    return pd.Categorical.from_codes(recode[codes], pd.Index(levels, dtype=object)), "text"
+    return pd.Categorical.from_codes(
+        recode[codes], pd.Index(levels, dtype=object)
+    ), "text"
 
 
 def tidy_label(value: Any) -> str:

@@ -84,7 +84,9 @@ def _are_labels(levels: Sequence[_Level]) -> bool:
     # word that occurs only once is more likely a unit, a header or a slip.
     words = [level for level in levels if not level.numeral]
     is_scale = len(exact) == 1 or not any(numeral["unit"] for numeral in exact)
-    are_real = all(word.rows > 1 and not _NO_VALUE.fullmatch(word.text) for word in words)
+    are_real = all(
+        word.rows > 1 and not _NO_VALUE.fullmatch(word.text) for word in words
+    )
     return bool(words) and is_scale and are_real
 
 
@@ -92,7 +94,9 @@ def _are_codes(numerals: Sequence[re.Match[str]]) -> bool:
     """Whether letters follow the digits as in 10A and 20B, and not as a unit does."""
     suffixes = [(numeral["unit"] or "").casefold() for numeral in numerals]
     letters = list(filter(str.isalpha, suffixes))
-    if 2 * len(letters) <= len(numerals) or any(numeral["space"] for numeral in numerals):
+    if 2 * len(letters) <= len(numerals) or any(
+        numeral["space"] for numeral in numerals
+    ):
         return False
     commonest = Counter(letters).most_common(1)[0][1]
     return 2 * commonest <= len(letters) and not all(map(_UNIT.fullmatch, letters))

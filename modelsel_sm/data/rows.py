@@ -54,7 +54,11 @@ class Rows:
     def complete(self) -> "Rows":
         """Keep the rows with no missing or infinite value, to use as training rows."""
         gaps = [np.zeros(self.count, dtype=bool), *map(missing, self.columns.values())]
-        gaps += [np.isinf(values) for values in self.columns.values() if values.dtype == np.float64]
+        gaps += [
+            np.isinf(values)
+            for values in self.columns.values()
+            if values.dtype == np.float64
+        ]
         rows = self.take(np.flatnonzero(~np.logical_or.reduce(gaps)))
         return replace(rows, is_new=False)
 
@@ -67,7 +71,9 @@ class Rows:
 def read_rows(data: Any, kinds: Mapping[str, Kind], argument: str = "new_data") -> Rows:
     """Clean new data, which must have the training columns, each of the same kind."""
     table = Table(data, argument)
-    columns: dict[str, Any] = table.floats({n for n, kind in kinds.items() if kind == "numbers"})
+    columns: dict[str, Any] = table.floats(
+        {n for n, kind in kinds.items() if kind == "numbers"}
+    )
     for name, trained in kinds.items():
         if name in columns:
             continue

@@ -24,7 +24,9 @@ _INVISIBLE = re.compile(r"[\x00-\x1f\u200b-\u200f\ufeff]")
 _ID_SHARE = 0.75
 
 
-def check_is_factor(label: str, code: str, levels: Sequence[Any], codes: IntArray) -> None:
+def check_is_factor(
+    label: str, code: str, levels: Sequence[Any], codes: IntArray
+) -> None:
     """Refuse text that holds numbers, dates or an identifier."""
     counts = np.bincount(codes, minlength=len(levels))
     # A thousand levels tell the kind as well as a million do.
@@ -65,7 +67,9 @@ def _conversion(first: str, codes: IntArray) -> str:
     return "Use pd.to_numeric, or read the file with decimal=, thousands= or na_values="
 
 
-def check_is_not_identifier(label: str, code: str, levels: Sequence[Any], nobs: int) -> None:
+def check_is_not_identifier(
+    label: str, code: str, levels: Sequence[Any], nobs: int
+) -> None:
     if len(levels) > max(_ID_SHARE * nobs, 2):
         raise ValueError(
             f"{label!r} has {len(levels)} different values in {nobs} rows "
@@ -79,7 +83,9 @@ def check_one_spelling(label: str, levels: Sequence[Any]) -> None:
     spellings = defaultdict(list)
     for level in levels:
         plain = unicodedata.normalize("NFKC", str(level)).casefold()
-        spellings[" ".join(_INVISIBLE.sub(" ", plain).split()).rstrip(".")].append(level)
+        spellings[" ".join(_INVISIBLE.sub(" ", plain).split()).rstrip(".")].append(
+            level
+        )
     for alike in spellings.values():
         if len(alike) > 1:
             raise ValueError(

@@ -40,14 +40,18 @@ def build_designs(
     """
     table = Table(data)
     formulas = [_parse(text, table, namespace) for text in texts]
-    variables = list(dict.fromkeys(f for formula in formulas for f in _all_variables(formula)))
+    variables = list(
+        dict.fromkeys(f for formula in formulas for f in _all_variables(formula))
+    )
     everything, kinds, scope = _gather(variables, table, namespace)
     for formula, text in zip(formulas, texts, strict=True):
         _check_headers(formula, text, table)
 
     is_wanted = _subset_mask(subset, table)
     weights = _read_weights(weights, table, everything)
-    recipes = [find_recipe(variable, everything, kinds, scope) for variable in variables]
+    recipes = [
+        find_recipe(variable, everything, kinds, scope) for variable in variables
+    ]
     gaps = _gaps(recipes, everything)
     if weights is not None:
         gaps["weights"] = ~(weights > 0)
@@ -78,7 +82,20 @@ def build_designs(
             if readers[offset].levels is not None or readers[offset].width > 1:
                 raise ValueError(f"{offset.label} must be one number for each row.")
         y, classes, trials = _response(readers[formula.response], rows)
-        designs.append(Design(formula, rows, readers, kinds, scope, y, weights, classes, trials, dropped))
+        designs.append(
+            Design(
+                formula,
+                rows,
+                readers,
+                kinds,
+                scope,
+                y,
+                weights,
+                classes,
+                trials,
+                dropped,
+            )
+        )
     return [d if d.trials is None else d.keeping(d.trials > 0) for d in designs]
 
 
@@ -98,7 +115,9 @@ def read_labelled(design: Design, rows: Rows, data: Any, argument: str) -> Desig
         reader = learn_recipe(recipe, answers, Frame(everything, is_usable))
     y, classes, trials = _response(reader, answers)
     if design.classes is not None and classes != design.classes:
-        labels = y if classes is None else np.array(classes, dtype=object)[y.astype(int)]
+        labels = (
+            y if classes is None else np.array(classes, dtype=object)[y.astype(int)]
+        )
         y = pd.Index(design.classes, dtype=object).get_indexer(labels).astype(float)
         if (y < 0).any():
             raise ValueError(
@@ -121,7 +140,9 @@ def _parse(text: str, table: Table, namespace: Mapping[str, Any]) -> Formula:
         # Q(variable) names a column indirectly. Quoted text may only look like that.
         pattern = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bQ\((\w+)\)"""
         text = re.sub(pattern, spelled_out, text)
-    return parse(text, table.labels, lambda variable: columns_in(variable, table.labels))
+    return parse(
+        text, table.labels, lambda variable: columns_in(variable, table.labels)
+    )
 
 
 def _check_headers(formula: Formula, text: str, table: Table) -> None:
@@ -147,7 +168,9 @@ def _gather(
     variables: Sequence[Variable], table: Table, namespace: Mapping[str, Any]
 ) -> tuple[Rows, dict[str, Kind], dict[str, Any]]:
     """Clean the columns that the factors use, and copy the caller's variables."""
-    floats = table.floats({variable.column for variable in variables if variable.column is not None})
+    floats = table.floats(
+        {variable.column for variable in variables if variable.column is not None}
+    )
     rows = Rows(floats, len(table.frame), table.frame.index)
     kinds: dict[str, Kind] = dict.fromkeys(floats, "numbers")
     scope: dict[str, Any] = {}
@@ -161,15 +184,25 @@ def _gather(
             rows.columns[name], kinds[name] = clean(column, name)
             if column.dtype.kind in "iu" and rows.columns[name].dtype.kind == "f":
                 rows.nullable_integers |= {name}
-        elif isinstance(value, np.ndarray) and value.ndim == 2 and len(value) == len(rows):
+        elif (
+            isinstance(value, np.ndarray)
+            and value.ndim == 2
+            and len(value) == len(rows)
+        ):
             rows.columns[name], kinds[name] = value.astype(float), "numbers"
         elif isinstance(value, pd.DataFrame) and len(value) == len(rows):
             raise ValueError(
                 f"The formula reads from the frame {name!r}. "
                 "Name its columns alone, and pass the frame itself as data."
             )
-        elif isinstance(value, _ARRAYS) and np.ndim(value) and (is_column or len(value) == len(rows)):
-            rows.columns[name], kinds[name] = clean(table.aligned(value, repr(name)), name)
+        elif (
+            isinstance(value, _ARRAYS)
+            and np.ndim(value)
+            and (is_column or len(value) == len(rows))
+        ):
+            rows.columns[name], kinds[name] = clean(
+                table.aligned(value, repr(name)), name
+            )
         elif is_column or not (name in namespace or is_built_in(name)):
             raise table.unknown(name)
         elif name in namespace:
@@ -181,8 +214,14 @@ def _gather(
             continue
         names = names_in(variable.code)
         for name in (*names.quoted, *names.values):
-            is_unknown = name not in table.labels and name not in namespace and not is_built_in(name)
-            if is_unknown and (dotted := re.search(rf"\b{name}(\.\w+)+(?![\w(])", variable.code)):
+            is_unknown = (
+                name not in table.labels
+                and name not in namespace
+                and not is_built_in(name)
+            )
+            if is_unknown and (
+                dotted := re.search(rf"\b{name}(\.\w+)+(?![\w(])", variable.code)
+            ):
                 raise table.unknown(dotted[0])
             find(name, name in names.quoted)
         for name in names.functions:
@@ -207,7 +246,9 @@ def _gaps(recipes: Iterable[Recipe], rows: Rows) -> dict[str, BoolArray]:
             gaps[recipe.variable.label] = is_missing
             continue
         for name in recipe.kinds:
-            gaps[name] = gaps.get(name, False) | (is_missing & missing(rows.columns[name]))
+            gaps[name] = gaps.get(name, False) | (
+                is_missing & missing(rows.columns[name])
+            )
     return gaps
 
 
@@ -226,10 +267,15 @@ def _gaps_in_predictors(design: Design, rows: Rows) -> dict[str, BoolArray]:
     return gaps | {name: missing(rows.columns[name]) for name in others}
 
 
-def _check_some_left(is_usable: BoolArray, gaps: Mapping[str, BoolArray], table: Table) -> None:
+def _check_some_left(
+    is_usable: BoolArray, gaps: Mapping[str, BoolArray], table: Table
+) -> None:
     if is_usable.any():
         return
-    counts = sorted(((int(gap.sum()), name) for name, gap in gaps.items() if gap.any()), reverse=True)
+    counts = sorted(
+        ((int(gap.sum()), name) for name, gap in gaps.items() if gap.any()),
+        reverse=True,
+    )
     if not counts:
         raise ValueError("There are no rows to fit: the data, or its subset, is empty.")
     worst = ", ".join(f"{name!r} ({count})" for count, name in counts[:4])
@@ -238,7 +284,9 @@ def _check_some_left(is_usable: BoolArray, gaps: Mapping[str, BoolArray], table:
     # With one field too many in each line, pandas takes the first as the index.
     is_last_empty = counts[0] == (len(is_usable), next(reversed(table.labels), None))
     if is_last_empty and not isinstance(table.frame.index, pd.RangeIndex):
-        remedy += " If the file's lines end in a separator, read it with index_col=False."
+        remedy += (
+            " If the file's lines end in a separator, read it with index_col=False."
+        )
     raise ValueError(f"None of the {len(is_usable)} rows is complete. {loss} {remedy}")
 
 
@@ -247,16 +295,27 @@ def _subset_mask(subset: Any, table: Table) -> BoolArray:
     if subset is None:
         return np.ones(len(index), dtype=bool)
     if isinstance(subset, slice):
-        return np.isin(np.arange(len(index)), pd.Series(range(len(index)), index).loc[subset])
-    if isinstance(subset, str) or pd.api.types.infer_dtype(subset, skipna=True) == "boolean":
+        return np.isin(
+            np.arange(len(index)), pd.Series(range(len(index)), index).loc[subset]
+        )
+    if (
+        isinstance(subset, str)
+        or pd.api.types.infer_dtype(subset, skipna=True) == "boolean"
+    ):
         flags, kind = clean(table.aligned(subset, "subset"), "subset")
         if kind != "booleans":
             raise ValueError(f"subset={subset!r} must name a column of booleans.")
-        return np.asarray(flags.codes > 0 if isinstance(flags, pd.Categorical) else flags)
+        return np.asarray(
+            flags.codes > 0 if isinstance(flags, pd.Categorical) else flags
+        )
     labels = pd.Index(subset)
     if len(unknown := labels.difference(index)) or not labels.is_unique:
-        fault = f"{listing(unknown)} is not in the index" if len(unknown) else "some repeat"
-        raise ValueError(f"subset must be booleans or distinct index labels, but {fault}.")
+        fault = (
+            f"{listing(unknown)} is not in the index" if len(unknown) else "some repeat"
+        )
+        raise ValueError(
+            f"subset must be booleans or distinct index labels, but {fault}."
+        )
     return np.asarray(index.isin(labels))
 
 
@@ -265,7 +324,9 @@ def _read_weights(weights: Any, table: Table, rows: Rows) -> FloatArray | None:
         return None
     values, kind = clean(table.aligned(weights, "weights"), "weights")
     if kind not in ("numbers", "booleans"):
-        raise ValueError(f"weights must be numbers, but holds {kind} ({listing(values, 3)}).")
+        raise ValueError(
+            f"weights must be numbers, but holds {kind} ({listing(values, 3)})."
+        )
     values = np.asarray(values, dtype=float)
     if (is_bad := (values < 0) | np.isinf(values)).any():
         raise ValueError(
@@ -275,7 +336,9 @@ def _read_weights(weights: Any, table: Table, rows: Rows) -> FloatArray | None:
     return values
 
 
-def read_extra(values: Any, key: str, table: Table, is_usable: BoolArray | bool = True) -> Any:
+def read_extra(
+    values: Any, key: str, table: Table, is_usable: BoolArray | bool = True
+) -> Any:
     """Read groups, strata or times as codes in their sorted order."""
     cleaned, kind = clean(table.aligned(values, key), key)
     if kind == "text" and key.endswith("time"):

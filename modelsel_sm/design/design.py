@@ -52,7 +52,10 @@ class Design:
         return Layout(self.formula, self.readers, self.indicators)
 
     def _check_size(self) -> None:
-        counts = {f: r.width if r.levels is None else len(r.levels) for f, r in self.readers.items()}
+        counts = {
+            f: r.width if r.levels is None else len(r.levels)
+            for f, r in self.readers.items()
+        }
         for term in self.formula.terms:
             if (width := math.prod(map(counts.__getitem__, term))) > MOST_COLUMNS:
                 raise ValueError(
@@ -62,7 +65,9 @@ class Design:
 
     @property
     def used_readers(self) -> list[AnyReader]:
-        return [self.readers[f] for f in (*self.formula.variables, *self.formula.offsets)]
+        return [
+            self.readers[f] for f in (*self.formula.variables, *self.formula.offsets)
+        ]
 
     @cached_property
     def has_fixed_span(self) -> bool:
@@ -76,11 +81,17 @@ class Design:
         if not self.formula.offsets:
             return None
         rows = self.rows if rows is None else rows
-        return np.sum([self.readers[f].values(rows) for f in self.formula.offsets], axis=0)
+        return np.sum(
+            [self.readers[f].values(rows) for f in self.formula.offsets], axis=0
+        )
 
     def read(self, data: Any, argument: str = "new_data") -> Rows:
         """Clean new data. It needs only the columns that the terms use."""
-        kinds = {name: kind for reader in self.used_readers for name, kind in reader.kinds.items()}
+        kinds = {
+            name: kind
+            for reader in self.used_readers
+            for name, kind in reader.kinds.items()
+        }
         if isinstance(data, pd.Series) and list(kinds) == [data.name]:
             data = data.to_frame()
         return read_rows(data, kinds, argument)
@@ -88,20 +99,33 @@ class Design:
     def take(self, positions: IntArray, *, relearn: bool = True) -> "Design":
         """Return the design of some of the rows, as if the others were unknown."""
         rows = self.rows.take(positions)
-        weights, trials = (None if v is None else v[positions] for v in (self.weights, self.trials))
-        taken = replace(self, rows=rows, y=self.y[positions], weights=weights, trials=trials)
-        return taken.relearned() if relearn and not self.has_fixed_span else self._share(taken)
+        weights, trials = (
+            None if v is None else v[positions] for v in (self.weights, self.trials)
+        )
+        taken = replace(
+            self, rows=rows, y=self.y[positions], weights=weights, trials=trials
+        )
+        return (
+            taken.relearned()
+            if relearn and not self.has_fixed_span
+            else self._share(taken)
+        )
 
     def keeping(self, is_kept: BoolArray) -> "Design":
         """Drop the other rows, and list them as dropped."""
         if is_kept.all():
             return self
-        index, kept = pd.Index(self.rows.index), self.take(np.flatnonzero(is_kept), relearn=False)
+        index, kept = (
+            pd.Index(self.rows.index),
+            self.take(np.flatnonzero(is_kept), relearn=False),
+        )
         kept.rows.index = index[is_kept]
         return replace(kept, dropped=pd.Index(self.dropped).append(index[~is_kept]))
 
     def relearned(self) -> "Design":
-        fresh = {reader.variable: reader.relearned(self.rows) for reader in self.used_readers}
+        fresh = {
+            reader.variable: reader.relearned(self.rows) for reader in self.used_readers
+        }
         return replace(self, readers={**self.readers, **fresh})
 
     def with_rows(self, rows: Rows, y: FloatArray) -> "Design":
@@ -117,22 +141,34 @@ class Design:
         """Return another formula's design on these rows, learning only new factors."""
         readers = {**self.readers, **{reader.variable: reader for reader in known}}
         # A structure wrote any new factor, so its poly or trig is never the caller's.
-        scope = {name: v for name, v in self.scope.items() if name not in ("poly", "trig")}
+        scope = {
+            name: v for name, v in self.scope.items() if name not in ("poly", "trig")
+        }
         rows = replace(self.rows, known=dict(self.rows.known))
         for variable in formula.variables:
             if variable not in readers:
-                readers[variable] = learn_wrapped(variable, rows, self.readers.values(), self.kinds, scope)
-        return replace(self, formula=formula, readers=readers, rows=rows, indicators=False)
+                readers[variable] = learn_wrapped(
+                    variable, rows, self.readers.values(), self.kinds, scope
+                )
+        return replace(
+            self, formula=formula, readers=readers, rows=rows, indicators=False
+        )
 
     def with_indicators(self, *, intercept: bool) -> "Design":
-        return replace(self, formula=replace(self.formula, intercept=intercept), indicators=True)
+        return replace(
+            self, formula=replace(self.formula, intercept=intercept), indicators=True
+        )
 
     def as_inputs(self, structure: str) -> "Design":
         """Return inputs for a model with no coefficients: every level, no intercept."""
         if not self.formula.terms:
-            raise ValueError(f"{structure} needs at least one predictor. Add a term to the formula.")
+            raise ValueError(
+                f"{structure} needs at least one predictor. Add a term to the formula."
+            )
         if self.formula.offsets:
-            raise ValueError(f"{structure} cannot use an offset. Subtract it from the response.")
+            raise ValueError(
+                f"{structure} cannot use an offset. Subtract it from the response."
+            )
         return self.with_indicators(intercept=False)
 
     def inputs_text(self) -> str:
@@ -149,24 +185,39 @@ class Design:
             "terms": [[variable.code for variable in term] for term in formula.terms],
             "intercept": formula.intercept,
             "offsets": [variable.code for variable in formula.offsets],
-            "readers": [reader.state() for reader in readers if isinstance(reader, Reader)],
+            "readers": [
+                reader.state() for reader in readers if isinstance(reader, Reader)
+            ],
             "scope": saving.pack_code(dict(self.scope)),
-            "columns": {n: saving.pack_values(self.rows.columns[n]) for n in sorted(used | others)},
-            "known": {r.variable.code: self.rows.known[r] for r in readers if self._is_stored(r)},
+            "columns": {
+                n: saving.pack_values(self.rows.columns[n])
+                for n in sorted(used | others)
+            },
+            "known": {
+                r.variable.code: self.rows.known[r]
+                for r in readers
+                if self._is_stored(r)
+            },
             "index": saving.pack_index(self.rows.index),
             "dropped": saving.pack_index(self.dropped),
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
         }
 
     def _is_stored(self, reader: AnyReader) -> bool:
-        return isinstance(reader, Reader) and not reader.is_row_by_row and reader in self.rows.known
+        return (
+            isinstance(reader, Reader)
+            and not reader.is_row_by_row
+            and reader in self.rows.known
+        )
 
     @classmethod
     def from_state(cls, state: saving.State) -> "Design":
         scope = saving.unpack_code(state["scope"])
         readers = [
             Reader(
-                Variable(*saved["factor"]), **{k: v for k, v in saved.items() if k != "factor"}, scope=scope
+                Variable(*saved["factor"]),
+                **{k: v for k, v in saved.items() if k != "factor"},
+                scope=scope,
             )
             for saved in state["readers"]
         ]
@@ -178,10 +229,17 @@ class Design:
             tuple(variables[code] for code in state["offsets"]),
         )
         rows = Rows(
-            {name: saving.unpack_values(values) for name, values in state["columns"].items()},
+            {
+                name: saving.unpack_values(values)
+                for name, values in state["columns"].items()
+            },
             len(state["y"]),
             saving.unpack_index(state["index"]),
-            known={r: state["known"][r.variable.code] for r in readers if r.variable.code in state["known"]},
+            known={
+                r: state["known"][r.variable.code]
+                for r in readers
+                if r.variable.code in state["known"]
+            },
         )
         return cls(
             formula,

@@ -28,25 +28,38 @@ def offset_and_exposure(design: Design) -> tuple[FloatArray | None, FloatArray |
     offsets = design.formula.offsets
     if _LOG_EXPOSURE not in offsets:
         return design.offset(), None
-    others = replace(design.formula, offsets=tuple(f for f in offsets if f != _LOG_EXPOSURE))
+    others = replace(
+        design.formula, offsets=tuple(f for f in offsets if f != _LOG_EXPOSURE)
+    )
     exposure = np.exp(design.rows.columns[_LOG_EXPOSURE.label])
     return replace(design, formula=others).offset(), exposure
 
 
 def formula_text(formula: Formula) -> str:
     """Write a formula as its model was given it, without the stand-in columns."""
-    own = tuple(variable for variable in formula.offsets if variable not in GIVEN.values())
+    own = tuple(
+        variable for variable in formula.offsets if variable not in GIVEN.values()
+    )
     return replace(formula, offsets=own).text()
 
 
 def with_no_given_offset(data: Any, designs: Sequence[Design]) -> Any:
     """Add the stand-in columns to new data, as zeros, which is what statsmodels assumes."""
     labels = given_labels(designs)
-    return as_frame(data, "new_data").assign(**dict.fromkeys(labels, 0.0)) if labels else data
+    return (
+        as_frame(data, "new_data").assign(**dict.fromkeys(labels, 0.0))
+        if labels
+        else data
+    )
 
 
 def given_labels(designs: Sequence[Design]) -> set[str]:
-    return {f.label for design in designs for f in design.formula.offsets if f in GIVEN.values()}
+    return {
+        f.label
+        for design in designs
+        for f in design.formula.offsets
+        if f in GIVEN.values()
+    }
 
 
 def read_new(design: Design, data: Any) -> Rows:
@@ -58,29 +71,45 @@ def _column_names(model: Any, width: int) -> list[str]:
     names = getattr(model.data.orig_exog, "columns", None)
     if names is None or len(names) != width:
         names = model.exog_names or ()
-    return list(map(str, names)) if len(names) == width else [f"x{i}" for i in range(width)]
+    return (
+        list(map(str, names))
+        if len(names) == width
+        else [f"x{i}" for i in range(width)]
+    )
 
 
 def design_of_arrays(model: Any) -> Design:
     """Treat each column of the model's matrix as a numeric term."""
     y = np.array(model.endog, dtype=float).reshape(len(model.endog))
-    exog = np.empty((len(y), 0)) if model.exog is None else np.array(model.exog, dtype=float, order="F")
+    exog = (
+        np.empty((len(y), 0))
+        if model.exog is None
+        else np.array(model.exog, dtype=float, order="F")
+    )
     names = _column_names(model, exog.shape[1])
     if len(set(names)) < len(names):
         raise ValueError("The model has columns with the same name. Rename them.")
     intercept = names[:1] == ["Intercept"] and bool((exog[:, 0] == 1).all())
     columns = dict(list(zip(names, exog.T, strict=True))[intercept:])
-    readers = {f: Reader(f, {f.label: "numbers"}, {}) for f in map(column_variable, columns)}
+    readers = {
+        f: Reader(f, {f.label: "numbers"}, {}) for f in map(column_variable, columns)
+    }
     response = model.endog_names
     formula = Formula(
-        column_variable(response if isinstance(response, str) else " + ".join(response)),
+        column_variable(
+            response if isinstance(response, str) else " + ".join(response)
+        ),
         tuple((variable,) for variable in readers),
         intercept,
     )
-    index = pd.Index(range(len(exog)) if model.data.row_labels is None else model.data.row_labels)
+    index = pd.Index(
+        range(len(exog)) if model.data.row_labels is None else model.data.row_labels
+    )
     rows = Rows(columns, len(exog), index)
     kinds: dict[str, Any] = dict.fromkeys(columns, "numbers")
-    return _with_settings(Design(formula, rows, readers, kinds, {}, y, dropped=index[:0]), model)
+    return _with_settings(
+        Design(formula, rows, readers, kinds, {}, y, dropped=index[:0]), model
+    )
 
 
 def design_of_formula(
@@ -102,7 +131,9 @@ def design_of_formula(
                 ]
             known = info.state["eval_env"].namespace
             for name in patsy.eval.ast_names(variable.name()):
-                if name in known and known[name] is not getattr(patsy.builtins, name, None):
+                if name in known and known[name] is not getattr(
+                    patsy.builtins, name, None
+                ):
                     names[name] = known[name]
     try:
         is_used = np.ones(len(as_frame(frame)), dtype=bool)
@@ -121,7 +152,9 @@ def design_of_formula(
     return _with_settings(replace(design, y=y, classes=classes, dropped=dropped), model)
 
 
-def is_same_matrix(ours: FloatArray, theirs: FloatArray, any_order: bool = False) -> bool:
+def is_same_matrix(
+    ours: FloatArray, theirs: FloatArray, any_order: bool = False
+) -> bool:
     """Whether two design matrices have the same columns, to rounding."""
     if ours.shape != theirs.shape:
         return False
@@ -133,7 +166,9 @@ def is_same_matrix(ours: FloatArray, theirs: FloatArray, any_order: bool = False
     return np.allclose(ours, theirs, 1e-9, 1e-9 * np.abs(ours).max(axis=0))
 
 
-def read_constraints(constraints: object, names: Sequence[str]) -> tuple[FloatArray, FloatArray]:
+def read_constraints(
+    constraints: object, names: Sequence[str]
+) -> tuple[FloatArray, FloatArray]:
     """Return R and q of the constraints R b = q, given as text or as matrices."""
     parsed = patsy.DesignInfo(names).linear_constraint(constraints)
     return parsed.coefs, parsed.constants
@@ -146,16 +181,26 @@ def _learned_before_dropping(design: Design, frame: Any) -> Design:
         if isinstance(reader, Reader) and reader.memory and reader.is_row_by_row:
             rows = read_rows(frame, reader.kinds).complete()
             readers[variable] = learn(
-                variable, rows, reader.kinds, reader.scope, is_strict=False, levels=reader.levels
+                variable,
+                rows,
+                reader.kinds,
+                reader.scope,
+                is_strict=False,
+                levels=reader.levels,
             )
     return replace(design, readers=readers)
 
 
 def _with_settings(design: Design, model: Any) -> Design:
     """Add the weights, trials and offset that the model was given beside its formula."""
-    weights = getattr(model, "var_weights" if hasattr(model, "family") else "weights", None)
+    weights = getattr(
+        model, "var_weights" if hasattr(model, "family") else "weights", None
+    )
     trials = getattr(model, "n_trials", None)
-    weights, trials = (None if v is None or np.all(v == 1) else np.array(v, float) for v in (weights, trials))
+    weights, trials = (
+        None if v is None or np.all(v == 1) else np.array(v, float)
+        for v in (weights, trials)
+    )
     design = replace(design, weights=weights, trials=trials)
     for attribute, variable in GIVEN.items():
         # statsmodels keeps the exposure as its logarithm, and 0.14 deletes what is None.
@@ -165,8 +210,13 @@ def _with_settings(design: Design, model: Any) -> Design:
         design.rows.columns[variable.label] = np.array(values, dtype=float)
         design = replace(
             design,
-            formula=replace(design.formula, offsets=(*design.formula.offsets, variable)),
-            readers={**design.readers, variable: Reader(variable, {variable.label: "numbers"}, {})},
+            formula=replace(
+                design.formula, offsets=(*design.formula.offsets, variable)
+            ),
+            readers={
+                **design.readers,
+                variable: Reader(variable, {variable.label: "numbers"}, {}),
+            },
             kinds={**design.kinds, variable.label: "numbers"},
         )
     return design if weights is None else design.keeping(weights > 0)

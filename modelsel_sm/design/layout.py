@@ -62,7 +62,9 @@ class _PatsyFactor:
         values = None if data is None else reader.values(read_rows(data, reader.kinds))
         if reader.levels is None:
             return np.zeros((1, reader.width)) if values is None else values
-        labels = [] if values is None else [(*reader.levels, None)[code] for code in values]
+        labels = (
+            [] if values is None else [(*reader.levels, None)[code] for code in values]
+        )
         contrast = reader.contrasts and _Contrast(reader.contrasts)
         return patsy.builtins.C(labels, contrast, reader.levels)
 
@@ -108,7 +110,10 @@ class _DesignInfo(patsy.DesignInfo):
     @property
     def encoder_state(self) -> dict[_PatsyFactor, tuple[str, dict[str, object]]]:
         infos = self.factor_infos.items()
-        return {variable: (info.type, {"categories": info.categories}) for variable, info in infos}
+        return {
+            variable: (info.type, {"categories": info.categories})
+            for variable, info in infos
+        }
 
     @property
     def factor_contrasts(self) -> dict[_PatsyFactor, _Coding]:
@@ -124,7 +129,10 @@ class Layout:
     """The columns of a formula. With ``indicators``, every level has its own."""
 
     def __init__(
-        self, formula: Formula, readers: Mapping[Variable, AnyReader], indicators: bool = False
+        self,
+        formula: Formula,
+        readers: Mapping[Variable, AnyReader],
+        indicators: bool = False,
     ) -> None:
         self._readers = readers
         self._variables = formula.variables
@@ -133,14 +141,24 @@ class Layout:
         self.columns: dict[Term, IntArray] = {}
         """The columns of each term, in order. The intercept is the empty term."""
         self.width = 0
-        if indicators or all(readers[variable].levels is None for variable in self._variables):
+        if indicators or all(
+            readers[variable].levels is None for variable in self._variables
+        ):
             for term in self._terms:
                 self._add(term, [[_whole(readers[variable]) for variable in term]])
             return
         terms = {frozenset(term): term for term in self._terms}
         for coded, subterms in self._ask_patsy("code").term_codings.items():
-            term = terms[frozenset(variable.reader.variable for variable in coded.factors)]
-            self._add(term, [[_coded(sub, variable) for variable in sub.factors] for sub in subterms])
+            term = terms[
+                frozenset(variable.reader.variable for variable in coded.factors)
+            ]
+            self._add(
+                term,
+                [
+                    [_coded(sub, variable) for variable in sub.factors]
+                    for sub in subterms
+                ],
+            )
 
     def _add(self, term: Term, products: list[list[_Part]]) -> None:
         start = self.width
@@ -150,8 +168,14 @@ class Layout:
         self.columns[term] = np.arange(start, self.width)
 
     def _ask_patsy(self, spelling: str) -> patsy.DesignInfo:
-        variables = {f: _PatsyFactor(self._readers[f], getattr(f, spelling)) for f in self._variables}
-        terms = [_PatsyTerm([variables[variable] for variable in term]) for term in self._terms]
+        variables = {
+            f: _PatsyFactor(self._readers[f], getattr(f, spelling))
+            for f in self._variables
+        }
+        terms = [
+            _PatsyTerm([variables[variable] for variable in term])
+            for term in self._terms
+        ]
         nowhere = patsy.EvalEnvironment([])
         return patsy.design_matrix_builders([terms], lambda: iter([None]), nowhere)[0]
 
@@ -160,20 +184,31 @@ class Layout:
         return [
             list(zip(parts, picks[::-1], strict=True))
             for parts in self._products
-            for picks in itertools.product(*(range(len(part.suffixes)) for part in parts[::-1]))
+            for picks in itertools.product(
+                *(range(len(part.suffixes)) for part in parts[::-1])
+            )
         ]
 
     def _spelled(self, spelling: str) -> list[str]:
         return [
-            ":".join(getattr(p.reader.variable, spelling) + p.suffixes[i] for p, i in combination)
+            ":".join(
+                getattr(p.reader.variable, spelling) + p.suffixes[i]
+                for p, i in combination
+            )
             or "Intercept"
             for combination in self._combinations()
         ]
 
     def _unambiguous(self, spelling: str) -> str:
         """Use quoted names where a column is called, say, 'Intercept' or 'x:z'."""
-        terms = {":".join(getattr(f, spelling) for f in term) or "Intercept" for term in self._terms}
-        is_clear = len(terms) == len(self._terms) and len(set(self._spelled(spelling))) == self.width
+        terms = {
+            ":".join(getattr(f, spelling) for f in term) or "Intercept"
+            for term in self._terms
+        }
+        is_clear = (
+            len(terms) == len(self._terms)
+            and len(set(self._spelled(spelling))) == self.width
+        )
         return spelling if is_clear else "code"
 
     @cached_property
@@ -196,13 +231,20 @@ class Layout:
         """For each column, which of the factor's columns it is built on, or -1."""
         if self._variables == [variable]:
             return np.arange(self.width) - (() in self.columns)
-        picks = [{p.reader.variable: i for p, i in columns} for columns in self._combinations()]
+        picks = [
+            {p.reader.variable: i for p, i in columns}
+            for columns in self._combinations()
+        ]
         return np.array([pick.get(variable, -1) for pick in picks])
 
     def matrix(self, rows: Rows, spare: int = 0) -> FloatArray:
         """Build the matrix, column-major, and then ``spare`` unfilled columns."""
         matrix = np.empty((self.width + spare, len(rows)))
-        values = {reader: reader.values(rows) for reader in map(self._readers.get, self._variables) if reader}
+        values = {
+            reader: reader.values(rows)
+            for reader in map(self._readers.get, self._variables)
+            if reader
+        }
         start = 0
         for parts in self._products:
             stop = start + _product_width(parts)
@@ -217,7 +259,9 @@ def _whole(reader: AnyReader) -> _Part:
         return _Part(reader, None, suffixes)
     if reader.contrasts and reader.contrasts[1][0].shape[1] < len(reader.levels):
         return _Part(reader, *reader.contrasts[1])
-    return _Part(reader, np.eye(len(reader.levels)), [f"[{level}]" for level in reader.levels])
+    return _Part(
+        reader, np.eye(len(reader.levels)), [f"[{level}]" for level in reader.levels]
+    )
 
 
 def _coded(subterm: patsy.SubtermInfo, variable: _PatsyFactor) -> _Part:
@@ -241,7 +285,9 @@ def _product(parts: list[_Part], values: Mapping[AnyReader, Any]) -> Any:
         block = values[reader].T
         if contrast is not None:
             unseen = contrast[0] if reader.shares is None else reader.shares @ contrast
-            block = np.vstack([contrast, unseen, np.full_like(unseen, np.nan)]).T.take(block, axis=1)
+            block = np.vstack([contrast, unseen, np.full_like(unseen, np.nan)]).T.take(
+                block, axis=1
+            )
         if order:
             pairs = np.atleast_2d(block)[:, None] * np.atleast_2d(product)
             block = pairs.reshape(pairs.shape[0] * pairs.shape[1], pairs.shape[2])

@@ -24,7 +24,11 @@ def levels_found(variable: Variable, result: Labelled) -> list[Any]:
     categories = result.values.categories.tolist()
     counts = np.bincount(result.values.codes, minlength=len(categories))
     # As in R and patsy, truth values have both levels even if only one occurs.
-    levels = [False, True] if result.kind == "booleans" else list(compress(categories, counts))
+    levels = (
+        [False, True]
+        if result.kind == "booleans"
+        else list(compress(categories, counts))
+    )
     if result.levels is not None:
         present = set(levels)
         return [level for level in as_list(result.levels) if level in present]
@@ -36,7 +40,9 @@ def levels_found(variable: Variable, result: Labelled) -> list[Any]:
 def codings(variable: Variable, levels: Sequence[Any], contrast: Any) -> list[Coding]:
     """Return the reduced and the full coding."""
     try:
-        matrices = [code_contrast_matrix(is_full, levels, contrast) for is_full in (False, True)]
+        matrices = [
+            code_contrast_matrix(is_full, levels, contrast) for is_full in (False, True)
+        ]
     except (PatsyError, TypeError) as error:
         raise ValueError(
             f"Cannot code {variable.label}: {error}. Use one of patsy's contrasts, such "
@@ -45,7 +51,9 @@ def codings(variable: Variable, levels: Sequence[Any], contrast: Any) -> list[Co
     return [(coding.matrix, coding.column_suffixes) for coding in matrices]
 
 
-def check_levels(variable: Variable, result: Labelled, levels: Sequence[Any], codes: IntArray) -> None:
+def check_levels(
+    variable: Variable, result: Labelled, levels: Sequence[Any], codes: IntArray
+) -> None:
     """Refuse a column that became a factor by accident."""
     if result.kind == "text":
         if not result.is_declared:

@@ -45,14 +45,18 @@ class Reader:
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(self.variable, self.kinds, self.scope, self.edition, self.integers)
+        return Recipe(
+            self.variable, self.kinds, self.scope, self.edition, self.integers
+        )
 
     def values(self, rows: Rows) -> Any:
         if self in rows.known:
             return rows.known[self]
         self._check_can_predict()
         column: Any = rows.columns.get(self.variable.column or "")
-        is_floats = self.variable.column and self.levels is None and column.dtype == np.float64
+        is_floats = (
+            self.variable.column and self.levels is None and column.dtype == np.float64
+        )
         # A training column was checked when it was learned.
         if is_floats and (not rows.is_new or np.isfinite(column).all()):
             return column
@@ -86,13 +90,17 @@ class Reader:
             return self
         reader = learn_recipe(self.recipe, rows, is_strict=False)
         if reader.levels is not None:
-            reader.shares = np.bincount(rows.known[reader], minlength=len(reader.levels)) / len(rows)
+            reader.shares = np.bincount(
+                rows.known[reader], minlength=len(reader.levels)
+            ) / len(rows)
         return reader
 
     def _evaluate(self, rows: Rows) -> Any:
         recipe = self.recipe
         _check_inputs(recipe, rows)
-        result = recipe.evaluate(recipe.replaying_run(rows, self.memory, is_new=rows.is_new), rows)
+        result = recipe.evaluate(
+            recipe.replaying_run(rows, self.memory, is_new=rows.is_new), rows
+        )
         if self.levels is not None:
             return self._codes(result, rows)
         if isinstance(result, Labelled):
@@ -101,10 +109,15 @@ class Reader:
         return result
 
     def _codes(self, result: Result, rows: Rows) -> IntArray:
-        values = result.values if isinstance(result, Labelled) else pd.Categorical(result)
+        values = (
+            result.values if isinstance(result, Labelled) else pd.Categorical(result)
+        )
         place = {level: code for code, level in enumerate(self.levels or ())}
         found = values.categories.tolist()
-        recode = [place.get(level, place.get(tidy_label(level), len(place))) for level in found]
+        recode = [
+            place.get(level, place.get(tidy_label(level), len(place)))
+            for level in found
+        ]
         codes = np.array([*recode, MISSING])[values.codes]
         if self.shares is None and (is_unseen := codes == len(place)).any():
             raise ValueError(
@@ -115,7 +128,11 @@ class Reader:
         return codes
 
     def state(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in ("scope", "variable")}
+        state = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("scope", "variable")
+        }
         return {**state, "factor": tuple(self.variable)}
 
 
@@ -136,7 +153,12 @@ def learn(
     levels: Sequence[Any] | None = None,
 ) -> Reader:
     """Learn a factor from rows that are all usable."""
-    return learn_recipe(find_recipe(variable, rows, kinds, scope), rows, is_strict=is_strict, levels=levels)
+    return learn_recipe(
+        find_recipe(variable, rows, kinds, scope),
+        rows,
+        is_strict=is_strict,
+        levels=levels,
+    )
 
 
 def learn_recipe(
@@ -169,7 +191,9 @@ def learn_recipe(
     values: Any = result
     if isinstance(result, Labelled):
         _refuse(result.values.codes < 0, variable.label, rows)
-        reader.levels = tuple(levels_found(variable, result) if levels is None else levels)
+        reader.levels = tuple(
+            levels_found(variable, result) if levels is None else levels
+        )
         if result.contrast is not None:
             reader.contrasts = codings(variable, reader.levels, result.contrast)
         values = reader._codes(result, rows)
@@ -181,7 +205,9 @@ def learn_recipe(
     if variable.column is None or reader.levels is not None:
         rows.known[reader] = values
     if not recipe.is_transparent:
-        reader.is_row_by_row = not recipe.is_positional and _treats_rows_alone(reader, rows, values)
+        reader.is_row_by_row = not recipe.is_positional and _treats_rows_alone(
+            reader, rows, values
+        )
     return reader
 
 
@@ -225,7 +251,9 @@ def _treats_rows_alone(reader: Reader, rows: Rows, values: Any) -> bool:
             return False
         expected = values[positions]
         rounding = 1e-12 * np.abs(values[spread]).max()
-        if alone.shape != expected.shape or not np.allclose(alone, expected, 1e-9, rounding):
+        if alone.shape != expected.shape or not np.allclose(
+            alone, expected, 1e-9, rounding
+        ):
             return False
     return True
 
@@ -247,11 +275,15 @@ class Expansion:
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        return {name: kind for reader in self.inner for name, kind in reader.kinds.items()}
+        return {
+            name: kind for reader in self.inner for name, kind in reader.kinds.items()
+        }
 
     @property
     def has_fixed_span(self) -> bool:
-        return all(getattr(part, "has_fixed_span", False) for part in (self.basis, *self.inner))
+        return all(
+            getattr(part, "has_fixed_span", False) for part in (self.basis, *self.inner)
+        )
 
     def values(self, rows: Rows) -> FloatArray:
         if self in rows.known:
@@ -265,4 +297,6 @@ class Expansion:
         if self.has_fixed_span:
             return self
         inner = [reader.relearned(rows) for reader in self.inner]
-        return replace(self, inner=inner, basis=self.relearn([r.values(rows) for r in inner]))
+        return replace(
+            self, inner=inner, basis=self.relearn([r.values(rows) for r in inner])
+        )

@@ -34,7 +34,9 @@ def learn_wrapped(
     edition = min((reader.edition for reader in inner), default=CURRENT_EDITION)
     integers = tuple(name for reader in inner for name in reader.integers)
     recipe = Recipe(variable, used, scope, edition, integers)
-    fixed = {reader.variable.code: reader for reader in inner if not reader.is_row_by_row}
+    fixed = {
+        reader.variable.code: reader for reader in inner if not reader.is_row_by_row
+    }
     if not fixed:
         return learn_recipe(recipe, rows)
 
@@ -45,9 +47,13 @@ def learn_wrapped(
     rewritten = variable._replace(code=_with_columns_for(fixed, variable.code))
     all_kinds: dict[str, Kind] = {**used, **dict.fromkeys(fixed, "numbers")}
     used_now = {name: all_kinds[name] for name in columns_in(rewritten, all_kinds)}
-    learned = learn_recipe(replace(recipe, variable=rewritten, kinds=used_now), stand_ins)
+    learned = learn_recipe(
+        replace(recipe, variable=rewritten, kinds=used_now), stand_ins
+    )
     is_row_by_row = learned.is_row_by_row and used_now == used
-    reader = replace(learned, variable=variable, kinds=used, is_row_by_row=is_row_by_row)
+    reader = replace(
+        learned, variable=variable, kinds=used, is_row_by_row=is_row_by_row
+    )
     rows.known[reader] = stand_ins.known[learned]
     return reader
 

@@ -94,11 +94,17 @@ class Binomial(Family):
         # As in R, the weights of a proportion are its trials.
         trials = response.weights if response.trials is None else response.trials
         events = trials * response.y
-        log_ways = gammaln(trials + 1) - gammaln(events + 1) - gammaln(trials - events + 1)
+        log_ways = (
+            gammaln(trials + 1) - gammaln(events + 1) - gammaln(trials - events + 1)
+        )
         return float(response.weights @ (log_ways / trials - _entropy(response.y)))
 
     def draw(
-        self, mean: FloatArray, weights: FloatArray, dispersion: float, rng: np.random.Generator
+        self,
+        mean: FloatArray,
+        weights: FloatArray,
+        dispersion: float,
+        rng: np.random.Generator,
     ) -> FloatArray:
         # Overdispersion is the same as having fewer trials.
         trials = _whole_trials(np.maximum(weights / dispersion, 1), rng)

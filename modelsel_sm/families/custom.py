@@ -74,7 +74,9 @@ class Custom(Family):
         def score(eta: FloatArray) -> FloatArray:
             mean = self.link.mean(eta)
             slope = self.link.original.inverse_deriv(eta)
-            scores = response.weights * (response.y - mean) * slope / self.variance(mean)
+            scores = (
+                response.weights * (response.y - mean) * slope / self.variance(mean)
+            )
             return np.where((low <= mean) & (mean <= high), scores, np.nan)
 
         def moments(eta: FloatArray) -> Moments:
@@ -89,12 +91,18 @@ class Custom(Family):
 
         return moments
 
-    def row_deviances(self, response: Response, eta: FloatArray, moments: Moments) -> FloatArray:
-        deviances = response.weights * self.unit_deviance(response.y, self.link.mean(eta))
+    def row_deviances(
+        self, response: Response, eta: FloatArray, moments: Moments
+    ) -> FloatArray:
+        deviances = response.weights * self.unit_deviance(
+            response.y, self.link.mean(eta)
+        )
         return np.where(np.isnan(moments.deviance), np.nan, deviances)
 
     def information(self, eta: FloatArray) -> FloatArray:
-        return self.link.original.inverse_deriv(eta) ** 2 / self.variance(self.link.mean(eta))
+        return self.link.original.inverse_deriv(eta) ** 2 / self.variance(
+            self.link.mean(eta)
+        )
 
     @property
     def is_convex(self) -> bool:
@@ -105,7 +113,9 @@ class Custom(Family):
         """Whether the deviance's slope is −2(y − μ)/V(μ), tried at a few points."""
         y, mean, step = np.array([0.2, 0.7, 0.9]), np.array([0.6, 0.3, 0.5]), 1e-6
         rise = self.unit_deviance(y, mean + step) - self.unit_deviance(y, mean - step)
-        return bool(np.allclose(rise / (2 * step), -2 * (y - mean) / self.variance(mean), 1e-5))
+        return bool(
+            np.allclose(rise / (2 * step), -2 * (y - mean) / self.variance(mean), 1e-5)
+        )
 
     def has_likelihood(self, response: Response) -> bool:
         try:
@@ -128,6 +138,10 @@ class Custom(Family):
         return np.reshape(totals, scale.shape)
 
     def draw(
-        self, mean: FloatArray, weights: FloatArray, dispersion: float, rng: np.random.Generator
+        self,
+        mean: FloatArray,
+        weights: FloatArray,
+        dispersion: float,
+        rng: np.random.Generator,
     ) -> FloatArray:
         raise ValueError(f"Responses cannot be drawn from the {self.describe()}.")

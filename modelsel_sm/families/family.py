@@ -53,7 +53,9 @@ class Response:
         A mean of several counts is seldom whole. So if every response and every weight
         is whole, the weights are frequencies, as in a table with a ``Freq`` column.
         """
-        is_tabulated = self.trials is None and _is_whole(self.y) and _is_whole(self.weights)
+        is_tabulated = (
+            self.trials is None and _is_whole(self.y) and _is_whole(self.weights)
+        )
         return self.weights if is_tabulated else np.ones(len(self))
 
 
@@ -86,7 +88,9 @@ class Family(ABC):
 
     def describe(self) -> str:
         shape = ", ".join(f"{name}={getattr(self, name):g}" for name in self.shape)
-        return f"{self.name}{f'({shape})' if shape else ''} family, {self.link.name} link"
+        return (
+            f"{self.name}{f'({shape})' if shape else ''} family, {self.link.name} link"
+        )
 
     def to_statsmodels(self) -> stock.Family:
         """Return a new statsmodels family with the same link and shape."""
@@ -154,7 +158,9 @@ class Family(ABC):
     def minimises_deviance(self) -> bool:
         return True
 
-    def row_deviances(self, response: Response, eta: FloatArray, moments: Moments) -> FloatArray:
+    def row_deviances(
+        self, response: Response, eta: FloatArray, moments: Moments
+    ) -> FloatArray:
         """Return the deviances to report, given what ``likelihood`` made of η."""
         return moments.deviance
 
@@ -249,7 +255,9 @@ class Family(ABC):
         """Draw responses with this mean, and variance dispersion·V(mean)/weights."""
 
 
-def through_link(log_mean: Curve, deviance: FloatArray, score: FloatArray, curvature: FloatArray) -> Moments:
+def through_link(
+    log_mean: Curve, deviance: FloatArray, score: FloatArray, curvature: FloatArray
+) -> Moments:
     """Turn derivatives by ln μ into derivatives by η, by the chain rule."""
     _, slope, bend = log_mean
     if np.ndim(slope) == 0:  # the log link
@@ -264,7 +272,12 @@ def stirling_error(x: FloatArray) -> FloatArray:
     [0.081061467, 8.3e-08]
     """
     small = np.minimum(x, 30)
-    direct = gammaln(small) - (small - 0.5) * np.log(small) + small - math.log(2 * math.pi) / 2
+    direct = (
+        gammaln(small)
+        - (small - 0.5) * np.log(small)
+        + small
+        - math.log(2 * math.pi) / 2
+    )
     inverse = 1 / np.maximum(x, 30)
     series = inverse * np.polyval([-1 / 1680, 1 / 1260, -1 / 360, 1 / 12], inverse**2)
     return np.where(x < 30, direct, series)

@@ -83,6 +83,10 @@ class Gaussian(Family):
         return saddlepoint(response, scale, 0)
 
     def draw(
-        self, mean: FloatArray, weights: FloatArray, dispersion: float, rng: np.random.Generator
+        self,
+        mean: FloatArray,
+        weights: FloatArray,
+        dispersion: float,
+        rng: np.random.Generator,
     ) -> FloatArray:
         return mean + np.sqrt(dispersion / weights) * rng.standard_normal(len(mean))

@@ -37,7 +37,9 @@ def one_hot(y: FloatArray, classes: int) -> FloatArray:
 
 
 def _squared(y: FloatArray, predictions: FloatArray) -> FloatArray:
-    if predictions.ndim == 3:  # half the Brier score, which is squared error for two classes
+    if (
+        predictions.ndim == 3
+    ):  # half the Brier score, which is squared error for two classes
         return ((predictions - one_hot(y, predictions.shape[2])) ** 2).sum(axis=2) / 2
     errors = predictions - y
     return np.square(errors, out=errors)
@@ -48,7 +50,11 @@ def _of_true_class(y: FloatArray, predictions: FloatArray) -> FloatArray:
 
 
 def _absolute(y: FloatArray, predictions: FloatArray) -> FloatArray:
-    return 1 - _of_true_class(y, predictions) if predictions.ndim == 3 else np.abs(predictions - y)
+    return (
+        1 - _of_true_class(y, predictions)
+        if predictions.ndim == 3
+        else np.abs(predictions - y)
+    )
 
 
 def _log_loss(y: FloatArray, predictions: FloatArray) -> FloatArray:
@@ -73,7 +79,9 @@ def decisions(predictions: FloatArray) -> FloatArray:
 
 def _zero_one(y: FloatArray, predictions: FloatArray) -> FloatArray:
     votes = decisions(predictions)
-    return 1 - _of_true_class(y, votes) if votes.ndim == 3 else y + votes - 2 * y * votes
+    return (
+        1 - _of_true_class(y, votes) if votes.ndim == 3 else y + votes - 2 * y * votes
+    )
 
 
 _BY_NAME = {
@@ -97,10 +105,14 @@ def loss_name(loss: Any) -> str | None:
 def resolve_loss(loss: Any, family: Family | None, has_classes: bool) -> Loss:
     name = loss_name(loss)
     if name is None:
-        return Loss(f"{getattr(loss, '__name__', 'custom')}()", _per_candidate(loss), loss)
+        return Loss(
+            f"{getattr(loss, '__name__', 'custom')}()", _per_candidate(loss), loss
+        )
     is_categorical = has_classes or (family is not None and family.is_binomial)
     if name in ("log_loss", "zero_one") and not is_categorical:
-        raise ValueError(f"loss={loss!r} needs a response of classes, and family='binomial' or none.")
+        raise ValueError(
+            f"loss={loss!r} needs a response of classes, and family='binomial' or none."
+        )
     if name == "deviance" and not is_categorical:
         if family is None or family.is_least_squares:
             return Loss("squared", _squared, loss)
@@ -113,12 +125,16 @@ def _family_deviance(family: Family) -> Callable[[FloatArray, FloatArray], Float
         with np.errstate(all="ignore"):
             losses = family.unit_deviance(y, predictions)
         is_impossible = np.isnan(losses) | (predictions < family.means[0])
-        return np.where(y == predictions, 0, np.where(is_impossible, np.inf, losses.clip(0)))
+        return np.where(
+            y == predictions, 0, np.where(is_impossible, np.inf, losses.clip(0))
+        )
 
     return deviance
 
 
-def _per_candidate(function: Callable[..., Any]) -> Callable[[FloatArray, FloatArray], FloatArray]:
+def _per_candidate(
+    function: Callable[..., Any],
+) -> Callable[[FloatArray, FloatArray], FloatArray]:
     def losses(y: FloatArray, predictions: FloatArray) -> FloatArray:
         columns = [function(y[:, 0], column) for column in predictions.swapaxes(0, 1)]
         if np.shape(columns[0]) != (len(y),):

@@ -38,7 +38,9 @@ class NegativeBinomial(Family):
 
     def to_statsmodels(self) -> stock.Family:
         # statsmodels divides by alpha.
-        return super().to_statsmodels() if self.alpha else self._poisson.to_statsmodels()
+        return (
+            super().to_statsmodels() if self.alpha else self._poisson.to_statsmodels()
+        )
 
     @property
     def has_scale(self) -> bool:
@@ -60,9 +62,13 @@ class NegativeBinomial(Family):
         theta, mean = 1 / self.alpha, np.exp(log_mean)
         total = mean + theta
         relative = (y - mean) / total
-        log_ratio = np.where(relative > -0.5, np.log1p(relative), np.log((y + theta) / total))
+        log_ratio = np.where(
+            relative > -0.5, np.log1p(relative), np.log((y + theta) / total)
+        )
         half = xlogy(y, y) - np.where(y > 0, y * log_mean, 0) - (y + theta) * log_ratio
-        return Moments(2 * half, theta * relative, theta * (y + theta) / total * (mean / total))
+        return Moments(
+            2 * half, theta * relative, theta * (y + theta) / total * (mean / total)
+        )
 
     def likelihood(self, response: Response) -> Likelihood:
         if not self.alpha:
@@ -71,7 +77,9 @@ class NegativeBinomial(Family):
         def moments(eta: FloatArray) -> Moments:
             log_mean = self.link.log_mean(eta)
             unweighted = self._by_log_mean(response.y, log_mean.value)
-            return through_link(log_mean, *(response.weights * part for part in unweighted))
+            return through_link(
+                log_mean, *(response.weights * part for part in unweighted)
+            )
 
         return moments
 
@@ -108,11 +116,17 @@ class NegativeBinomial(Family):
         if not self.alpha:
             return 0.0
         y, theta = response.y, np.array(1 / self.alpha)
-        gaps = stirling_error(y + theta) - stirling_error(theta) - np.log1p(y / theta) / 2
+        gaps = (
+            stirling_error(y + theta) - stirling_error(theta) - np.log1p(y / theta) / 2
+        )
         return float(response.weights @ gaps)
 
     def draw(
-        self, mean: FloatArray, weights: FloatArray, dispersion: float, rng: np.random.Generator
+        self,
+        mean: FloatArray,
+        weights: FloatArray,
+        dispersion: float,
+        rng: np.random.Generator,
     ) -> FloatArray:
         if self.alpha:
             spread = self.alpha * dispersion / weights

@@ -27,7 +27,9 @@ def _grown(t: FloatArray, rate: float) -> tuple[FloatArray, FloatArray | float]:
 class _Deviance:
     """The deviance of given responses, and two derivatives, as functions of ln μ."""
 
-    def __init__(self, y: FloatArray, weights: FloatArray | float, power: float) -> None:
+    def __init__(
+        self, y: FloatArray, weights: FloatArray | float, power: float
+    ) -> None:
         self._power = power
         self._is_positive = y > 0
         self._has_zeros = not self._is_positive.all()
@@ -122,11 +124,17 @@ class Poisson(PowerVariance):
         return poisson_saturated(response)
 
     def draw(
-        self, mean: FloatArray, weights: FloatArray, dispersion: float, rng: np.random.Generator
+        self,
+        mean: FloatArray,
+        weights: FloatArray,
+        dispersion: float,
+        rng: np.random.Generator,
     ) -> FloatArray:
         if dispersion > 1:
             # A gamma-distributed rate adds the rest of the variance, and keeps counts whole.
-            mean = rng.gamma(mean * weights / (dispersion - 1), (dispersion - 1) / weights)
+            mean = rng.gamma(
+                mean * weights / (dispersion - 1), (dispersion - 1) / weights
+            )
         unit = min(dispersion, 1) / weights
         return rng.poisson(mean / unit) * unit
 
@@ -143,7 +151,11 @@ class Gamma(PowerVariance):
         return _gamma_saturated(response, scale)
 
     def draw(
-        self, mean: FloatArray, weights: FloatArray, dispersion: float, rng: np.random.Generator
+        self,
+        mean: FloatArray,
+        weights: FloatArray,
+        dispersion: float,
+        rng: np.random.Generator,
     ) -> FloatArray:
         scale = dispersion / weights
         # With a small shape, a draw can underflow to 0, which no gamma fit accepts.
@@ -162,7 +174,11 @@ class InverseGaussian(PowerVariance):
         return saddlepoint(response, scale, 3)
 
     def draw(
-        self, mean: FloatArray, weights: FloatArray, dispersion: float, rng: np.random.Generator
+        self,
+        mean: FloatArray,
+        weights: FloatArray,
+        dispersion: float,
+        rng: np.random.Generator,
     ) -> FloatArray:
         return rng.wald(mean, weights / dispersion)
 
@@ -216,12 +232,20 @@ class Tweedie(PowerVariance):
         is_short = weights * y ** (2 - self.power) / scale < 1e6
         with np.errstate(all="ignore"):
             short = y[is_short]
-            series = self.to_statsmodels().loglike_obs(short, short, weights[is_short], scale)
-        log_densities[is_short] = np.where(np.isfinite(series), series, log_densities[is_short])
+            series = self.to_statsmodels().loglike_obs(
+                short, short, weights[is_short], scale
+            )
+        log_densities[is_short] = np.where(
+            np.isfinite(series), series, log_densities[is_short]
+        )
         return float(log_densities.sum())
 
     def draw(
-        self, mean: FloatArray, weights: FloatArray, dispersion: float, rng: np.random.Generator
+        self,
+        mean: FloatArray,
+        weights: FloatArray,
+        dispersion: float,
+        rng: np.random.Generator,
     ) -> FloatArray:
         power, scale = self.power, dispersion / weights
         if not 1 < power < 2:

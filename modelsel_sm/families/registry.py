@@ -20,7 +20,15 @@ from modelsel_sm.support.checks import check_option, check_positive, listing
 
 _KINDS: dict[str, type[Family]] = {
     kind.__name__: kind
-    for kind in (Gaussian, Binomial, Poisson, Gamma, InverseGaussian, NegativeBinomial, Tweedie)
+    for kind in (
+        Gaussian,
+        Binomial,
+        Poisson,
+        Gamma,
+        InverseGaussian,
+        NegativeBinomial,
+        Tweedie,
+    )
 }
 
 LEAST_SQUARES = Gaussian(named_link("Identity"))
@@ -47,24 +55,33 @@ def resolve_family(family: object) -> Family:
         return BY_NAME[family.lower()]
     given = family() if isinstance(family, type) else family
     if not isinstance(given, stock.Family):
-        raise TypeError(f"family={family!r} must be a statsmodels family or one of {listing(BY_NAME, 10)}.")
+        raise TypeError(
+            f"family={family!r} must be a statsmodels family or one of {listing(BY_NAME, 10)}."
+        )
     return _from_statsmodels(given)
 
 
 def _from_statsmodels(given: stock.Family) -> Family:
     link = link_of(given.link)
-    kind = next((kind for kind in _KINDS.values() if isinstance(given, kind.original)), None)
+    kind = next(
+        (kind for kind in _KINDS.values() if isinstance(given, kind.original)), None
+    )
     if kind is None:
         parent: Family = Tweedie(link) if given.valid[0] >= 0 else LEAST_SQUARES
         return Custom(link, given=copy.copy(given), parent=parent)
 
     if kind is NegativeBinomial:
         check_positive("alpha", given.alpha)
-    parent = kind(link, **{name: np.asarray(getattr(given, name)).item() for name in kind.shape})
-    has_own_methods = any(
-        callable(getattr(kind.original, name, None)) and name != "variance" for name in vars(given)
+    parent = kind(
+        link, **{name: np.asarray(getattr(given, name)).item() for name in kind.shape}
     )
-    has_own_variance = not np.allclose(given.variance(_PROBE), parent.variance(_PROBE), 1e-12, 0)
+    has_own_methods = any(
+        callable(getattr(kind.original, name, None)) and name != "variance"
+        for name in vars(given)
+    )
+    has_own_variance = not np.allclose(
+        given.variance(_PROBE), parent.variance(_PROBE), 1e-12, 0
+    )
     if type(given) is kind.original and not has_own_methods and not has_own_variance:
         return parent
     given = copy.copy(given)
@@ -120,4 +137,6 @@ def unpack_family(state: saving.State | None) -> Family | None:
         family = _from_statsmodels(saving.unpack_code(state["statsmodels"]))
         return replace(family, is_quasi=state["is_quasi"])
     name, link_options = state["options"]["link"]
-    return _KINDS[state["kind"]](**state["options"] | {"link": named_link(name, **link_options)})
+    return _KINDS[state["kind"]](
+        **state["options"] | {"link": named_link(name, **link_options)}
+    )

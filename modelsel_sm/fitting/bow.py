@@ -35,7 +35,9 @@ def _gaps(x: FloatArray) -> tuple[FloatArray, FloatArray]:
     return ordered[kept], ordered[kept + 1]
 
 
-def _rows_at(ends: Sequence[FloatArray], x: FloatArray) -> tuple[IntArray, IntArray, FloatArray]:
+def _rows_at(
+    ends: Sequence[FloatArray], x: FloatArray
+) -> tuple[IntArray, IntArray, FloatArray]:
     """Return the rows at the gaps' ends, the gap of each, and its share of that gap."""
     rows, gaps, shares = [], [], []
     for end in ends:
@@ -46,7 +48,9 @@ def _rows_at(ends: Sequence[FloatArray], x: FloatArray) -> tuple[IntArray, IntAr
     return np.concatenate(rows), np.concatenate(gaps), np.concatenate(shares)
 
 
-def bow(fitter: Fitter, expansion: Expansion, coefficients: FloatArray, flat: IntArray) -> FloatArray:
+def bow(
+    fitter: Fitter, expansion: Expansion, coefficients: FloatArray, flat: IntArray
+) -> FloatArray:
     """Return the bow of each column of coefficients, in squared Pearson residuals.
 
     A GLM's curve is on the scale of its link, weighted as the fit of the ``flat`` columns is.
@@ -72,8 +76,14 @@ def bow(fitter: Fitter, expansion: Expansion, coefficients: FloatArray, flat: In
         shares = shares if weights is None else shares * weights[rows]
         for block in row_blocks(len(rows), 3 * len(coefficients)):
             taken = design.rows.take(rows[block])
-            moved = [replace(taken, known={**taken.known, expansion: basis[gaps[block]]}) for basis in bases]
-            at_points = [fitter.linear_predictor(own, coefficients).clip(*limits) for own in moved]
+            moved = [
+                replace(taken, known={**taken.known, expansion: basis[gaps[block]]})
+                for basis in bases
+            ]
+            at_points = [
+                fitter.linear_predictor(own, coefficients).clip(*limits)
+                for own in moved
+            ]
             total += shares[block] @ _off_chord(*at_points)
     return total
 
@@ -97,10 +107,14 @@ def _cells(design: Design, terms: Sequence[Term]) -> Iterator[IntArray]:
     """Yield the rows of each curve. In ``x * g`` every level has its own, with its own gaps."""
     partners = {factor for term in terms for factor in term}
     readers = [design.readers[factor] for factor in partners]
-    codes = [reader.values(design.rows) for reader in readers if reader.levels is not None]
+    codes = [
+        reader.values(design.rows) for reader in readers if reader.levels is not None
+    ]
     if not codes:
         yield np.arange(design.nobs)
         return
-    cell_of_row = np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1].ravel()
+    cell_of_row = np.unique(np.column_stack(codes), axis=0, return_inverse=True)[
+        1
+    ].ravel()
     order = np.argsort(cell_of_row, kind="stable")
     yield from np.split(order, np.bincount(cell_of_row).cumsum()[:-1])

@@ -58,7 +58,12 @@ def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
     if family.has_scale:
         # Its scale comes from the deviance, which a heavy tail raises less than it should.
         ratio = pearson * df / float(totals.deviance[0])
-        return Dispersion(pearson, max(ratio, 1.0), float(uneven.gate(ratio - 1, np.sqrt(2 / df))), spread)
+        return Dispersion(
+            pearson,
+            max(ratio, 1.0),
+            float(uneven.gate(ratio - 1, np.sqrt(2 / df))),
+            spread,
+        )
     opening = float(uneven.gate(pearson - 1, np.sqrt(spread / df)))
     if family.is_quasi:  # its likelihood is divided already
         return Dispersion(pearson, 1.0, opening, spread)
@@ -71,7 +76,10 @@ def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
 def _spread(fitter: Fitter, kurtosis: FloatArray) -> float:
     copies = _copies(fitter)
     spreads = 2 + kurtosis * (1 if copies is None else copies)
-    return max(float(np.average(np.nan_to_num(spreads).clip(0, _MOST_SPREAD), weights=copies)), 2.0)
+    return max(
+        float(np.average(np.nan_to_num(spreads).clip(0, _MOST_SPREAD), weights=copies)),
+        2.0,
+    )
 
 
 def _copies(fitter: Fitter) -> FloatArray | None:
@@ -84,13 +92,17 @@ def _observations(fitter: Fitter) -> float:
     return fitter.sample.nobs if copies is None else float(copies.sum())
 
 
-def _row_variances(squares: FloatArray, leverage: FloatArray, copies: FloatArray | None) -> FloatArray:
+def _row_variances(
+    squares: FloatArray, leverage: FloatArray, copies: FloatArray | None
+) -> FloatArray:
     if copies is None:
         return uneven.row_variances(squares, leverage)
     return uneven.row_variances(squares / copies, leverage / copies)
 
 
-def candidate_excess(fitter: Fitter, column_sets: Sequence[IntArray], spread: float) -> FloatArray:
+def candidate_excess(
+    fitter: Fitter, column_sets: Sequence[IntArray], spread: float
+) -> FloatArray:
     """Return each fit's excess complexity, judged by its own residuals."""
     if is_bernoulli(fitter):
         return np.zeros(len(column_sets))
@@ -102,9 +114,13 @@ def candidate_excess(fitter: Fitter, column_sets: Sequence[IntArray], spread: fl
         chi2 += squares.sum(axis=1)
     rank = fitter.measure(column_sets).rank
     # An exact fit has only rounding error, whose unevenness means nothing.
-    dispersion = np.maximum(chi2, 1e6 * fitter.sample.rounding**2) / np.maximum(nobs - rank, 1)
+    dispersion = np.maximum(chi2, 1e6 * fitter.sample.rounding**2) / np.maximum(
+        nobs - rank, 1
+    )
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(uneven.excess(uneven.Sums(*sums), rank, dispersion, nobs, spread))
+        return np.nan_to_num(
+            uneven.excess(uneven.Sums(*sums), rank, dispersion, nobs, spread)
+        )
 
 
 def curve_excess(
@@ -122,13 +138,17 @@ def curve_excess(
         ranks = pd.Series(variable.values(fitter.design.rows)).rank().to_numpy()
         if not weights.any() or uneven.has_trend(ranks, residuals, weights):
             return excess
-        leverage = max(block.leverage.max() for block in fitter.diagnoses(column_sets[1:2]))
+        leverage = max(
+            block.leverage.max() for block in fitter.diagnoses(column_sets[1:2])
+        )
         toll /= max(1 - leverage, 0.1)
     excess[1:] += toll
     return excess
 
 
-def surface_excess(fitter: Fitter, column_sets: Sequence[IntArray], spread: float) -> FloatArray:
+def surface_excess(
+    fitter: Fitter, column_sets: Sequence[IntArray], spread: float
+) -> FloatArray:
     """A surface has no gaps to measure, so it also pays for rows that it fits one by one."""
     leverages = (block.leverage for block in fitter.diagnoses(column_sets))
     isolation = sum((h**2 / np.maximum(1 - h, 1e-12)).sum(axis=1) for h in leverages)
@@ -175,16 +195,22 @@ def _plain_in_ranks(fitter: Fitter, space: Space) -> BoolArray:
     nobs, residuals = fitter.sample.nobs, fitter.working(space.fixed).residuals
     values = np.column_stack([fitter.design.matrix(), residuals])
     ranks = pd.DataFrame(values).rank().to_numpy()
-    reduction = Reduction.of(np.column_stack([np.ones(nobs), ranks[:, :-1]]), ranks[:, -1])
+    reduction = Reduction.of(
+        np.column_stack([np.ones(nobs), ranks[:, :-1]]), ranks[:, -1]
+    )
     fit = reduction.fit
     gains = np.zeros(values.shape[1])
     gains[fit.columns] = (fit.params / qr.column_norms(fit.inverse.T)) ** 2
     # Half as much again as the evidence that a term needs to enter at all.
-    needed = 1.5 * np.log(nobs * len(space) ** 2) * fit.rss / max(nobs - reduction.rank, 1)
+    needed = (
+        1.5 * np.log(nobs * len(space) ** 2) * fit.rss / max(nobs - reduction.rank, 1)
+    )
     return (space.widths == 1) & (gains[space.firsts + 1] > needed)
 
 
-def _term_excess(fitter: Fitter, space: Space, columns: IntArray, dispersion: Dispersion) -> FloatArray:
+def _term_excess(
+    fitter: Fitter, space: Space, columns: IntArray, dispersion: Dispersion
+) -> FloatArray:
     """Return each free term's excess complexity, judged by the residuals of ``columns``."""
     if (
         is_bernoulli(fitter)

@@ -81,18 +81,29 @@ class Fitter(ABC):
         self._factorisations: dict[bytes, qr.Factorisation] = {}
         self._metrics: list[Metric] = []
 
-    def _triangle(self, sample: Sample, positions: IntArray | None = None) -> FloatArray:
-        design, weights, width = sample.design, sample.weights, sample.design.layout.width
+    def _triangle(
+        self, sample: Sample, positions: IntArray | None = None
+    ) -> FloatArray:
+        design, weights, width = (
+            sample.design,
+            sample.weights,
+            sample.design.layout.width,
+        )
 
         def block(part: slice) -> tuple[FloatArray, FloatArray | None]:
             taken = part if positions is None else positions[part]
             rows = design.rows.take(taken)
             both, offset = design.layout.matrix(rows, spare=1), design.offset(rows)
-            both[:, -1] = design.y[taken] if offset is None else design.y[taken] - offset
+            both[:, -1] = (
+                design.y[taken] if offset is None else design.y[taken] - offset
+            )
             return both, None if weights is None else weights[taken]
 
         count = design.nobs if positions is None else len(positions)
-        return qr.triangle(map(block, row_blocks(count, width, at_least=8 * width)), design.formula.intercept)
+        return qr.triangle(
+            map(block, row_blocks(count, width, at_least=8 * width)),
+            design.formula.intercept,
+        )
 
     def on(self, sample: Sample, r: FloatArray | None = None) -> Self:
         """Return the fitter of the same terms on another sample."""
@@ -118,7 +129,9 @@ class Fitter(ABC):
         whole = self.sample.whole
         for place, columns in enumerate(column_sets if whole is not None else ()):
             if ranks[place] < len(columns):
-                directions = qr.null_directions(self.r, columns, self.factorise(columns))
+                directions = qr.null_directions(
+                    self.r, columns, self.factorise(columns)
+                )
                 params[columns, place] = self._metric(whole).settle(
                     columns, params[columns, place], directions
                 )
@@ -130,7 +143,10 @@ class Fitter(ABC):
         return self._metrics[0]
 
     def linear_predictor(
-        self, rows: Rows, params: FloatArray, uses: Callable[[], BoolArray] | None = None
+        self,
+        rows: Rows,
+        params: FloatArray,
+        uses: Callable[[], BoolArray] | None = None,
     ) -> FloatArray:
         """``uses`` marks the columns of each candidate: a missing input spoils only those."""
         matrix, offset = self.design.matrix(rows), self.design.offset(rows)
@@ -149,8 +165,12 @@ class Fitter(ABC):
         """The fitter of a constant alone, if the columns can make one."""
         formula = self.design.formula
         if not formula.intercept:
-            with_constant = self.on(self.sample.with_design(self.design.with_indicators(intercept=True)))
-            ranks = (len(f.factorise(f.everything).columns) for f in (self, with_constant))
+            with_constant = self.on(
+                self.sample.with_design(self.design.with_indicators(intercept=True))
+            )
+            ranks = (
+                len(f.factorise(f.everything).columns) for f in (self, with_constant)
+            )
             return with_constant if len(set(ranks)) == 1 else None
         return self
 
@@ -161,7 +181,10 @@ class Fitter(ABC):
         r = Reduction.of(self.design.matrix(), np.ones(self.sample.nobs)).r
         norms = qr.column_norms(r)
         return np.array(
-            [qr.factorise(r, columns, norms).rss < 1e-20 * self.sample.nobs for columns in column_sets]
+            [
+                qr.factorise(r, columns, norms).rss < 1e-20 * self.sample.nobs
+                for columns in column_sets
+            ]
         )
 
     @cached_property
@@ -175,29 +198,47 @@ class Fitter(ABC):
         nobs, full = self.sample.nobs, self.factorise(self.everything)
         rank = len(full.columns)
         is_exact = full.rss <= 1e-8 * self.norms[-1] ** 2
-        if rank == nobs or not is_exact or (2 * rank <= nobs and len(self.everything) <= 2 * rank):
+        if (
+            rank == nobs
+            or not is_exact
+            or (2 * rank <= nobs and len(self.everything) <= 2 * rank)
+        ):
             return nobs
-        values = [reader.values(self.design.rows) for reader in self.design.used_readers]
+        values = [
+            reader.values(self.design.rows) for reader in self.design.used_readers
+        ]
         table = np.column_stack([self.design.y, *values])
         # A basis can round differently in two places of one array.
         rounded = np.round(table / (np.abs(table).max(axis=0) + 1e-300), 11)
         distinct = nobs - int(pd.DataFrame(rounded).duplicated().sum())
         return rank if distinct <= rank else nobs
 
-    def noise(self, columns: IntArray, source: str, totals: Totals | None = None) -> Noise | None:
+    def noise(
+        self, columns: IntArray, source: str, totals: Totals | None = None
+    ) -> Noise | None:
         """Estimate the noise from one set of columns (equation 2.3 of Cherkassky and Ma)."""
-        rank = len(self.factorise(columns).columns) if totals is None else int(totals.rank[0])
+        rank = (
+            len(self.factorise(columns).columns)
+            if totals is None
+            else int(totals.rank[0])
+        )
         if rank >= self.saturation:
             return None
 
         def fitted() -> FloatArray:
             params, rows = self.params([columns]), self.design.rows
             blocks = row_blocks(len(rows), len(params))
-            return self.mean(np.vstack([self.linear_predictor(rows.take(b), params) for b in blocks])[:, 0])
+            return self.mean(
+                np.vstack(
+                    [self.linear_predictor(rows.take(b), params) for b in blocks]
+                )[:, 0]
+            )
 
         family, pearson = self._dispersion(columns, totals or self.measure([columns]))
         scale = pearson if family.estimates_dispersion else 1.0
-        return Noise(scale, self.sample.nobs - rank, rank, source, True, fitted, family, pearson)
+        return Noise(
+            scale, self.sample.nobs - rank, rank, source, True, fitted, family, pearson
+        )
 
     def fit_columns(self, column_sets: Sequence[IntArray]) -> dict[str, Any]:
         """Return what the table should say of each fit, beside its loss."""
@@ -207,10 +248,14 @@ class Fitter(ABC):
         """If a fit is separated, name the terms of its own design that cause it."""
         return None
 
-    def moves(self, space: Space, current: Subset, added: list[int], dropped: list[int]) -> Totals:
+    def moves(
+        self, space: Space, current: Subset, added: list[int], dropped: list[int]
+    ) -> Totals:
         """Measure a subset with each term of ``added``, and then without each of ``dropped``."""
         smaller = [[t for t in current if t != term] for term in dropped]
-        return self.measure(list(map(space.columns, [[*current, term] for term in added] + smaller)))
+        return self.measure(
+            list(map(space.columns, [[*current, term] for term in added] + smaller))
+        )
 
     @property
     @abstractmethod
@@ -225,7 +270,10 @@ class Fitter(ABC):
 
     @abstractmethod
     def log_evidence(
-        self, totals: Totals, column_sets: Sequence[IntArray] | None, quasi_dispersion: float
+        self,
+        totals: Totals,
+        column_sets: Sequence[IntArray] | None,
+        quasi_dispersion: float,
     ) -> FloatArray: ...
 
     @abstractmethod
@@ -251,7 +299,9 @@ class Fitter(ABC):
         """Go through the training rows once, in blocks."""
 
     @abstractmethod
-    def unfitted(self, design: Design, source: str, noise: Noise | None, sigma: float | None) -> Any:
+    def unfitted(
+        self, design: Design, source: str, noise: Noise | None, sigma: float | None
+    ) -> Any:
         """Return the statsmodels model of a candidate's own design."""
 
     @abstractmethod

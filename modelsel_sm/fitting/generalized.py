@@ -55,7 +55,9 @@ class Generalized(Fitter):
 
     def _solve(self, columns: IntArray, start: Start | None) -> Fit:
         fit = self._solver.fit(self._columns(columns), start)
-        self._kept[columns.tobytes()] = _Kept(self.factorise(columns).columns, fit.without_rows())
+        self._kept[columns.tobytes()] = _Kept(
+            self.factorise(columns).columns, fit.without_rows()
+        )
         return fit
 
     def _remembered(self, columns: IntArray) -> _Kept:
@@ -70,7 +72,9 @@ class Generalized(Fitter):
         earlier, fit = self._last
         if (nested := self._nested_start(columns, earlier)) is not None:
             return nested
-        return Start(fit.family, fit.eta, fit.moments) if self.family.is_convex else None
+        return (
+            Start(fit.family, fit.eta, fit.moments) if self.family.is_convex else None
+        )
 
     def _nested_start(self, columns: IntArray, smaller: IntArray) -> Start | None:
         """Start exactly at a smaller model, from which the deviance can only fall."""
@@ -87,19 +91,25 @@ class Generalized(Fitter):
         members = np.zeros((len(column_sets), len(self.everything)), dtype=bool)
         for row, columns in zip(members, column_sets, strict=True):
             row[columns] = True
-        misfits = np.array([self._remembered(columns).fit.misfit for columns in column_sets])
+        misfits = np.array(
+            [self._remembered(columns).fit.misfit for columns in column_sets]
+        )
         for place in np.argsort(members.sum(axis=1), kind="stable"):
             lower = np.flatnonzero(misfits < misfits[place] * (1 - 1e-9))
             inside = lower[~members[lower][:, ~members[place]].any(axis=1)]
             if len(inside):
                 columns = column_sets[place]
-                start = self._nested_start(columns, column_sets[inside[misfits[inside].argmin()]])
+                start = self._nested_start(
+                    columns, column_sets[inside[misfits[inside].argmin()]]
+                )
                 misfits[place] = self._solve(columns, start).misfit
 
     def scored(self, columns: IntArray) -> Fit:
         """Return the fit that a set of columns was scored by, with its linear predictor."""
         kept, fit = self._remembered(columns)
-        return fit._replace(eta=fit.params @ self._matrix[kept] + self.sample.response.offset)
+        return fit._replace(
+            eta=fit.params @ self._matrix[kept] + self.sample.response.offset
+        )
 
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:
         if not self.family.is_convex and self.family.minimises_deviance:
@@ -113,7 +123,10 @@ class Generalized(Fitter):
 
     def fit_columns(self, column_sets: Sequence[IntArray]) -> dict[str, Any]:
         fits = [self._remembered(columns).fit for columns in column_sets]
-        shapes = {name: [fit.family.free_shape[name] for fit in fits] for name in self.family.free_shape}
+        shapes = {
+            name: [fit.family.free_shape[name] for fit in fits]
+            for name in self.family.free_shape
+        }
         columns = {
             "deviance": [fit.deviance for fit in fits],
             **shapes,
@@ -127,21 +140,27 @@ class Generalized(Fitter):
         ranks = np.empty(len(column_sets), dtype=int)
         for place, columns in enumerate(column_sets):
             kept, fit = self._remembered(columns)
-            params[kept, place] = self._finite_params(columns) if fit.is_separated else fit.params
+            params[kept, place] = (
+                self._finite_params(columns) if fit.is_separated else fit.params
+            )
             ranks[place] = len(kept)
         return params, ranks
 
     def _finite_params(self, columns: IntArray) -> FloatArray:
         key = columns.tobytes()
         if key not in self._firth:
-            self._firth[key] = self._solver.fit_firth(self._columns(columns), self.scored(columns)).params
+            self._firth[key] = self._solver.fit_firth(
+                self._columns(columns), self.scored(columns)
+            ).params
         return self._firth[key]
 
     def separation(self, columns: IntArray, design: Design) -> str | None:
         fit = self._remembered(columns).fit
         return describe_separation(design, fit.family) if fit.is_separated else None
 
-    def unfitted(self, design: Design, source: str, noise: Noise | None, sigma: float | None) -> GLM:
+    def unfitted(
+        self, design: Design, source: str, noise: Noise | None, sigma: float | None
+    ) -> GLM:
         model = generalized(design, self.family, source)
         if self.family.is_quasi and noise is not None:
             model.dispersion = noise.pearson
@@ -150,7 +169,8 @@ class Generalized(Fitter):
     def fitted(self, model: Any, columns: IntArray, **options: Any) -> Any:
         kept, fit = self._remembered(columns)
         return model.fit_as_scored(
-            self.scored(columns)._replace(params=fit.params[np.argsort(kept)]), **options
+            self.scored(columns)._replace(params=fit.params[np.argsort(kept)]),
+            **options,
         )
 
     def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
@@ -162,16 +182,28 @@ class Generalized(Fitter):
         family, mean = fit.family, self.mean(fit.eta)
         with np.errstate(all="ignore"):
             # A row at a wall has infinite information, and so a leverage of 1.
-            weights = np.nan_to_num(response.weights * family.information(fit.eta), posinf=1e100)
+            weights = np.nan_to_num(
+                response.weights * family.information(fit.eta), posinf=1e100
+            )
             # In an exponential family the fourth cumulant is V(V·V′)′, and so follows from V.
             step = 1e-4 * np.abs(mean)
-            below, at, above = (family.variance(mean + move) ** 2 for move in (-step, 0, step))
-            kurtosis = (below - 2 * at + above) / (2 * step**2 * np.sqrt(at) * response.weights)
-        return Working(np.nan_to_num(family.pearson(response, mean), posinf=0, neginf=0), weights, kurtosis)
+            below, at, above = (
+                family.variance(mean + move) ** 2 for move in (-step, 0, step)
+            )
+            kurtosis = (below - 2 * at + above) / (
+                2 * step**2 * np.sqrt(at) * response.weights
+            )
+        return Working(
+            np.nan_to_num(family.pearson(response, mean), posinf=0, neginf=0),
+            weights,
+            kurtosis,
+        )
 
     def weighted_as(self, columns: IntArray) -> tuple[FloatArray | None, FloatArray]:
         weights = self.working(columns).weights
-        return weights, qr.upper((np.vstack([self._matrix, self.design.y]) * np.sqrt(weights)).T)
+        return weights, qr.upper(
+            (np.vstack([self._matrix, self.design.y]) * np.sqrt(weights)).T
+        )
 
     def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
         squares, leverage = np.empty((2, len(column_sets), self.sample.nobs))
@@ -186,14 +218,19 @@ class Generalized(Fitter):
         return self.family.log_likelihood(self.sample.response, totals.deviance)
 
     def log_evidence(
-        self, totals: Totals, column_sets: Sequence[IntArray] | None, quasi_dispersion: float
+        self,
+        totals: Totals,
+        column_sets: Sequence[IntArray] | None,
+        quasi_dispersion: float,
     ) -> FloatArray:
         if column_sets is None:
             raise ValueError(
                 "A GLM's evidence does not follow from its deviance, so it cannot guide a search. Use 'bic'."
             )
         with np.errstate(all="ignore"):
-            return np.array([self._laplace(columns, quasi_dispersion) for columns in column_sets])
+            return np.array(
+                [self._laplace(columns, quasi_dispersion) for columns in column_sets]
+            )
 
     @cached_property
     def _null(self) -> Fit:
@@ -203,7 +240,11 @@ class Generalized(Fitter):
 
     def _laplace(self, columns: IntArray, quasi_dispersion: float) -> float:
         """The prior is normal around the null fit, with the information of one of its rows."""
-        fit, response, null = self._remembered(columns).fit, self.sample.response, self._null
+        fit, response, null = (
+            self._remembered(columns).fit,
+            self.sample.response,
+            self._null,
+        )
         family, span = fit.family, self._columns(columns)
         solver = Solver(family, response)
         precision = response.weights * family.information(null.eta) / len(response)
@@ -214,11 +255,15 @@ class Generalized(Fitter):
 
         eta = mode.point.eta
         scale = fit.deviance / len(response) if family.has_scale else 1.0
-        misfit = family.misfit(response, solver.deviance_at(eta)) + precision @ (eta - null.eta) ** 2
+        misfit = (
+            family.misfit(response, solver.deviance_at(eta))
+            + precision @ (eta - null.eta) ** 2
+        )
         peak = family.log_likelihood(response, misfit, scale) / quasi_dispersion
         information = response.weights * family.information(eta) + precision
         before, after = (
-            np.linalg.slogdet((span.basis * w) @ span.basis.T)[1] for w in (precision, information)
+            np.linalg.slogdet((span.basis * w) @ span.basis.T)[1]
+            for w in (precision, information)
         )
         return float(np.nan_to_num(peak + (before - after) / 2, nan=-np.inf))
 
@@ -231,7 +276,9 @@ class Generalized(Fitter):
         norms = qr.column_norms(options.triangle)
 
         def rank_of(subset: Sequence[int]) -> int:
-            return len(qr.factorise(options.triangle, space.columns(subset), norms).columns)
+            return len(
+                qr.factorise(options.triangle, space.columns(subset), norms).columns
+            )
 
         fixed_rank = rank_of(())
         widths = space.widths.tolist()
@@ -242,7 +289,11 @@ class Generalized(Fitter):
             owner[block] = term
 
         def size_of(subset: Subset) -> int:
-            return sum(map(widths.__getitem__, subset)) if is_full_rank else rank_of(subset) - fixed_rank
+            return (
+                sum(map(widths.__getitem__, subset))
+                if is_full_rank
+                else rank_of(subset) - fixed_rank
+            )
 
         def fit(subset: Subset, near: Fit | None) -> deviance.Fit:
             columns = space.columns(subset)
@@ -271,11 +322,15 @@ class Generalized(Fitter):
             report=options.report,
         )
 
-    def _importance(self, owner: IntArray, terms: int, columns: IntArray, fit: Fit) -> list[float]:
+    def _importance(
+        self, owner: IntArray, terms: int, columns: IntArray, fit: Fit
+    ) -> list[float]:
         """Return each term's Wald statistic, which guides the search but proves nothing."""
         kept = self.factorise(columns).columns
         # Under separation those vanish, and the terms that run away matter most.
         variance = self.norms[kept] ** -2.0
         if fit.is_converged and not fit.is_separated:
-            variance = self._columns(columns).variances(np.abs(fit.moments.curvature), variance)
+            variance = self._columns(columns).variances(
+                np.abs(fit.moments.curvature), variance
+            )
         return np.bincount(owner[kept], fit.params**2 / variance, terms).tolist()

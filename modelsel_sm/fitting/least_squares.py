@@ -31,7 +31,9 @@ class LeastSquares(Fitter):
     def is_native(self) -> bool:
         return self.sample.loss.name == "squared"
 
-    def _runs(self, column_sets: Sequence[IntArray]) -> Iterator[tuple[slice, qr.Factorisation, Any]]:
+    def _runs(
+        self, column_sets: Sequence[IntArray]
+    ) -> Iterator[tuple[slice, qr.Factorisation, Any]]:
         """Yield the places of nested sets, the one factorisation that fits them, and their ranks."""
         for chain in qr.chains(column_sets):
             fit = self.factorise(chain.columns)
@@ -53,9 +55,14 @@ class LeastSquares(Fitter):
         return Totals(self.floored(np.array(rss)), np.array(rank, dtype=int))
 
     def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
-        params, rank = (np.zeros((len(self.everything), len(column_sets))), np.empty(len(column_sets), int))
+        params, rank = (
+            np.zeros((len(self.everything), len(column_sets))),
+            np.empty(len(column_sets), int),
+        )
         for places, fit, ranks in self._runs(column_sets):
-            params[fit.columns, places] = (fit.inverse * fit.effects) @ _leading(fit, ranks)
+            params[fit.columns, places] = (fit.inverse * fit.effects) @ _leading(
+                fit, ranks
+            )
             rank[places] = ranks
         return params, rank
 
@@ -65,7 +72,11 @@ class LeastSquares(Fitter):
     def working(self, columns: IntArray) -> Working:
         response = self.sample.response
         fitted = self.linear_predictor(self.design.rows, self.params([columns]))[:, 0]
-        return Working(self.family.pearson(response, fitted), response.weights, np.zeros(len(fitted)))
+        return Working(
+            self.family.pearson(response, fitted),
+            response.weights,
+            np.zeros(len(fitted)),
+        )
 
     def weighted_as(self, columns: IntArray) -> tuple[FloatArray | None, FloatArray]:
         return self.sample.weights, self.r
@@ -73,7 +84,9 @@ class LeastSquares(Fitter):
     def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
         design, weights = self.design, self.sample.weights
         runs, params = list(self._runs(column_sets)), self._params(column_sets)[0]
-        for block in row_blocks(design.nobs, max(params.shape), at_least=8 * len(params)):
+        for block in row_blocks(
+            design.nobs, max(params.shape), at_least=8 * len(params)
+        ):
             rows = design.rows.take(block)
             matrix, offset = design.matrix(rows).T, design.offset(rows)
             squares = params.T @ matrix
@@ -88,23 +101,39 @@ class LeastSquares(Fitter):
     def folds(self, splits: Sequence[Split]) -> Iterator[Self]:
         """Where the folds partition the rows, read each once, and merge their triangles."""
         nobs = self.sample.nobs
-        is_worthwhile = 2 < len(splits) <= _MOST_FOLD_TRIANGLES and nobs > 4 * len(splits) * len(self.r)
-        if not (is_worthwhile and self.design.has_fixed_span and _is_partition(splits, nobs)):
+        is_worthwhile = 2 < len(splits) <= _MOST_FOLD_TRIANGLES and nobs > 4 * len(
+            splits
+        ) * len(self.r)
+        if not (
+            is_worthwhile and self.design.has_fixed_span and _is_partition(splits, nobs)
+        ):
             yield from super().folds(splits)
             return
         parts = [self._triangle(self.sample, test) for _, test in splits]
         for fold, (train, _) in enumerate(splits):
-            yield self.on(self.sample.take(train), qr.merged(parts[:fold] + parts[fold + 1 :]))
+            yield self.on(
+                self.sample.take(train), qr.merged(parts[:fold] + parts[fold + 1 :])
+            )
 
     @cached_property
     def _stepper(self) -> Stepper:
         return Stepper(self.r)
 
-    def moves(self, space: Space, current: Subset, added: list[int], dropped: list[int]) -> Totals:
+    def moves(
+        self, space: Space, current: Subset, added: list[int], dropped: list[int]
+    ) -> Totals:
         columns = space.columns(current)
-        parts = [self._stepper.adding(columns, space, np.fromiter(added, int))] if added else []
+        parts = (
+            [self._stepper.adding(columns, space, np.fromiter(added, int))]
+            if added
+            else []
+        )
         if dropped:
-            parts.append(dropping(columns, [space.blocks[term] for term in dropped], self.factorise))
+            parts.append(
+                dropping(
+                    columns, [space.blocks[term] for term in dropped], self.factorise
+                )
+            )
         rss, rank = map(np.concatenate, zip(*parts, strict=True))
         return Totals(self.floored(rss), rank)
 
@@ -114,22 +143,36 @@ class LeastSquares(Fitter):
         return 0.0 if weights is None else float(np.log(weights).sum())
 
     def log_likelihood(self, totals: Totals) -> FloatArray:
-        return risk.gaussian_log_likelihood(totals.deviance, self.sample.nobs, self._log_weights)
+        return risk.gaussian_log_likelihood(
+            totals.deviance, self.sample.nobs, self._log_weights
+        )
 
     def log_evidence(
-        self, totals: Totals, column_sets: Sequence[IntArray] | None, quasi_dispersion: float
+        self,
+        totals: Totals,
+        column_sets: Sequence[IntArray] | None,
+        quasi_dispersion: float,
     ) -> FloatArray:
         # The constant has a flat prior only if it is in every candidate.
-        is_single = column_sets is not None and len(column_sets[0]) == len(self.everything)
+        is_single = column_sets is not None and len(column_sets[0]) == len(
+            self.everything
+        )
         constant = self.constant if self.design.formula.intercept or is_single else None
         null = self.r[:, -1] if constant is None else constant.r[1:, -1]
         log_weight = None if constant is None else 2 * math.log(constant.norms[0])
-        slopes, null_rss = totals.rank - (constant is not None), float(self.floored(null @ null))
-        evidence = risk.g_prior_log_evidence(totals.deviance, null_rss, slopes, self.sample.nobs, log_weight)
+        slopes, null_rss = (
+            totals.rank - (constant is not None),
+            float(self.floored(null @ null)),
+        )
+        evidence = risk.g_prior_log_evidence(
+            totals.deviance, null_rss, slopes, self.sample.nobs, log_weight
+        )
         return evidence + self._log_weights / 2
 
     def best_subsets(self, space: Space, options: SearchOptions) -> Found:
-        from modelsel_sm.kernels.subsets.search import best_subsets  # numba is slow to import
+        from modelsel_sm.kernels.subsets.search import (
+            best_subsets,
+        )  # numba is slow to import
 
         sample = self.sample
         threads = thread_count(sample.n_jobs)
@@ -146,22 +189,30 @@ class LeastSquares(Fitter):
         )
 
     def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
-        return self.family, float(totals.deviance[0] / (self.sample.nobs - totals.rank[0]))
+        return self.family, float(
+            totals.deviance[0] / (self.sample.nobs - totals.rank[0])
+        )
 
-    def unfitted(self, design: Design, source: str, noise: Noise | None, sigma: float | None) -> Any:
+    def unfitted(
+        self, design: Design, source: str, noise: Noise | None, sigma: float | None
+    ) -> Any:
         return least_squares(design, sigma, source)
 
     def fitted(self, model: Any, columns: IntArray, **options: Any) -> Any:
         return model.fit(**options)
 
 
-def _leverage(matrix: FloatArray, runs: Sequence[tuple[slice, qr.Factorisation, Any]]) -> FloatArray:
+def _leverage(
+    matrix: FloatArray, runs: Sequence[tuple[slice, qr.Factorisation, Any]]
+) -> FloatArray:
     """Return x(XᵀWX)⁻¹xᵀ, with a row for each fit and a column for each column of ``matrix``."""
     parts = []
     for _, fit, ranks in runs:
         orthonormal = matrix[fit.columns]
         if orthonormal.size:  # the inverse is a triangle, which halves the work
-            orthonormal = blas.dtrmm(1.0, fit.inverse, orthonormal.T, side=1, overwrite_b=True).T
+            orthonormal = blas.dtrmm(
+                1.0, fit.inverse, orthonormal.T, side=1, overwrite_b=True
+            ).T
         parts.append(_leading(fit, ranks).T @ np.square(orthonormal, out=orthonormal))
     return parts[0] if len(parts) == 1 else np.vstack(parts)
 

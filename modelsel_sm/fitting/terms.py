@@ -30,7 +30,11 @@ def find_terms(names: Sequence[str], design: Design, argument: str) -> list[Term
     found: list[Term | None] = []
     for name in map(str, names):
         try:
-            parsed = [by_label[name]] if name in by_label else parse_terms(name, design.kinds)
+            parsed = (
+                [by_label[name]]
+                if name in by_label
+                else parse_terms(name, design.kinds)
+            )
         except ValueError:
             parsed = [()]
         found += [by_factors.get(frozenset(term)) for term in parsed]
@@ -45,7 +49,11 @@ class Terms:
     """A formula's terms, split into those that are always in and those that are searched."""
 
     def __init__(
-        self, sample: Sample, include: Sequence[str], hierarchy: bool, max_terms: int | None
+        self,
+        sample: Sample,
+        include: Sequence[str],
+        hierarchy: bool,
+        max_terms: int | None,
     ) -> None:
         design = self.design = sample.design
         self.all = design.formula.terms
@@ -69,7 +77,9 @@ class Terms:
                 f"brings in. Use max_terms={len(self.included)} or more."
             )
         self.max_free = (
-            len(self.free) if max_terms is None else min(max_terms - len(self.included), len(self.free))
+            len(self.free)
+            if max_terms is None
+            else min(max_terms - len(self.included), len(self.free))
         )
         if not self._keeps_coding(sets, hierarchy):
             # patsy recodes a factor whose margin is absent, always to span every level.
@@ -86,10 +96,17 @@ class Terms:
 
     def _keeps_coding(self, sets: Sequence[frozenset[Any]], hierarchy: bool) -> bool:
         """Whether each term has the same columns in every subset that contains it."""
-        always: set[frozenset[Any]] = {frozenset()} if self.design.formula.intercept else set()
+        always: set[frozenset[Any]] = (
+            {frozenset()} if self.design.formula.intercept else set()
+        )
         present = always.union(sets) if hierarchy else always
         readers = self.design.readers
-        return all(term - {f} in present for term in sets for f in term if readers[f].levels is not None)
+        return all(
+            term - {f} in present
+            for term in sets
+            for f in term
+            if readers[f].levels is not None
+        )
 
     def space(self, fitter: Fitter) -> Space:
         layout = fitter.design.layout
@@ -101,7 +118,9 @@ class Terms:
             needs = np.ascontiguousarray(self._needs[self.free][:, self.free])
             if len(self._spaces) > 2:  # each fold may have a layout of its own
                 self._spaces.clear()
-            self._spaces[key] = Space(np.concatenate(fixed), blocks, needs, self.max_free)
+            self._spaces[key] = Space(
+                np.concatenate(fixed), blocks, needs, self.max_free
+            )
         return self._spaces[key]
 
     def diagnosis(self, fitter: Fitter) -> TermDiagnosis:
@@ -110,11 +129,15 @@ class Terms:
             self._diagnosis = TermDiagnosis(fitter, self.space(fitter))
         return self._diagnosis
 
-    def ranks(self, subsets: Sequence[Subset], fitter: Fitter | None = None) -> IntArray:
+    def ranks(
+        self, subsets: Sequence[Subset], fitter: Fitter | None = None
+    ) -> IntArray:
         """Return the rank of each subset, by default in the whole sample."""
         fitter = fitter or self.fitter
         space = self.space(fitter)
-        return np.array([len(fitter.factorise(space.columns(subset)).columns) for subset in subsets])
+        return np.array(
+            [len(fitter.factorise(space.columns(subset)).columns) for subset in subsets]
+        )
 
     def loses_rank(self, fitter: Fitter) -> bool:
         """Whether another sample determines other coefficients than the whole one does."""
@@ -138,19 +161,31 @@ class Terms:
             lacking = int(np.diff(self.ranks(steps) - self.ranks(steps, fitter))[0])
             block = space.blocks[term]
             is_kept = fitter.factorise(space.columns(steps[1])).is_kept
-            lost += block[~is_kept[len(is_kept) - len(block) :]][: max(lacking, 0)].tolist()
+            lost += block[~is_kept[len(is_kept) - len(block) :]][
+                : max(lacking, 0)
+            ].tolist()
         rows = np.zeros((len(lost), len(fitter.norms)))
-        rows[np.arange(len(lost)), lost] = np.where(fitter.norms[lost] > 0, fitter.norms[lost], 1)
+        rows[np.arange(len(lost)), lost] = np.where(
+            fitter.norms[lost] > 0, fitter.norms[lost], 1
+        )
         return qr.merged([fitter.r, rows]) if lost else fitter.r
 
     def places(self, subset: Subset) -> list[int]:
         """Return a subset's places in the formula, with the included terms."""
-        return sorted(self.included + [self.free[term] for term in subset]) if self.included else list(subset)
+        return (
+            sorted(self.included + [self.free[term] for term in subset])
+            if self.included
+            else list(subset)
+        )
 
     @cached_property
     def labels(self) -> list[str]:
         labels = list(map(term_label, self.all))
-        return labels if len(set(labels)) == len(labels) else list(map(term_code, self.all))
+        return (
+            labels
+            if len(set(labels)) == len(labels)
+            else list(map(term_code, self.all))
+        )
 
     @cached_property
     def columns(self) -> int:

@@ -24,38 +24,57 @@ class Metric:
             matrix = layout.matrix(rows.take(part))
             return np.column_stack([np.ones(len(matrix)), matrix]), None
 
-        r = qr.triangle(map(block, row_blocks(len(rows), layout.width, at_least=8 * layout.width)), True)
+        r = qr.triangle(
+            map(block, row_blocks(len(rows), layout.width, at_least=8 * layout.width)),
+            True,
+        )
         self._centred = r[1:, 1:]
         self._norms = qr.column_norms(self._centred)
         self._norms[self._norms <= qr.RANK_TOLERANCE * np.abs(r[0, 1:])] = np.inf
-        self._terms = [(set(term), columns) for term, columns in layout.columns.items() if term]
+        self._terms = [
+            (set(term), columns) for term, columns in layout.columns.items() if term
+        ]
         self._bases: dict[tuple[bytes, bytes], FloatArray] = {}
 
-    def settle(self, columns: IntArray, params: FloatArray, directions: FloatArray) -> FloatArray:
+    def settle(
+        self, columns: IntArray, params: FloatArray, directions: FloatArray
+    ) -> FloatArray:
         """Move ``params`` along the directions that the training rows do not see."""
         lengths = np.where(np.isfinite(self._norms[columns]), self._norms[columns], 0)
-        directions = directions / (qr.column_norms(directions * lengths[:, None]) + 1e-300)
+        directions = directions / (
+            qr.column_norms(directions * lengths[:, None]) + 1e-300
+        )
         centred = self._centred[:, columns] * (lengths > 0)
         if np.abs(centred @ directions).max(initial=0) < _NEGLIGIBLE:
             return params  # aliased in the held-out rows too
         contributions = np.linalg.lstsq(
-            self._basis(columns), centred @ np.column_stack([directions, params]), rcond=_NEGLIGIBLE
+            self._basis(columns),
+            centred @ np.column_stack([directions, params]),
+            rcond=_NEGLIGIBLE,
         )[0]
         u, s, vt = np.linalg.svd(contributions[:, :-1], full_matrices=False)
         seen = s > _NEGLIGIBLE
-        return params - directions @ (vt[seen].T @ (u[:, seen].T @ contributions[:, -1] / s[seen]))
+        return params - directions @ (
+            vt[seen].T @ (u[:, seen].T @ contributions[:, -1] / s[seen])
+        )
 
     def _basis(self, columns: IntArray) -> FloatArray:
         """Give each term an orthonormal basis of what it adds to the terms that it contains."""
         is_used = np.zeros(len(self._norms), dtype=bool)
         is_used[columns] = True
-        terms = [(term, own[is_used[own]]) for term, own in self._terms if is_used[own].any()]
+        terms = [
+            (term, own[is_used[own]]) for term, own in self._terms if is_used[own].any()
+        ]
         bases = []
         for term, own in terms:
-            margins = np.concatenate([own[:0], *(c for other, c in terms if other < term)])
+            margins = np.concatenate(
+                [own[:0], *(c for other, c in terms if other < term)]
+            )
             key = own.tobytes(), margins.tobytes()
             if key not in self._bases:
-                block, lower = (self._centred[:, c] / self._norms[c] for c in (own, margins))
+                block, lower = (
+                    self._centred[:, c] / self._norms[c] for c in (own, margins)
+                )
                 if len(margins):
                     lower = orth(lower, _NEGLIGIBLE)
                     block = block - lower @ (lower.T @ block)

@@ -17,7 +17,12 @@ from modelsel_sm.formulas.operands import (
     is_unsure,
     spread,
 )
-from modelsel_sm.formulas.operators import COMPARISONS, connect, ifelse, without_overflow
+from modelsel_sm.formulas.operators import (
+    COMPARISONS,
+    connect,
+    ifelse,
+    without_overflow,
+)
 from modelsel_sm.support.arrays import BoolArray, IntArray
 
 _CONNECTIVES: dict[str, Callable[..., Any]] = {
@@ -26,7 +31,15 @@ _CONNECTIVES: dict[str, Callable[..., Any]] = {
     "logical_not": operator.invert,
 }
 _COMPARING_METHODS = COMPARISONS | {"between"}
-_COMPARING_FUNCTIONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isclose"}
+_COMPARING_FUNCTIONS = {
+    "less",
+    "less_equal",
+    "greater",
+    "greater_equal",
+    "equal",
+    "not_equal",
+    "isclose",
+}
 
 
 class Call(NamedTuple):
@@ -52,7 +65,9 @@ class Call(NamedTuple):
     def gaps(self) -> BoolArray:
         return gaps_in(self.columns, self.nobs)
 
-    def converted(self, convert: Callable[[Any], Any], *, with_owner: bool = True) -> "Call":
+    def converted(
+        self, convert: Callable[[Any], Any], *, with_owner: bool = True
+    ) -> "Call":
         """Return the same call with each of its columns converted."""
 
         def if_column(value: Any) -> Any:

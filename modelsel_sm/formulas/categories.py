@@ -62,7 +62,9 @@ class Relevel:
             as_in_r = str(level).upper() if isinstance(level, bool) else str(level)
             if str(ref) in (str(level), as_in_r):
                 return position
-        raise ValueError(f"ref={ref!r} is not a level. Use one of {listing(self.levels, 10)}.")
+        raise ValueError(
+            f"ref={ref!r} is not a level. Use one of {listing(self.levels, 10)}."
+        )
 
     def memorize_finish(self) -> None:
         pass
@@ -102,13 +104,17 @@ class Cut(WholeColumnTransform):
         self.right = right
 
     def transform(self, x: ArrayLike, *args: Any, **options: Any) -> pd.Categorical:
-        return pd.cut(np.asarray(x, float), self.edges, right=self.right, labels=self.labels)
+        return pd.cut(
+            np.asarray(x, float), self.edges, right=self.right, labels=self.labels
+        )
 
 
 def _even_edges(x: FloatArray, count: float) -> FloatArray:
     check_width("breaks", count, count)
     if count < 2:
-        raise ValueError(f"breaks={count!r} must be 2 or more intervals, or their edges.")
+        raise ValueError(
+            f"breaks={count!r} must be 2 or more intervals, or their edges."
+        )
     low = x.min()
     high = x.max()
     edges = np.linspace(low, high, int(count) + 1)

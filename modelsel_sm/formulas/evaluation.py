@@ -13,7 +13,11 @@ from modelsel_sm.data.rows import Rows
 from modelsel_sm.formulas.categories import is_declared_factor
 from modelsel_sm.formulas.expression import names_in
 from modelsel_sm.formulas.first_edition import CURRENT_EDITION, FIRST_EDITION
-from modelsel_sm.formulas.functions import FORMULA_NAMES, is_formula_function, transform_class_of
+from modelsel_sm.formulas.functions import (
+    FORMULA_NAMES,
+    is_formula_function,
+    transform_class_of,
+)
 from modelsel_sm.formulas.operands import gaps_in
 from modelsel_sm.formulas.rewriting import compile_factor
 from modelsel_sm.formulas.run import Run
@@ -57,11 +61,21 @@ class Recipe:
 
     def learning_run(self, rows: Rows, is_usable: BoolArray | None = None) -> Run:
         return Run(
-            self.variable, self.scope, self.edition, len(rows), {}, is_learning=True, is_usable=is_usable
+            self.variable,
+            self.scope,
+            self.edition,
+            len(rows),
+            {},
+            is_learning=True,
+            is_usable=is_usable,
         )
 
-    def replaying_run(self, rows: Rows, memory: dict[int, Any], *, is_new: bool = False) -> Run:
-        return Run(self.variable, self.scope, self.edition, len(rows), memory, is_new=is_new)
+    def replaying_run(
+        self, rows: Rows, memory: dict[int, Any], *, is_new: bool = False
+    ) -> Run:
+        return Run(
+            self.variable, self.scope, self.edition, len(rows), memory, is_new=is_new
+        )
 
     def gaps_in_inputs(self, rows: Rows) -> BoolArray:
         return gaps_in((rows.columns[name] for name in self.kinds), len(rows))
@@ -75,7 +89,9 @@ class Recipe:
             compiled = compile_factor(self.variable.code, tuple(self.kinds))
         except RecursionError:
             raise too_deep(self.variable.label) from None
-        return compiled.is_plain and all(map(self._is_known, names_in(self.variable.code).callees))
+        return compiled.is_plain and all(
+            map(self._is_known, names_in(self.variable.code).callees)
+        )
 
     def _is_known(self, path: tuple[str, ...]) -> bool:
         if not path:
@@ -84,7 +100,11 @@ class Recipe:
         for attribute in path[1:]:
             function = getattr(function, attribute, None)
         is_transform = transform_class_of(function) is not None
-        return is_transform or isinstance(function, np.ufunc) or is_formula_function(function)
+        return (
+            is_transform
+            or isinstance(function, np.ufunc)
+            or is_formula_function(function)
+        )
 
     @property
     def _only_recodes(self) -> bool:
@@ -94,10 +114,14 @@ class Recipe:
     def evaluate(self, run: Run, rows: Rows, integer_dtype: type = np.int64) -> Result:
         variable = self.variable
         if variable.column is not None:
-            return _settle_type(rows.columns[variable.column], self.kinds[variable.column])
+            return _settle_type(
+                rows.columns[variable.column], self.kinds[variable.column]
+            )
         # A term that goes by position may also go by label, as x.rolling("7D") does.
         index = rows.index if self.is_positional else None
-        columns = {name: self._operand(rows, name, index, integer_dtype) for name in self.kinds}
+        columns = {
+            name: self._operand(rows, name, index, integer_dtype) for name in self.kinds
+        }
         try:
             result = run.evaluate(columns)
         except Exception as error:
@@ -112,20 +136,28 @@ class Recipe:
                 return result.astype(float, copy=False)
             result = result[:, 0]
         values, kind = clean(pd.Series(result, copy=False), variable.label)
-        if kind == "categories" and self._only_recodes and "text" in self.kinds.values():
+        if (
+            kind == "categories"
+            and self._only_recodes
+            and "text" in self.kinds.values()
+        ):
             kind = "text"
         if box is None:
             return _settle_type(values, kind)
         return Labelled(pd.Categorical(values), kind, True, box.levels, box.contrast)
 
-    def _operand(self, rows: Rows, name: str, index: pd.Index | None, integer_dtype: type) -> Any:
+    def _operand(
+        self, rows: Rows, name: str, index: pd.Index | None, integer_dtype: type
+    ) -> Any:
         """Hand a column to the user's code as a Series of its own."""
         values = rows.columns[name]
         kind = self.kinds[name]
         if values.ndim > 1:
             return values
         # Text keeps its codes, which is quicker, unless the call computes with it.
-        if self._only_recodes and (kind != "text" or _PLAIN_ARGUMENT.match(self.variable.code)):
+        if self._only_recodes and (
+            kind != "text" or _PLAIN_ARGUMENT.match(self.variable.code)
+        ):
             return pd.Series(values, index, copy=True)
         dtype: Any = None
         if kind == "text":
@@ -146,7 +178,9 @@ class Recipe:
             sample = listing(columns[name], 3)
             advice = f" {name!r} is text ({sample}): convert it with pd.to_numeric."
             break
-        return ValueError(f"Cannot compute {self.variable.label}: {str(error).rstrip('.')}.{advice}")
+        return ValueError(
+            f"Cannot compute {self.variable.label}: {str(error).rstrip('.')}.{advice}"
+        )
 
     def _check_rows(self, result: Any, nobs: int, index: pd.Index | None) -> None:
         label = self.variable.label
@@ -174,4 +208,6 @@ def _settle_type(values: Any, kind: Kind) -> Result:
         return np.asarray(values, dtype=float)
     if is_temporal(values):
         return as_days(values)
-    return Labelled(values if isinstance(values, pd.Categorical) else pd.Categorical(values), kind)
+    return Labelled(
+        values if isinstance(values, pd.Categorical) else pd.Categorical(values), kind
+    )

@@ -16,7 +16,16 @@ from modelsel_sm.formulas.functions import FORMULA_NAMES
 from modelsel_sm.formulas.syntax import Variable
 
 # Models of the first edition keep a row with a gap under just these words.
-_MISSING_AWARE = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "is_na"}
+_MISSING_AWARE = {
+    "fillna",
+    "isna",
+    "isnull",
+    "notna",
+    "notnull",
+    "isnan",
+    "nan_to_num",
+    "is_na",
+}
 
 
 def caller_namespace() -> Mapping[str, Any]:
@@ -61,7 +70,9 @@ def names_in(code: str) -> Names:
     bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
     bound |= {word.id for word in words if isinstance(word.ctx, ast.Store)}
     free = [word for word in words if word.id not in bound]
-    spoken = {w.id for w in words} | {n.attr for n in nodes if isinstance(n, ast.Attribute)}
+    spoken = {w.id for w in words} | {
+        n.attr for n in nodes if isinstance(n, ast.Attribute)
+    }
     return Names(
         values=tuple(dict.fromkeys(word.id for word in free if id(word) not in called)),
         quoted=tuple(name for node in nodes if (name := quoted_name(node)) is not None),
@@ -75,7 +86,9 @@ def columns_in(variable: Variable, columns: Collection[str]) -> tuple[str, ...]:
     if variable.column is not None:
         return (variable.column,)
     names = names_in(variable.code)
-    return tuple(dict.fromkeys([*(n for n in names.values if n in columns), *names.quoted]))
+    return tuple(
+        dict.fromkeys([*(n for n in names.values if n in columns), *names.quoted])
+    )
 
 
 def is_built_in(name: str) -> bool:
@@ -84,5 +97,7 @@ def is_built_in(name: str) -> bool:
 
 def snapshot(value: Any) -> Any:
     """Copy a caller's data, so that changing it later changes no prediction."""
-    is_data = isinstance(value, list | dict | set | np.ndarray | pd.Series | pd.DataFrame)
+    is_data = isinstance(
+        value, list | dict | set | np.ndarray | pd.Series | pd.DataFrame
+    )
     return copy.deepcopy(value) if is_data else value

@@ -10,7 +10,12 @@ from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 from modelsel_sm.formulas.precedence import CLOSING, OPENING
-from modelsel_sm.formulas.syntax import Variable, column_variable, read_variable, tokenize
+from modelsel_sm.formulas.syntax import (
+    Variable,
+    column_variable,
+    read_variable,
+    tokenize,
+)
 from modelsel_sm.support.checks import suggestion
 
 Term: TypeAlias = tuple[Variable, ...]
@@ -42,7 +47,9 @@ class Formula:
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
 
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
-        return Formula(self.response, tuple(distinct(terms)), self.intercept, self.offsets)
+        return Formula(
+            self.response, tuple(distinct(terms)), self.intercept, self.offsets
+        )
 
     def text(self, term_codes: Sequence[str] | None = None) -> str:
         """Write the formula out, with other terms if their codes are given."""
@@ -53,7 +60,9 @@ class Formula:
         return f"{self.response.code} ~ {' + '.join(codes)}"
 
 
-def parse(text: str, columns: Collection[str], uses: Callable[[Variable], Iterable[str]]) -> Formula:
+def parse(
+    text: str, columns: Collection[str], uses: Callable[[Variable], Iterable[str]]
+) -> Formula:
     """Parse a formula. ``uses`` gives the response's columns, which ``.`` omits."""
     if not isinstance(text, str):
         raise TypeError(f"formula={text!r} must be text, such as 'y ~ x'.")
@@ -61,7 +70,9 @@ def parse(text: str, columns: Collection[str], uses: Callable[[Variable], Iterab
     depths = _depths(tokens, text)
     tildes = [i for i, token in enumerate(tokens) if token == "~" and depths[i] == 0]
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
-        raise ValueError(f"formula={text!r} needs a response, one '~' and terms, as in 'y ~ x'.")
+        raise ValueError(
+            f"formula={text!r} needs a response, one '~' and terms, as in 'y ~ x'."
+        )
 
     response = _read_response(tokens[: tildes[0]], depths, columns)
 
@@ -72,15 +83,27 @@ def parse(text: str, columns: Collection[str], uses: Callable[[Variable], Iterab
     terms, intercept = _Parser(tokens[tildes[0] + 1 :], columns, dot).read()
     offsets = [term for term in terms if _has_offset(term)]
     if any(len(term) > 1 for term in offsets):
-        raise ValueError("offset() cannot be part of an interaction. Add it as a term of its own.")
+        raise ValueError(
+            "offset() cannot be part of an interaction. Add it as a term of its own."
+        )
     if (response,) in terms:
-        raise ValueError(f"The response {response.label!r} is also a term. Remove it from the terms.")
+        raise ValueError(
+            f"The response {response.label!r} is also a term. Remove it from the terms."
+        )
     terms = [term for term in terms if term not in offsets]
-    return Formula(response, tuple(terms), intercept is not False, tuple(t[0] for t in offsets))
+    return Formula(
+        response, tuple(terms), intercept is not False, tuple(t[0] for t in offsets)
+    )
 
 
-def _read_response(tokens: list[str], depths: Sequence[int], columns: Collection[str]) -> Variable:
-    outer = {i: token for i, token in enumerate(tokens) if depths[i] == 0 and token in _OPERATORS - {")"}}
+def _read_response(
+    tokens: list[str], depths: Sequence[int], columns: Collection[str]
+) -> Variable:
+    outer = {
+        i: token
+        for i, token in enumerate(tokens)
+        if depths[i] == 0 and token in _OPERATORS - {")"}
+    }
     if "+" not in outer.values():
         return read_variable(tokens, columns)
     if set(outer.values()) != {"+"}:
@@ -114,7 +137,9 @@ def distinct(terms: Iterable[Term]) -> list[Term]:
 
 def _depths(tokens: Sequence[str], text: str) -> list[int]:
     """Return how many brackets are open after each token."""
-    depths = list(accumulate((token in OPENING) - (token in CLOSING) for token in tokens))
+    depths = list(
+        accumulate((token in OPENING) - (token in CLOSING) for token in tokens)
+    )
     if depths and (depths[-1] or min(depths) < 0):
         raise ValueError(f"The brackets in {text!r} do not match.")
     if (deepest := max(depths, default=0)) > _MOST_BRACKETS:
@@ -133,7 +158,9 @@ def _merged(terms: Iterable[Term]) -> Term:
 
 def _interact(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
     if len(left) * len(right) > _MOST_TERMS:
-        raise ValueError(f"The formula expands past {_MOST_TERMS:,} terms. Use fewer interactions.")
+        raise ValueError(
+            f"The formula expands past {_MOST_TERMS:,} terms. Use fewer interactions."
+        )
     return distinct(tuple(dict.fromkeys(a + b)) for a in left for b in right)
 
 
@@ -159,7 +186,10 @@ class _Parser:
     """Recursive descent, with one method for each level of precedence."""
 
     def __init__(
-        self, tokens: Sequence[str], columns: Collection[str], dot: Callable[[], list[Term]]
+        self,
+        tokens: Sequence[str],
+        columns: Collection[str],
+        dot: Callable[[], list[Term]],
     ) -> None:
         self._ahead = list(reversed(tokens))
         self._columns = columns
@@ -169,11 +199,15 @@ class _Parser:
     def read(self) -> _Sum:
         result = self._sum()
         if self._ahead:
-            raise ValueError(f"Cannot read the formula at {self._ahead[-1]!r}. Add an operator.")
+            raise ValueError(
+                f"Cannot read the formula at {self._ahead[-1]!r}. Add an operator."
+            )
         return result
 
     def _accept(self, *operators: str) -> str | None:
-        return self._ahead.pop() if self._ahead and self._ahead[-1] in operators else None
+        return (
+            self._ahead.pop() if self._ahead and self._ahead[-1] in operators else None
+        )
 
     def _sum(self) -> _Sum:
         terms: dict[frozenset[Variable], Term] = {}
@@ -190,7 +224,9 @@ class _Parser:
                     terms.setdefault(frozenset(term), term)
                 elif _has_offset(term):
                     # R would keep it, and with its sign unchanged.
-                    raise ValueError("An offset cannot be subtracted. Write + offset(-z).")
+                    raise ValueError(
+                        "An offset cannot be subtracted. Write + offset(-z)."
+                    )
                 elif terms.pop(frozenset(term), None) is None:
                     self._check_removed(term)
             sign = self._accept("+", "-")
@@ -219,7 +255,10 @@ class _Parser:
         left = self._interaction()
         while self._accept("%in%"):
             right = self._interaction()
-            left = _Sum(self._cross(left.terms, [_merged(right.terms)]), _last_intercept(left, right))
+            left = _Sum(
+                self._cross(left.terms, [_merged(right.terms)]),
+                _last_intercept(left, right),
+            )
         return left
 
     def _interaction(self) -> _Sum:
@@ -238,7 +277,9 @@ class _Parser:
     @staticmethod
     def _cross(left: list[Term], right: list[Term]) -> list[Term]:
         if not (left and right and all(left) and all(right)):
-            raise ValueError("A number cannot multiply or divide a term. Use I(), as in I(1 / x).")
+            raise ValueError(
+                "A number cannot multiply or divide a term. Use I(), as in I(1 / x)."
+            )
         if len(left) == 1 and left == right:
             raise _lone_power_error(left[0])
         return _interact(left, right)
@@ -251,7 +292,9 @@ class _Parser:
             raise _lone_power_error(base.terms[0])
         exponent = self._ahead.pop() if self._ahead else ""
         if not exponent.isdigit() or int(exponent) < 1:
-            raise ValueError(f"The power {exponent!r} must be a whole number, as in (x + z)^2.")
+            raise ValueError(
+                f"The power {exponent!r} must be a whole number, as in (x + z)^2."
+            )
         terms = base.terms
         for _ in range(min(int(exponent), len(base.terms)) - 1):
             terms = distinct(terms + _interact(terms, base.terms))
@@ -259,7 +302,9 @@ class _Parser:
 
     def _bar_error(self) -> ValueError:
         if self._open_brackets:
-            return ValueError("Random effects such as (1 | g) are not supported. Use C(g).")
+            return ValueError(
+                "Random effects such as (1 | g) are not supported. Use C(g)."
+            )
         after = self._ahead[-1] if self._ahead else "g"
         return ValueError(
             "A formula cannot have a second part after '|'. For fixed effects, write "
@@ -273,7 +318,9 @@ class _Parser:
             inner = self._sum()
             self._open_brackets -= 1
             if not self._accept(")"):
-                raise ValueError("Cannot read the formula: an operator is missing in brackets.")
+                raise ValueError(
+                    "Cannot read the formula: an operator is missing in brackets."
+                )
             return inner
         tokens: list[str] = []
         depth = 0
@@ -284,7 +331,9 @@ class _Parser:
                 raise self._bar_error()
         match tokens:
             case []:
-                raise ValueError("Cannot read the formula: an operator has no term beside it.")
+                raise ValueError(
+                    "Cannot read the formula: an operator has no term beside it."
+                )
             case ["."]:
                 return _Sum(self._dot())
             case ["0" | "1" as digit]:

@@ -11,7 +11,13 @@ from patsy import stateful_transform
 
 from modelsel_sm.bases.harmonics import trig
 from modelsel_sm.bases.polynomials import poly
-from modelsel_sm.bases.splines import BSplines, CubicSplines, CyclicSplines, NaturalSplines, TensorProduct
+from modelsel_sm.bases.splines import (
+    BSplines,
+    CubicSplines,
+    CyclicSplines,
+    NaturalSplines,
+    TensorProduct,
+)
 from modelsel_sm.bases.transforms import WholeColumnTransform
 from modelsel_sm.data.columns import as_days, is_temporal
 from modelsel_sm.formulas.categories import Cut, Relevel, factor, is_declared_factor
@@ -23,11 +29,22 @@ class Standardize(WholeColumnTransform):
     """patsy's ``standardize``, without its loop over the rows."""
 
     def memorize(
-        self, x: FloatArray, center: bool = True, rescale: bool = True, ddof: int = 0, scale: bool = True
+        self,
+        x: FloatArray,
+        center: bool = True,
+        rescale: bool = True,
+        ddof: int = 0,
+        scale: bool = True,
     ) -> None:
         # In R a number here is the centre or the divisor, and patsy takes it as True.
-        for name, value in {"center": center, "rescale": rescale, "scale": scale}.items():
-            is_flag = isinstance(value, bool | np.bool_) or (name != "scale" and value in (0, 1))
+        for name, value in {
+            "center": center,
+            "rescale": rescale,
+            "scale": scale,
+        }.items():
+            is_flag = isinstance(value, bool | np.bool_) or (
+                name != "scale" and value in (0, 1)
+            )
             if not is_flag:
                 raise ValueError(
                     f"{name}={value!r} must be TRUE or FALSE. "
@@ -42,7 +59,9 @@ class Standardize(WholeColumnTransform):
 
 
 def _as_numeric(x: Any) -> Any:
-    if is_declared_factor(x) or isinstance(getattr(x, "dtype", None), pd.CategoricalDtype):
+    if is_declared_factor(x) or isinstance(
+        getattr(x, "dtype", None), pd.CategoricalDtype
+    ):
         raise TypeError(
             "as.numeric of a factor could mean its labels or their positions. "
             "Write g.astype(float) for the labels, or compute the positions as a column"
@@ -50,7 +69,9 @@ def _as_numeric(x: Any) -> Any:
     if is_temporal(x):
         return as_days(x)
     numbers = pd.to_numeric(pd.Series(x, dtype=object)).astype(float)
-    return numbers if isinstance(x, pd.Series) else numbers.to_numpy().reshape(np.shape(x))
+    return (
+        numbers if isinstance(x, pd.Series) else numbers.to_numpy().reshape(np.shape(x))
+    )
 
 
 def _log(x: Any, base: float | None = None) -> Any:
@@ -66,8 +87,14 @@ def _combine(*values: Any) -> Any:
 
 FORMULA_NAMES: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
-    **{name: getattr(np, name) for name in ("exp", "expm1", "log2", "log10", "log1p", "sqrt")},
-    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "abs", "sign", "floor", "round")},
+    **{
+        name: getattr(np, name)
+        for name in ("exp", "expm1", "log2", "log10", "log1p", "sqrt")
+    },
+    **{
+        name: getattr(np, name)
+        for name in ("sin", "cos", "tan", "abs", "sign", "floor", "round")
+    },
     **{name: getattr(np, name) for name in ("mean", "median", "quantile", "pi")},
     "np": np,
     "poly": poly,
@@ -107,7 +134,9 @@ def _identities(*names: str) -> frozenset[int]:
 
 
 DATES_AS_DAYS = _identities("log", "round", "cbind")
-NUMERIC_FUNCTIONS = DATES_AS_DAYS | _identities("pmin", "pmax", "mean", "median", "quantile", "sd")
+NUMERIC_FUNCTIONS = DATES_AS_DAYS | _identities(
+    "pmin", "pmax", "mean", "median", "quantile", "sd"
+)
 _FORMULA_FUNCTIONS = _identities(*FORMULA_NAMES)
 
 

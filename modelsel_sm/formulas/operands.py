@@ -31,7 +31,12 @@ def dtype_kind(value: object) -> str:
     if value.dtype != np.dtype(object):
         return str(value.dtype.kind)
     inferred = pd.api.types.infer_dtype(np.ravel(value), skipna=True)
-    kinds = {"boolean": "b", "integer": "i", "floating": "f", "mixed-integer-float": "f"}
+    kinds = {
+        "boolean": "b",
+        "integer": "i",
+        "floating": "f",
+        "mixed-integer-float": "f",
+    }
     return kinds.get(inferred, "O")
 
 
@@ -64,7 +69,11 @@ def in_standard_form(value: Any) -> Any:
         return value
     if not pd.isna(value).any():
         return value.astype(bool)
-    return value.astype("boolean") if isinstance(value, pd.Series) else pd.array(value, "boolean")
+    return (
+        value.astype("boolean")
+        if isinstance(value, pd.Series)
+        else pd.array(value, "boolean")
+    )
 
 
 def gaps_in(columns: Iterable[Any], count: int) -> BoolArray:

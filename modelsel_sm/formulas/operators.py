@@ -65,7 +65,10 @@ def without_overflow(function: Callable[..., Any], *operands: Any) -> Any:
     if not all(map(is_whole, operands)):
         return function(*map(as_floats, operands))
     # Python's own integers never overflow, but it would work at 9^9^9 for hours.
-    floats = [float(value) if isinstance(value, Integral) else as_floats(value) for value in operands]
+    floats = [
+        float(value) if isinstance(value, Integral) else as_floats(value)
+        for value in operands
+    ]
     result = function(*floats)
     if not isinstance(function(*[1] * len(operands)), Integral):
         return result
@@ -79,7 +82,9 @@ def without_overflow(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def _compare(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    operands = [as_floats(value) if is_unsure(value) else value for value in (left, right)]
+    operands = [
+        as_floats(value) if is_unsure(value) else value for value in (left, right)
+    ]
     result = function(*operands)
     if not np.ndim(result):
         return result
@@ -101,7 +106,9 @@ def connect(function: Callable[..., Any], *operands: Any) -> Any:
     truths = [as_truth(value) for value in operands]
     # pandas keeps gaps only if the Series among the operands is itself nullable.
     if any(map(is_unsure, truths)):
-        truths = [v.astype("boolean") if isinstance(v, pd.Series) else v for v in truths]
+        truths = [
+            v.astype("boolean") if isinstance(v, pd.Series) else v for v in truths
+        ]
     return in_standard_form(function(*truths))
 
 

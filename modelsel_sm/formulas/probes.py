@@ -26,11 +26,15 @@ def find_recipe(
     variable: Variable, rows: Rows, kinds: Mapping[str, Kind], scope: Mapping[str, Any]
 ) -> Recipe:
     """Settle how a factor is evaluated, from the rows as they were given."""
-    recipe = Recipe(variable, {name: kinds[name] for name in columns_in(variable, kinds)}, scope)
+    recipe = Recipe(
+        variable, {name: kinds[name] for name in columns_in(variable, kinds)}, scope
+    )
     if recipe.is_transparent:
         return recipe
     integers = tuple(name for name in recipe.kinds if rows.has_integers(name))
-    rows = replace(rows, columns={name: rows.columns[name] for name in recipe.kinds}, known={})
+    rows = replace(
+        rows, columns={name: rows.columns[name] for name in recipe.kinds}, known={}
+    )
     # Code that fails on all the rows may only be unable to take their gaps.
     for kept in (slice(None), np.flatnonzero(~recipe.gaps_in_inputs(rows))):
         trial_rows = rows.take(kept)
@@ -46,7 +50,9 @@ def find_recipe(
 def _try(recipe: Recipe, rows: Rows, integer_dtype: type = np.int64) -> Any:
     """Return the factor's values, or None if it fails. Learning reports real faults."""
     try:
-        return values_of(recipe.evaluate(recipe.learning_run(rows), rows, integer_dtype))
+        return values_of(
+            recipe.evaluate(recipe.learning_run(rows), rows, integer_dtype)
+        )
     except ValueError:
         return None
 
@@ -82,7 +88,9 @@ def _depends_on_order(recipe: Recipe, rows: Rows) -> bool:
     return False
 
 
-def missing_results(recipe: Recipe, rows: Rows, memory: dict[int, Any] | None = None) -> BoolArray:
+def missing_results(
+    recipe: Recipe, rows: Rows, memory: dict[int, Any] | None = None
+) -> BoolArray:
     """Mark the rows for which a factor has no value, for want of an input.
 
     With ``memory`` it replays what it has learned, and otherwise it learns on the spot.
@@ -99,7 +107,11 @@ def missing_results(recipe: Recipe, rows: Rows, memory: dict[int, Any] | None = 
     handles_missing = names_in(recipe.variable.code).handles_missing
     if recipe.edition == FIRST_EDITION:
         return has_gap & (not handles_missing)
-    run = recipe.learning_run(rows) if memory is None else recipe.replaying_run(rows, memory)
+    run = (
+        recipe.learning_run(rows)
+        if memory is None
+        else recipe.replaying_run(rows, memory)
+    )
     try:
         return has_gap & missing(values_of(recipe.evaluate(run, rows)))
     except ValueError:

@@ -97,15 +97,21 @@ class _Rewriter(ast.NodeTransformer):
             return node
         return self._operation(node, node.ops[0], [node.left, *node.comparators])
 
-    def _operation(self, node: ast.expr, operator: ast.AST, operands: list[ast.expr]) -> ast.expr:
+    def _operation(
+        self, node: ast.expr, operator: ast.AST, operands: list[ast.expr]
+    ) -> ast.expr:
         name = _OPERATORS.get(type(operator))
         # The body of a lambda or a comprehension is ordinary Python.
         if name is None or self.nesting:
             return node
-        return ast.Call(ast.Name("_operate_", ast.Load()), [ast.Constant(name), *operands], [])
+        return ast.Call(
+            ast.Name("_operate_", ast.Load()), [ast.Constant(name), *operands], []
+        )
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
-        is_nested = isinstance(node, ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp)
+        is_nested = isinstance(
+            node, ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp
+        )
         before = self.mentions
         self.nesting += is_nested
         super().generic_visit(node)

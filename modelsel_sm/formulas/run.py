@@ -19,7 +19,11 @@ import pandas as pd
 from modelsel_sm.data.columns import as_days, is_temporal, missing
 from modelsel_sm.formulas import first_edition, operators
 from modelsel_sm.formulas.calls import Call
-from modelsel_sm.formulas.functions import DATES_AS_DAYS, FORMULA_NAMES, transform_class_of
+from modelsel_sm.formulas.functions import (
+    DATES_AS_DAYS,
+    FORMULA_NAMES,
+    transform_class_of,
+)
 from modelsel_sm.formulas.operands import are_alike, is_column
 from modelsel_sm.formulas.rewriting import compile_factor
 from modelsel_sm.formulas.syntax import Variable
@@ -50,22 +54,34 @@ class Run:
         return self.edition != first_edition.FIRST_EDITION
 
     def evaluate(self, columns: Mapping[str, Any]) -> Any:
-        names = FORMULA_NAMES if self._is_current else FORMULA_NAMES | first_edition.NAMES
-        own_functions = {name: value for name, value in self.scope.items() if callable(value)}
+        names = (
+            FORMULA_NAMES if self._is_current else FORMULA_NAMES | first_edition.NAMES
+        )
+        own_functions = {
+            name: value for name, value in self.scope.items() if callable(value)
+        }
         namespace = {
             **names,
             **self.scope,
             **{f"_column{i}_": values for i, values in enumerate(columns.values())},
             "_functions_": ChainMap(own_functions, names, vars(builtins)),
             "_site_": self._site,
-            "_operate_": operators.operate if self._is_current else first_edition.operate,
+            "_operate_": operators.operate
+            if self._is_current
+            else first_edition.operate,
         }
         with np.errstate(all="ignore"):
-            return eval(compile_factor(self.variable.code, tuple(columns)).code, namespace)
+            return eval(
+                compile_factor(self.variable.code, tuple(columns)).code, namespace
+            )
 
-    def _site(self, site: int, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    def _site(
+        self, site: int, function: Callable[..., Any], /, *args: Any, **options: Any
+    ) -> Any:
         transform_class = transform_class_of(function)
-        is_mathematical = isinstance(function, np.ufunc) or id(function) in DATES_AS_DAYS
+        is_mathematical = (
+            isinstance(function, np.ufunc) or id(function) in DATES_AS_DAYS
+        )
         if transform_class or is_mathematical:
             args = tuple(as_days(arg) if is_temporal(arg) else arg for arg in args)
         call = Call(function, args, options, self.nobs)
@@ -99,7 +115,9 @@ class Run:
         summary = call.on_rows(positions).keeping_gaps()
         backwards = call.on_rows(positions[::-1]).keeping_gaps()
         # A short result that depends on the order, such as np.diff(x), is no summary.
-        is_summary = np.shape(summary) == np.shape(of_all_rows) and are_alike(summary, backwards)
+        is_summary = np.shape(summary) == np.shape(of_all_rows) and are_alike(
+            summary, backwards
+        )
         return summary if is_summary else of_all_rows
 
     def _transform(self, site: int, transform: Any, call: Call) -> Any:

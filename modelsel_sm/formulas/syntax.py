@@ -76,7 +76,10 @@ def quote(column: str) -> str:
         and not keyword.iskeyword(column)
         and column != "Intercept"
         # Python normalises identifiers, which would turn a micro sign into a Greek mu.
-        and (column.isascii() or (column.isalnum() and unicodedata.is_normalized("NFKC", column)))
+        and (
+            column.isascii()
+            or (column.isalnum() and unicodedata.is_normalized("NFKC", column))
+        )
     )
     return column if is_plain else f"Q({json.dumps(column, ensure_ascii=False)})"
 
@@ -94,7 +97,9 @@ def read_variable(tokens: Sequence[str], columns: Collection[str]) -> Variable:
         return column_variable(tokens[0])
 
     # Columns stand in as identifiers while patsy spaces the code in its usual way.
-    stand_ins = [f"_column{i}_" if isinstance(p, Variable) else p for i, p in enumerate(pieces)]
+    stand_ins = [
+        f"_column{i}_" if isinstance(p, Variable) else p for i, p in enumerate(pieces)
+    ]
     source = " ".join(stand_ins)
     try:
         tree = ast.parse(source, mode="eval")
@@ -108,7 +113,11 @@ def read_variable(tokens: Sequence[str], columns: Collection[str]) -> Variable:
         ) from None
     _check_subscripts(tree)
     spaced = re.split(r"(\b_column\d+_\b)", EvalFactor(source).code)
-    named = {name: p for name, p in zip(stand_ins, pieces, strict=True) if isinstance(p, Variable)}
+    named = {
+        name: p
+        for name, p in zip(stand_ins, pieces, strict=True)
+        if isinstance(p, Variable)
+    }
     parts = [named.get(part) or Variable(part, part, part) for part in spaced]
     return joined("", parts)
 
@@ -170,10 +179,16 @@ def _pieces(tokens: Sequence[str], columns: Collection[str]) -> list[Variable | 
 
 def _is_literal_call(tokens: Sequence[str]) -> bool:
     opening, argument, closing = tokens
-    return opening == "(" and closing == ")" and (argument[0] in "\"'" or argument.isdigit())
+    return (
+        opening == "("
+        and closing == ")"
+        and (argument[0] in "\"'" or argument.isdigit())
+    )
 
 
-def _split_dotted(word: str, columns: Collection[str], is_value: bool) -> list[Variable | str]:
+def _split_dotted(
+    word: str, columns: Collection[str], is_value: bool
+) -> list[Variable | str]:
     """Find the column at the start of a word such as ``Sepal.Length.mean``."""
     head = word if is_value else word.rpartition(".")[0]
     while head and head not in columns:

@@ -42,18 +42,32 @@ class Neighbourhoods:
         self._rounding = Rounding(self.points)
         self._threads = threads
 
-    def sums(self, queries: FloatArray, k: IntArray) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
+    def sums(
+        self, queries: FloatArray, k: IntArray
+    ) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
         """Yield positions of queries, their loads (load × query × k), and the share that each k
         gives to a point at the query itself."""
         is_line = self.points.shape[1] == 1 and len(self.points) > 200
-        width = len(self.loads) * len(k) if is_line else max(len(self.loads) * len(k) // 4, int(k.max()) // 2)
+        width = (
+            len(self.loads) * len(k)
+            if is_line
+            else max(len(self.loads) * len(k) // 4, int(k.max()) // 2)
+        )
         # Queries that are close in order are close in the cache.
-        order = np.argsort(queries[:, 0]) if len(queries) > 2000 else np.arange(len(queries))
+        order = (
+            np.argsort(queries[:, 0])
+            if len(queries) > 2000
+            else np.arange(len(queries))
+        )
         for block in row_blocks(len(queries), width, at_least=64):
             rows = order[block]
             yield (
                 rows,
-                *(self._on_line(queries[rows, 0], k) if is_line else self._in_space(queries[rows], k)),
+                *(
+                    self._on_line(queries[rows, 0], k)
+                    if is_line
+                    else self._in_space(queries[rows], k)
+                ),
             )
 
     @cached_property
@@ -66,11 +80,16 @@ class Neighbourhoods:
             workers = self._threads if len(queries) * count > 20_000 else 1
             return self._tree.query(queries, count, workers=workers)
         parts = [
-            self._by_brute_force(queries[b], count) for b in row_blocks(len(queries), total // 4, at_least=16)
+            self._by_brute_force(queries[b], count)
+            for b in row_blocks(len(queries), total // 4, at_least=16)
         ]
-        return np.vstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])
+        return np.vstack([part[0] for part in parts]), np.vstack(
+            [part[1] for part in parts]
+        )
 
-    def _by_brute_force(self, queries: FloatArray, count: int) -> tuple[FloatArray, IntArray]:
+    def _by_brute_force(
+        self, queries: FloatArray, count: int
+    ) -> tuple[FloatArray, IntArray]:
         if 8 * count >= len(self.points):
             return self._by_differences(queries, count)
         # BLAS finds the candidates. Its distances are too rough to tell ties, so measure again.
@@ -86,7 +105,9 @@ class Neighbourhoods:
         # Its error grows with the distance from the centre, and may swamp a cluster.
         is_remote = column_norms(shifted.T) > _REMOTE * distances[:, -1]
         if is_remote.any():
-            distances[is_remote], near[is_remote] = self._by_differences(queries[is_remote], count)
+            distances[is_remote], near[is_remote] = self._by_differences(
+                queries[is_remote], count
+            )
         return distances, near
 
     @cached_property
@@ -96,30 +117,41 @@ class Neighbourhoods:
         centred = self.points - centre
         return centre, centred, np.einsum("ij,ij->i", centred, centred) / 2
 
-    def _by_differences(self, queries: FloatArray, count: int) -> tuple[FloatArray, IntArray]:
+    def _by_differences(
+        self, queries: FloatArray, count: int
+    ) -> tuple[FloatArray, IntArray]:
         distances = cdist(queries, self.points)
         order = distances.argsort(axis=1)[:, :count]
         return np.take_along_axis(distances, order, axis=1), order
 
-    def _in_space(self, queries: FloatArray, k: IntArray, count: int = 0) -> tuple[FloatArray, FloatArray]:
+    def _in_space(
+        self, queries: FloatArray, k: IntArray, count: int = 0
+    ) -> tuple[FloatArray, FloatArray]:
         count = min(count or int(k.max()) + 1, len(self.points))
         distances, near = self._nearest(queries, count)
         near, is_tied = self._rounding.ties(queries, self.points, near, distances)
         has_ties = is_tied.any(axis=1) | self._has_repeats
-        sums, shares = (np.empty((len(self.loads), len(queries), len(k))), np.ones((len(queries), len(k))))
+        sums, shares = (
+            np.empty((len(self.loads), len(queries), len(k))),
+            np.ones((len(queries), len(k))),
+        )
         if not has_ties.all():
             sums[0] = k
             for total, load in zip(sums[1:], self.loads[1:], strict=True):
                 total[:] = load[near].cumsum(axis=1)[:, k - 1]
         if has_ties.any():
             rows = np.flatnonzero(has_ties)
-            sums[:, rows], shares[rows], is_cut = self._with_ties(near[rows], is_tied[rows], k)
+            sums[:, rows], shares[rows], is_cut = self._with_ties(
+                near[rows], is_tied[rows], k
+            )
             if is_cut.any() and count < len(self.points):
                 cut = rows[is_cut]
                 wider = 2 * count + 8
                 for block in row_blocks(len(cut), wider // 2, at_least=16):
                     rows = cut[block]
-                    sums[:, rows], shares[rows] = self._in_space(queries[rows], k, wider)
+                    sums[:, rows], shares[rows] = self._in_space(
+                        queries[rows], k, wider
+                    )
         return sums, shares
 
     def _with_ties(
@@ -131,20 +163,30 @@ class Neighbourhoods:
         np.cumsum(self.loads[:, near], axis=2, out=running[:, :, 1:])
         starts = run_starts(is_tied)
         stops = np.full_like(near, count)
-        stops[:, :-1] = np.minimum.accumulate(np.where(is_tied, count, places)[:, ::-1], axis=1)[:, ::-1]
+        stops[:, :-1] = np.minimum.accumulate(
+            np.where(is_tied, count, places)[:, ::-1], axis=1
+        )[:, ::-1]
         # One search for all rows: lift each row's counts above those of the row before.
         row = np.arange(len(near))[:, None]
         lift = row * (self.loads[0].sum() + 1)
-        kth = np.searchsorted((running[0, :, 1:] + lift).ravel(), k + lift) - row * count
+        kth = (
+            np.searchsorted((running[0, :, 1:] + lift).ravel(), k + lift) - row * count
+        )
         start, stop = starts[row, kth], stops[row, kth]
-        return *_shared(running[:, row, start], running[:, row, stop], k), (stop == count).any(axis=1)
+        return *_shared(running[:, row, start], running[:, row, stop], k), (
+            stop == count
+        ).any(axis=1)
 
     @cached_property
     def _line(self) -> tuple[FloatArray, "_RunningSums"]:
         """The sorted points with their repeats, and sums over the distinct ones."""
-        return np.repeat(self.points[:, 0], self.loads[0].astype(int)), _RunningSums(self.loads)
+        return np.repeat(self.points[:, 0], self.loads[0].astype(int)), _RunningSums(
+            self.loads
+        )
 
-    def _on_line(self, queries: FloatArray, k: IntArray) -> tuple[FloatArray, FloatArray]:
+    def _on_line(
+        self, queries: FloatArray, k: IntArray
+    ) -> tuple[FloatArray, FloatArray]:
         """In one dimension the neighbours are a window of the sorted points, whatever k is."""
         ordered, running = self._line
         points = self.points[:, 0]
@@ -155,7 +197,9 @@ class Neighbourhoods:
             # Only windows within `size` of the queries can be nearest, and their centres rise.
             low = max(start - size, 0)
             high = min(stop + 1, len(ordered) - size)
-            first = low + np.searchsorted(ordered[low:high] + ordered[low + size : high + size], 2 * queries)
+            first = low + np.searchsorted(
+                ordered[low:high] + ordered[low + size : high + size], 2 * queries
+            )
             lowest[row] = ordered[first]
             highest[row] = ordered[first + size - 1]
 
@@ -200,7 +244,9 @@ class _RunningSums:
         return sums
 
 
-def _places(ordered: FloatArray, keys: FloatArray, side: Literal["left", "right"]) -> IntArray:
+def _places(
+    ordered: FloatArray, keys: FloatArray, side: Literal["left", "right"]
+) -> IntArray:
     """Do as ``searchsorted`` does, but faster for keys that lie close together."""
     start, stop = np.searchsorted(ordered, [keys.min(), keys.max()], side)
     return start + np.searchsorted(ordered[start:stop], keys, side)
@@ -210,7 +256,9 @@ def _running(loads: FloatArray) -> FloatArray:
     return np.hstack([np.zeros((len(loads), 1)), loads.cumsum(axis=1)])
 
 
-def _shared(nearer: FloatArray, with_tied: FloatArray, k: IntArray) -> tuple[FloatArray, FloatArray]:
+def _shared(
+    nearer: FloatArray, with_tied: FloatArray, k: IntArray
+) -> tuple[FloatArray, FloatArray]:
     tied = with_tied - nearer
     share = (k - nearer[0]) / tied[0]
     return nearer + share * tied, np.where(nearer[0] > 0, 1, share)

@@ -77,7 +77,9 @@ class Columns(NamedTuple):
         weighted = np.zeros((len(self.matrix) + 1, len(weights)))
         np.multiply(self.matrix, np.sqrt(weights), out=weighted[:-1])
         r = qr.upper(weighted.T)
-        fit = qr.factorise(r, np.arange(len(self.matrix)), self._strictness * qr.column_norms(r))
+        fit = qr.factorise(
+            r, np.arange(len(self.matrix)), self._strictness * qr.column_norms(r)
+        )
         whitener = np.zeros((len(self.matrix), len(fit.columns)))
         whitener[fit.columns] = fit.inverse
         return Columns(self.matrix, whitener, whitener.T @ self.matrix)
@@ -90,7 +92,9 @@ class Columns(NamedTuple):
         error spoils the other rows. Columns that were close to aliased anyway are spared.
         """
         sizes = qr.column_norms(self.matrix.T)[:, None] * self.whitener
-        condition = (qr.column_norms(sizes) / qr.column_norms(self.basis.T)).max(initial=1)
+        condition = (qr.column_norms(sizes) / qr.column_norms(self.basis.T)).max(
+            initial=1
+        )
         return max(1e3 / condition, 1.0)
 
     def variances(self, weights: FloatArray, otherwise: FloatArray) -> FloatArray:
@@ -144,9 +148,9 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
     for steps in range(1, _MOST_STEPS + 1):
         enough = _enough(objective, point)
         # Where weights are far below the others, they would only add rounding error.
-        step = _solved(columns, point.moments.score, point.moments.curvature) or _step_without(
-            columns, point, _spent_rows(objective, point, 1e-4 * enough)
-        )
+        step = _solved(
+            columns, point.moments.score, point.moments.curvature
+        ) or _step_without(columns, point, _spent_rows(objective, point, 1e-4 * enough))
         if step.gain < enough:
             if step.is_full_rank and _is_short(step, point).all():
                 return Solution(_last_step(objective, point, step), True, False, steps)
@@ -154,7 +158,12 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
             step = _step_without(columns, point, is_spent)
             if step.gain < enough and (is_spent | _is_short(step, point)).all():
                 point = _line_search(objective, point, step) or point
-                return _at_limit(point, is_spent, not step.is_full_rank and bool(is_spent.any()), steps)
+                return _at_limit(
+                    point,
+                    is_spent,
+                    not step.is_full_rank and bool(is_spent.any()),
+                    steps,
+                )
 
         lower = _line_search(objective, point, step)
         if lower is None:
@@ -221,7 +230,12 @@ def _step_without(columns: Columns, point: Point, is_spent: BoolArray) -> _Step:
     step = _careful_step(columns, point.moments, is_spent)
     is_full_rank, is_aside = step.is_full_rank, is_spent.copy()
     for _ in range(len(columns.matrix)):
-        setback = is_aside * -np.sign(point.moments.score) * step.eta / (1 + np.abs(point.eta))
+        setback = (
+            is_aside
+            * -np.sign(point.moments.score)
+            * step.eta
+            / (1 + np.abs(point.eta))
+        )
         if setback.max() < 0.25:
             break
         is_aside[setback.argmax()] = False
@@ -263,10 +277,14 @@ def _last_step(objective: Objective, point: Point, step: _Step) -> Point:
     if objective.has_barrier:
         return _line_search(objective, point, step) or point
     params = point.params + step.params
-    return Point(params, point.eta + step.eta, point.moments, point.deviance - step.gain)
+    return Point(
+        params, point.eta + step.eta, point.moments, point.deviance - step.gain
+    )
 
 
-def _at_limit(point: Point, is_spent: BoolArray, is_separated: bool, steps: int) -> Solution:
+def _at_limit(
+    point: Point, is_spent: BoolArray, is_separated: bool, steps: int
+) -> Solution:
     if is_separated:
         # A spent row's deviance goes to 0, unless its response lies beyond every mean.
         deviance, score, _ = point.moments

@@ -8,7 +8,9 @@ from modelsel_sm.kernels.newton import Columns, Likelihood, Moments
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 
-def with_barrier(likelihood: Likelihood, wall: float, rows: IntArray, strength: float) -> Likelihood:
+def with_barrier(
+    likelihood: Likelihood, wall: float, rows: IntArray, strength: float
+) -> Likelihood:
     """Add −2·strength·ln|η − wall| for some rows, which keeps them off the wall."""
 
     def moments(eta: FloatArray) -> Moments:
@@ -22,7 +24,9 @@ def with_barrier(likelihood: Likelihood, wall: float, rows: IntArray, strength: 
     return moments
 
 
-def with_normal_prior(likelihood: Likelihood, centre: FloatArray, precision: FloatArray) -> Likelihood:
+def with_normal_prior(
+    likelihood: Likelihood, centre: FloatArray, precision: FloatArray
+) -> Likelihood:
     """Add precision·(η − centre)² for each row."""
 
     def moments(eta: FloatArray) -> Moments:

@@ -34,11 +34,15 @@ def upper(matrix: FloatArray) -> FloatArray:
     else:
         factored = lapack.dgeqrf(matrix, overwrite_a=True)[0] if size else matrix
     r = factored[:size].copy(order="F")
-    r[:, :size][_below_diagonal(size) if size < 300 else np.tri(size, k=-1, dtype=bool)] = 0
+    r[:, :size][
+        _below_diagonal(size) if size < 300 else np.tri(size, k=-1, dtype=bool)
+    ] = 0
     return r
 
 
-def triangle(blocks: Iterable[tuple[FloatArray, FloatArray | None]], intercept: bool) -> FloatArray:
+def triangle(
+    blocks: Iterable[tuple[FloatArray, FloatArray | None]], intercept: bool
+) -> FloatArray:
     """Reduce blocks of rows, each with its weights, to one triangle. The blocks are overwritten.
 
     If the first column is the intercept, the others are shifted first. That keeps every digit of a
@@ -73,7 +77,9 @@ def column_norms(matrix: FloatArray) -> FloatArray:
 def rounding_level(y: FloatArray, weights: FloatArray | None) -> float:
     """Return the length below which a residual of ``y`` is only rounding."""
     centred = y - y.sum() / len(y)
-    size, spread = (float(v @ (v if weights is None else weights * v)) for v in (y, centred))
+    size, spread = (
+        float(v @ (v if weights is None else weights * v)) for v in (y, centred)
+    )
     return max(16 * EPS * size**0.5 + RANK_TOLERANCE * min(size, spread) ** 0.5, 1e-140)
 
 
@@ -117,7 +123,9 @@ def factorise(r: FloatArray, columns: IntArray, norms: FloatArray) -> Factorisat
     is_kept = np.zeros(len(columns), dtype=bool)
     is_kept[places[:rank]] = True
     residual = t[rank:, -1]
-    return Factorisation(columns[is_kept], is_kept, inverse, t[:rank, -1], float(residual @ residual))
+    return Factorisation(
+        columns[is_kept], is_kept, inverse, t[:rank, -1], float(residual @ residual)
+    )
 
 
 def _plainly_aliased(t: FloatArray, scales: FloatArray) -> BoolArray:
@@ -126,7 +134,9 @@ def _plainly_aliased(t: FloatArray, scales: FloatArray) -> BoolArray:
     A faint ridge gives each its own direction to take up, in place of one that a later column needs.
     """
     count = min(len(scales), 2 * len(t))
-    ridged = upper(np.vstack([t[:, :count], np.diag(4 * EPS * scales[:count] + 1e-300)]))
+    ridged = upper(
+        np.vstack([t[:, :count], np.diag(4 * EPS * scales[:count] + 1e-300)])
+    )
     is_aliased = np.zeros(len(scales), dtype=bool)
     is_aliased[:count] = np.abs(ridged.diagonal()) < RANK_TOLERANCE * scales[:count]
     return is_aliased
@@ -170,7 +180,11 @@ def chains(column_sets: Sequence[IntArray]) -> list[Chain]:
     keys = [columns.tobytes() for columns in column_sets]
     breaks = [i for i in range(1, len(keys)) if not keys[i].startswith(keys[i - 1])]
     return [
-        Chain(column_sets[stop - 1], slice(start, stop), list(map(len, column_sets[start:stop])))
+        Chain(
+            column_sets[stop - 1],
+            slice(start, stop),
+            list(map(len, column_sets[start:stop])),
+        )
         for start, stop in pairwise([0, *breaks, len(keys)])
         if stop
     ]

@@ -19,7 +19,9 @@ class Reduction:
         self.inverse[self.fit.columns] = self.fit.inverse
 
     @classmethod
-    def of(cls, exog: FloatArray, endog: FloatArray, weights: FloatArray | None = None) -> "Reduction":
+    def of(
+        cls, exog: FloatArray, endog: FloatArray, weights: FloatArray | None = None
+    ) -> "Reduction":
         width = exog.shape[1]
 
         def block(rows: slice) -> tuple[FloatArray, FloatArray | None]:
@@ -37,7 +39,9 @@ class Reduction:
             return np.zeros(len(matrix), dtype=bool)
         directions = qr.null_directions(self.r, np.arange(len(self.inverse)), self.fit)
         sizes = np.abs(matrix) + self._norms[:-1] / math.sqrt(self.total_weight)
-        return (np.abs(matrix @ directions) > 1e-8 * sizes @ np.abs(directions)).any(axis=1)
+        return (np.abs(matrix @ directions) > 1e-8 * sizes @ np.abs(directions)).any(
+            axis=1
+        )
 
 
 def spans_constant(exog: FloatArray) -> bool:

@@ -13,24 +13,32 @@ from scipy.special import gammaln, xlogy
 from modelsel_sm.support.arrays import FloatArray
 
 
-def _unless_saturated(score: ArrayLike, complexity: ArrayLike, nobs: float) -> FloatArray:
+def _unless_saturated(
+    score: ArrayLike, complexity: ArrayLike, nobs: float
+) -> FloatArray:
     return np.where(np.less(complexity, nobs), score, np.inf)
 
 
 def _over(numerator: ArrayLike, denominator: ArrayLike) -> FloatArray:
     """Divide, with infinity where the denominator is not positive."""
     is_positive = np.greater(denominator, 0)
-    return np.where(is_positive, np.divide(numerator, np.where(is_positive, denominator, 1)), np.inf)
+    return np.where(
+        is_positive, np.divide(numerator, np.where(is_positive, denominator, 1)), np.inf
+    )
 
 
-def vc_epsilon(vc_dim: ArrayLike, nobs: int, a1: float, a2: float, eta: float) -> FloatArray:
+def vc_epsilon(
+    vc_dim: ArrayLike, nobs: int, a1: float, a2: float, eta: float
+) -> FloatArray:
     """Return Vapnik's ε = a₁(h(ln(a₂n/h) + 1) − ln(η/4))/n.
 
     >>> round(float(vc_epsilon(10, 1000, a1=4, a2=2, eta=0.05)), 4)
     0.2695
     """
     p = np.divide(vc_dim, nobs)
-    return np.maximum(a1 * (p * (1 + math.log(a2)) - xlogy(p, p) - math.log(eta / 4) / nobs), 0)
+    return np.maximum(
+        a1 * (p * (1 + math.log(a2)) - xlogy(p, p) - math.log(eta / 4) / nobs), 0
+    )
 
 
 def vc_bound(
@@ -50,12 +58,19 @@ def vc_bound(
     >>> vc_bound(1.0, [5, 25, 200], nobs=30).round(2).tolist()
     [3.6, inf, inf]
     """
-    epsilon = vc_epsilon(vc_dim, nobs, a1, a2, 4 / math.sqrt(nobs) if eta is None else eta)
+    epsilon = vc_epsilon(
+        vc_dim, nobs, a1, a2, 4 / math.sqrt(nobs) if eta is None else eta
+    )
     return _unless_saturated(_over(risk, 1 - c * np.sqrt(epsilon)), vc_dim, nobs)
 
 
 def vc_bound_classification(
-    risk: ArrayLike, vc_dim: ArrayLike, nobs: int, a1: float = 4, a2: float = 2, eta: float = 0.05
+    risk: ArrayLike,
+    vc_dim: ArrayLike,
+    nobs: int,
+    a1: float = 4,
+    a2: float = 2,
+    eta: float = 0.05,
 ) -> FloatArray:
     """Return the bound on the error rate, risk + (ε/2)(1 + √(1 + 4 risk/ε)).
 
@@ -65,7 +80,9 @@ def vc_bound_classification(
     [0.447, inf]
     """
     half = vc_epsilon(vc_dim, nobs, a1, a2, eta) / 2
-    return _unless_saturated(np.add(risk, half) + np.sqrt(half * (half + np.multiply(2, risk))), vc_dim, nobs)
+    return _unless_saturated(
+        np.add(risk, half) + np.sqrt(half * (half + np.multiply(2, risk))), vc_dim, nobs
+    )
 
 
 def fixed_sigma(
@@ -86,7 +103,9 @@ def fpe(risk: ArrayLike, complexity: ArrayLike, nobs: int) -> FloatArray:
     >>> fpe(1.0, [5, 10], nobs=10).tolist()
     [3.0, inf]
     """
-    return _over(np.multiply(risk, np.add(nobs, complexity)), np.subtract(nobs, complexity))
+    return _over(
+        np.multiply(risk, np.add(nobs, complexity)), np.subtract(nobs, complexity)
+    )
 
 
 def gcv(risk: ArrayLike, complexity: ArrayLike, nobs: int) -> FloatArray:
@@ -108,7 +127,9 @@ def cp(risk: ArrayLike, complexity: ArrayLike, nobs: int, sigma: float) -> Float
     return _unless_saturated(score, complexity, nobs)
 
 
-def gaussian_log_likelihood(rss: ArrayLike, nobs: int, log_weights: float = 0.0) -> FloatArray:
+def gaussian_log_likelihood(
+    rss: ArrayLike, nobs: int, log_weights: float = 0.0
+) -> FloatArray:
     """Return the maximised normal log-likelihood, given the sum of the weights' logarithms.
 
     >>> round(float(gaussian_log_likelihood(10.0, 10)), 4)
@@ -117,7 +138,9 @@ def gaussian_log_likelihood(rss: ArrayLike, nobs: int, log_weights: float = 0.0)
     return (log_weights - nobs * (np.log(rss) + 1 + math.log(2 * math.pi / nobs))) / 2
 
 
-def information(log_likelihood: ArrayLike, complexity: ArrayLike, nobs: int, penalty: float) -> FloatArray:
+def information(
+    log_likelihood: ArrayLike, complexity: ArrayLike, nobs: int, penalty: float
+) -> FloatArray:
     """Return −2 ln L + penalty·d. AIC's penalty is 2 and BIC's is ln n.
 
     >>> information(-5.0, [3, 10], nobs=10, penalty=2).tolist()
@@ -127,14 +150,18 @@ def information(log_likelihood: ArrayLike, complexity: ArrayLike, nobs: int, pen
     return _unless_saturated(score, complexity, nobs)
 
 
-def aicc(log_likelihood: ArrayLike, complexity: ArrayLike, nobs: int, has_scale: bool) -> FloatArray:
+def aicc(
+    log_likelihood: ArrayLike, complexity: ArrayLike, nobs: int, has_scale: bool
+) -> FloatArray:
     """Return AIC + 2K(K + 1)/(n − K − 1), where K counts an estimated scale too.
 
     >>> aicc(-5.0, [3, 8], nobs=10, has_scale=True).tolist()
     [24.0, inf]
     """
     k = np.add(complexity, int(has_scale))
-    return information(log_likelihood, complexity, nobs, 2) + _over(2 * k * (k + 1), nobs - k - 1)
+    return information(log_likelihood, complexity, nobs, 2) + _over(
+        2 * k * (k + 1), nobs - k - 1
+    )
 
 
 def log_choose(total: int, chosen: ArrayLike) -> FloatArray:
@@ -144,11 +171,17 @@ def log_choose(total: int, chosen: ArrayLike) -> FloatArray:
     [1.0, 10.0]
     """
     log_factorials = gammaln(np.arange(1, total + 2))
-    return (log_factorials[-1] - log_factorials - log_factorials[::-1])[np.asarray(chosen)]
+    return (log_factorials[-1] - log_factorials - log_factorials[::-1])[
+        np.asarray(chosen)
+    ]
 
 
 def g_prior_log_evidence(
-    rss: ArrayLike, null_rss: float, slopes: ArrayLike, nobs: int, log_total_weight: float | None
+    rss: ArrayLike,
+    null_rss: float,
+    slopes: ArrayLike,
+    nobs: int,
+    log_total_weight: float | None,
 ) -> FloatArray:
     """Return the log marginal likelihood under Zellner's g-prior with g = n, and p(σ) = 1/σ.
 
@@ -162,10 +195,16 @@ def g_prior_log_evidence(
     half_df = (nobs - (log_total_weight is not None)) / 2
     shrunk_rss = (null_rss + np.multiply(nobs, rss)) / (1 + nobs)
     constant = math.lgamma(half_df) - math.log(2) - (log_total_weight or 0) / 2
-    return constant - half_df * np.log(np.pi * shrunk_rss) - np.multiply(slopes, math.log1p(nobs) / 2)
+    return (
+        constant
+        - half_df * np.log(np.pi * shrunk_rss)
+        - np.multiply(slopes, math.log1p(nobs) / 2)
+    )
 
 
-def dee(risk: ArrayLike, complexity: ArrayLike, nobs: int, trace: ArrayLike) -> FloatArray:
+def dee(
+    risk: ArrayLike, complexity: ArrayLike, nobs: int, trace: ArrayLike
+) -> FloatArray:
     """Return risk·(1 + tr(Ĉ⁻¹C)/n)/(1 − d/n), after Chapelle, Vapnik and Bengio (2002).
 
     >>> dee(1.0, [5], nobs=10, trace=[20]).tolist()

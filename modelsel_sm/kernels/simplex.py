@@ -21,7 +21,14 @@ def shortest_mixture(errors: FloatArray) -> FloatArray:
     # The problem is homogeneous, so asking softly for a sum of 1 changes only the solution's scale.
     scales = lengths.min() / lengths
     system = np.vstack([errors / lengths, scales])
-    weights = scales * nnls(system, np.eye(1, len(system), len(system) - 1)[0], maxiter=100 * len(scales))[0]
+    weights = (
+        scales
+        * nnls(
+            system,
+            np.eye(1, len(system), len(system) - 1)[0],
+            maxiter=100 * len(scales),
+        )[0]
+    )
     return weights / weights.sum()
 
 

@@ -28,12 +28,20 @@ def _shapes(steps: int) -> tuple[FloatArray, FloatArray]:
     simulation, on other targets than those that the manual reports.
     """
     step = np.arange(1.0, steps + 1)
-    knees = [knee for knee in (1, 1.5, 2, 3, 5, 8, 13, 21, 34) if knee <= max(steps / 2, 8)]
-    gradual = [1 / (1 + (step / knee) ** power) for knee in knees for power in (3, 6, 12)]
+    knees = [
+        knee for knee in (1, 1.5, 2, 3, 5, 8, 13, 21, 34) if knee <= max(steps / 2, 8)
+    ]
+    gradual = [
+        1 / (1 + (step / knee) ** power) for knee in knees for power in (3, 6, 12)
+    ]
     gradual += [ratio ** (step - 1) for ratio in (0.15, 0.4, 0.7)]
     early = 1 / step / np.sum(1 / step)
-    shares = np.concatenate([np.full(len(gradual), 0.6 / len(gradual)), 0.3 * early, 0.1 * early])
-    return np.vstack([gradual, np.tri(steps) * 0.8 ** (step - 1), np.eye(steps)]), np.log(shares)
+    shares = np.concatenate(
+        [np.full(len(gradual), 0.6 / len(gradual)), 0.3 * early, 0.1 * early]
+    )
+    return np.vstack(
+        [gradual, np.tri(steps) * 0.8 ** (step - 1), np.eye(steps)]
+    ), np.log(shares)
 
 
 def smooth_weights(
@@ -56,13 +64,21 @@ def smooth_weights(
     # Sizes are in units of the noise variance, from barely visible to beyond the signal seen.
     signal = free @ free / nobs / (rss / (nobs - ranks[-1]))
     decades = np.arange(
-        np.log10(min(0.1, 10 / nobs)), max(np.log10(signal + 1) + 1, 2) + 0.1, _DECADES_PER_SIZE
+        np.log10(min(0.1, 10 / nobs)),
+        max(np.log10(signal + 1) + 1, 2) + 0.1,
+        _DECADES_PER_SIZE,
     )
     noise_share = 1 / (1 + 10 ** decades[:, None, None] * s**2)
     rotated = free @ u
     misfit = rss + (noise_share * rotated**2).sum(axis=2)
-    posterior = softmax(log_shares + np.log(noise_share).sum(axis=2) / 2 - (nobs - flat) / 2 * np.log(misfit))
-    noise = np.einsum("pij,pj->i", u, np.einsum("ap,apj->pj", posterior, noise_share) * rotated)
+    posterior = softmax(
+        log_shares
+        + np.log(noise_share).sum(axis=2) / 2
+        - (nobs - flat) / 2 * np.log(misfit)
+    )
+    noise = np.einsum(
+        "pij,pj->i", u, np.einsum("ap,apj->pj", posterior, noise_share) * rotated
+    )
 
     mean = np.concatenate([effects[:flat], free - noise])
     fits = effects[:, None] * (np.arange(len(effects))[:, None] < ranks)

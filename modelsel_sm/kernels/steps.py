@@ -30,7 +30,9 @@ class Stepper:
     def _measure(self) -> None:
         rows = len(self._r)
         self._lengths = qr.column_norms(self._work[:rows])
-        self._reach = np.hypot(self._norms, qr.column_norms(self._work[rows : rows + self._rank]))
+        self._reach = np.hypot(
+            self._norms, qr.column_norms(self._work[rows : rows + self._rank])
+        )
         self._is_real = self._lengths > qr.RANK_TOLERANCE * self._reach
 
     def _advance(self, columns: IntArray) -> None:
@@ -43,26 +45,40 @@ class Stepper:
                 used = self._work[: rows + self._rank]
                 pivot = np.append(used[:-1, column], self._norms[column])
                 overlaps = pivot[:rows] @ used[:rows]
-                blas.dger(-1 / self._lengths[column] ** 2, overlaps, pivot, a=used.T, overwrite_a=True)
+                blas.dger(
+                    -1 / self._lengths[column] ** 2,
+                    overlaps,
+                    pivot,
+                    a=used.T,
+                    overwrite_a=True,
+                )
                 self._measure()
         self._taken = columns
 
-    def adding(self, columns: IntArray, space: Space, terms: IntArray) -> tuple[FloatArray, IntArray]:
+    def adding(
+        self, columns: IntArray, space: Space, terms: IntArray
+    ) -> tuple[FloatArray, IntArray]:
         self._advance(columns)
         residuals, firsts = self._work[: len(self._r)], space.firsts[terms]
         total, is_real = self._lengths[-1] ** 2, self._is_real[firsts]
-        effects = (residuals[:, -1] @ residuals)[firsts] / np.where(is_real, self._lengths[firsts], np.inf)
+        effects = (residuals[:, -1] @ residuals)[firsts] / np.where(
+            is_real, self._lengths[firsts], np.inf
+        )
         rss, rank = total - effects**2, self._rank + is_real
         # Subtraction loses the digits of a fit that is nearly exact.
         for place in np.flatnonzero((space.widths[terms] != 1) | (rss < 1e-4 * total)):
             block = space.blocks[terms[place]]
-            fit = qr.factorise(residuals[:, [*block, -1]], np.arange(len(block)), self._reach[block])
+            fit = qr.factorise(
+                residuals[:, [*block, -1]], np.arange(len(block)), self._reach[block]
+            )
             rss[place], rank[place] = fit.rss, self._rank + len(fit.columns)
         return rss, rank
 
 
 def dropping(
-    columns: IntArray, blocks: Sequence[IntArray], factorise: Callable[[IntArray], qr.Factorisation]
+    columns: IntArray,
+    blocks: Sequence[IntArray],
+    factorise: Callable[[IntArray], qr.Factorisation],
 ) -> tuple[FloatArray, IntArray]:
     fit = factorise(columns)
     if not fit.is_kept.all():
@@ -76,5 +92,7 @@ def dropping(
         if len(block) == 1:
             costs[i] = singly[place[block[0]]]
         else:  # the part of the effects that lies along the block's rows of the inverse
-            costs[i] = np.sum((fit.effects @ np.linalg.qr(fit.inverse[place[block]].T)[0]) ** 2)
+            costs[i] = np.sum(
+                (fit.effects @ np.linalg.qr(fit.inverse[place[block]].T)[0]) ** 2
+            )
     return fit.rss + costs, len(columns) - np.array(list(map(len, blocks)))

@@ -37,26 +37,40 @@ class Rounding:
         return 16 * EPS * np.maximum(np.abs(coordinates), self._least_size)
 
     def ties(
-        self, queries: FloatArray, points: FloatArray, near: IntArray, distances: FloatArray
+        self,
+        queries: FloatArray,
+        points: FloatArray,
+        near: IntArray,
+        distances: FloatArray,
     ) -> tuple[IntArray, BoolArray]:
         """Return each query's neighbours in order, and which are tied with the next.
 
         ``near`` has the places of the nearest ``points``, sorted by ``distances``.
         """
         blur = column_norms(self.of(queries).T)
-        is_tied = np.diff(distances, axis=1) <= 64 * EPS * distances[:, 1:] + blur[:, None]
+        is_tied = (
+            np.diff(distances, axis=1) <= 64 * EPS * distances[:, 1:] + blur[:, None]
+        )
         # Where the blur could hide real differences in some column, look closer.
-        rows = np.flatnonzero((blur > _COARSE * self._finest_spread) & is_tied.any(axis=1))
+        rows = np.flatnonzero(
+            (blur > _COARSE * self._finest_spread) & is_tied.any(axis=1)
+        )
         if not len(rows):
             return near, is_tied
         has_all = near.shape[1] == len(points)
-        order, is_tied[rows] = self._separated(queries[rows], points[near[rows]], is_tied[rows], has_all)
+        order, is_tied[rows] = self._separated(
+            queries[rows], points[near[rows]], is_tied[rows], has_all
+        )
         near = near.copy()
         near[rows] = np.take_along_axis(near[rows], order, axis=1)
         return near, is_tied
 
     def _separated(
-        self, queries: FloatArray, neighbours: FloatArray, is_tied: BoolArray, has_all: bool
+        self,
+        queries: FloatArray,
+        neighbours: FloatArray,
+        is_tied: BoolArray,
+        has_all: bool,
     ) -> tuple[IntArray, BoolArray]:
         """Order each run of seeming ties by how much farther each is than its first.
 
@@ -90,5 +104,7 @@ def run_starts(is_tied: BoolArray) -> IntArray:
     """
     count = is_tied.shape[1] + 1
     starts = np.zeros((len(is_tied), count), dtype=int)
-    starts[:, 1:] = np.maximum.accumulate(np.where(is_tied, 0, np.arange(1, count)), axis=1)
+    starts[:, 1:] = np.maximum.accumulate(
+        np.where(is_tied, 0, np.arange(1, count)), axis=1
+    )
     return starts

@@ -44,7 +44,9 @@ class Sums(NamedTuple):
     """Σ a², over all the rows."""
 
     @classmethod
-    def of(cls, leverage: FloatArray, variances: FloatArray, copies: FloatArray | None) -> "Sums":
+    def of(
+        cls, leverage: FloatArray, variances: FloatArray, copies: FloatArray | None
+    ) -> "Sums":
         """Each set is a row of ``leverage``. ``variances`` has one row, or one for each."""
         shares = leverage if copies is None else leverage / copies
         square = np.einsum("ij,ij->i", leverage, shares)
@@ -57,7 +59,12 @@ class Sums(NamedTuple):
 
 
 def excess(
-    sums: Sums, rank: ArrayLike, dispersion: ArrayLike, nobs: float, spread: float, opening: float = 0.0
+    sums: Sums,
+    rank: ArrayLike,
+    dispersion: ArrayLike,
+    nobs: float,
+    spread: float,
+    opening: float = 0.0,
 ) -> FloatArray:
     """Return Σ a(v − 1), if it is beyond chance or the gate is already open.
 

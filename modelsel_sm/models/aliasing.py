@@ -24,13 +24,18 @@ def mapped(estimates: Mapping[str, Any], matrix: FloatArray) -> dict[str, Any]:
     result = dict(estimates)
     result["params"] = matrix @ estimates["params"]
     result["settings"] = dict(estimates["settings"])
-    for holder, name in ((result, "normalized_cov_params"), (result["settings"], "cov_params_default")):
+    for holder, name in (
+        (result, "normalized_cov_params"),
+        (result["settings"], "cov_params_default"),
+    ):
         if holder.get(name) is not None:
             holder[name] = matrix @ holder[name] @ matrix.T
     return result
 
 
-def with_aliased_at_zero(estimates: dict[str, Any], reduction: Reduction) -> dict[str, Any]:
+def with_aliased_at_zero(
+    estimates: dict[str, Any], reduction: Reduction
+) -> dict[str, Any]:
     """Move to the earlier columns what statsmodels shared out among aliased ones."""
     is_aliased = ~reduction.fit.is_kept
     if not np.any(estimates["params"][is_aliased]):
@@ -143,7 +148,9 @@ class AliasedInference(SeenByAnova):
         """The two-sided p-values of ``tvalues``."""
         sizes = np.abs(self.tvalues)
         if self.use_t:
-            return 2 * stats.t.sf(sizes, getattr(self, "df_resid_inference", self.df_resid))
+            return 2 * stats.t.sf(
+                sizes, getattr(self, "df_resid_inference", self.df_resid)
+            )
         return 2 * stats.norm.sf(sizes)
 
     def _kept_columns(self) -> dict[Term, IntArray]:
@@ -182,7 +189,9 @@ class AliasedInference(SeenByAnova):
 
     def _without_aliased(self, estimates: Mapping[str, Any], **inference: Any) -> Any:
         model = compat.with_columns(self.model, np.flatnonzero(self._is_kept))
-        return compat.unwrapped(model.adopt(mapped(estimates, self._selector), **inference))
+        return compat.unwrapped(
+            model.adopt(mapped(estimates, self._selector), **inference)
+        )
 
     @property
     def _selector(self) -> FloatArray:

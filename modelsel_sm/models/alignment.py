@@ -32,7 +32,9 @@ class UsedRows:
             if aligned.get(name) is None:
                 continue
             columns = [self._column(name, values) for values in _columns(aligned[name])]
-            aligned[name] = columns[0] if len(columns) == 1 else np.column_stack(columns)
+            aligned[name] = (
+                columns[0] if len(columns) == 1 else np.column_stack(columns)
+            )
         return aligned
 
     def _column(self, name: str, values: ArrayLike) -> NDArray[np.generic]:
@@ -42,7 +44,11 @@ class UsedRows:
             column = self._by_position(name, np.asarray(values))
         is_missing = pd.isna(column)
         if is_missing.any():
-            rows = np.flatnonzero(is_missing) if self.labels is None else self.labels[is_missing]
+            rows = (
+                np.flatnonzero(is_missing)
+                if self.labels is None
+                else self.labels[is_missing]
+            )
             raise ValueError(
                 f"{name} is missing in rows that the fit uses: {listing(rows)}. "
                 "Fill them in, or drop those rows from the data."
@@ -53,7 +59,9 @@ class UsedRows:
         codes, _ = pd.factorize(column, sort=True)
         return codes
 
-    def _by_label(self, name: str, values: pd.Series, labels: pd.Index) -> NDArray[np.generic]:
+    def _by_label(
+        self, name: str, values: pd.Series, labels: pd.Index
+    ) -> NDArray[np.generic]:
         # A column of the data itself matches even where its labels repeat.
         if self.is_used is not None and len(values) == len(self.is_used):
             own = values[self.is_used]
@@ -61,22 +69,32 @@ class UsedRows:
                 return own.to_numpy()
         if values.index.equals(labels):
             return values.to_numpy()
-        remedy = f"Pass a column of the data, or an array for the {self.count} rows used."
+        remedy = (
+            f"Pass a column of the data, or an array for the {self.count} rows used."
+        )
         if not values.index.is_unique:
             repeated = values.index[values.index.duplicated()]
-            raise ValueError(f"The index of {name} repeats {listing(repeated)}. {remedy}")
+            raise ValueError(
+                f"The index of {name} repeats {listing(repeated)}. {remedy}"
+            )
         is_absent = ~labels.isin(values.index)
         if is_absent.any():
-            raise ValueError(f"The index of {name} lacks {listing(labels[is_absent])}. {remedy}")
+            raise ValueError(
+                f"The index of {name} lacks {listing(labels[is_absent])}. {remedy}"
+            )
         return values.reindex(labels).to_numpy()
 
-    def _by_position(self, name: str, values: NDArray[np.generic]) -> NDArray[np.generic]:
+    def _by_position(
+        self, name: str, values: NDArray[np.generic]
+    ) -> NDArray[np.generic]:
         if values.shape == (self.count,):
             return values
         if self.is_used is not None and values.shape == self.is_used.shape:
             return values[self.is_used]
         given = "" if self.is_used is None else f" of {len(self.is_used)}"
-        found = f"{len(values)} values" if values.ndim else f"the value {values.item()!r}"
+        found = (
+            f"{len(values)} values" if values.ndim else f"the value {values.item()!r}"
+        )
         raise ValueError(
             f"{name} has {found}, but the fit uses {self.count} rows{given}. "
             "Pass a column of the data as a Series, which is aligned by its index."

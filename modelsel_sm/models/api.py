@@ -11,8 +11,18 @@ from modelsel_sm import saving
 from modelsel_sm.data.columns import as_frame
 from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.foreign import design_of_arrays, design_of_formula, is_same_matrix
-from modelsel_sm.families import LEAST_SQUARES, Family, check_response, resolve_family, unpack_family
+from modelsel_sm.design.foreign import (
+    design_of_arrays,
+    design_of_formula,
+    is_same_matrix,
+)
+from modelsel_sm.families import (
+    LEAST_SQUARES,
+    Family,
+    check_response,
+    resolve_family,
+    unpack_family,
+)
 from modelsel_sm.formulas.expression import caller_namespace
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
@@ -25,7 +35,14 @@ from modelsel_sm.support.checks import check_positive, warn
 _POSITION = "(position)"
 
 
-def ols(formula: str, data: Any, *, sigma: Any = None, weights: Any = None, subset: Any = None) -> Any:
+def ols(
+    formula: str,
+    data: Any,
+    *,
+    sigma: Any = None,
+    weights: Any = None,
+    subset: Any = None,
+) -> Any:
     """Make a least-squares model, like ``smf.ols``, whose fit has the criteria of model selection.
 
     Parameters
@@ -52,14 +69,18 @@ def ols(formula: str, data: Any, *, sigma: Any = None, weights: Any = None, subs
     >>> round(fit.vc_bound, 2), round(fit.aic_fixed, 2), round(fit.bic_fixed, 2)
     (23.38, 17.34, 18.16)
     """
-    design, is_used = _design_of_data(formula, data, caller_namespace(), weights, subset)
+    design, is_used = _design_of_data(
+        formula, data, caller_namespace(), weights, subset
+    )
     check_response(design, LEAST_SQUARES)
     model = least_squares(design, noise_level(sigma))
     model.is_used = is_used
     return model
 
 
-def glm(formula: str, data: Any, *, family: Any, weights: Any = None, subset: Any = None) -> Any:
+def glm(
+    formula: str, data: Any, *, family: Any, weights: Any = None, subset: Any = None
+) -> Any:
     """Make a generalised linear model, like ``smf.glm``, whose fit has the criteria too.
 
     Parameters
@@ -87,7 +108,9 @@ def glm(formula: str, data: Any, *, family: Any, weights: Any = None, subset: An
     >>> fit.event, fit.complexity
     (True, 3)
     """
-    design, is_used = _design_of_data(formula, data, caller_namespace(), weights, subset)
+    design, is_used = _design_of_data(
+        formula, data, caller_namespace(), weights, subset
+    )
     family = resolve_family(family)
     check_response(design, family)
     model = generalized(design, family)
@@ -102,7 +125,9 @@ def _design_of_data(
     frame = as_frame(data)
     # Labels may repeat, so each row carries its position through the dropping.
     extras = {_POSITION: np.arange(len(frame))}
-    (design,) = build_designs([formula], frame, namespace, weights=weights, subset=subset, extras=extras)
+    (design,) = build_designs(
+        [formula], frame, namespace, weights=weights, subset=subset, extras=extras
+    )
     is_used = np.zeros(len(frame), dtype=bool)
     is_used[design.rows.columns.pop(_POSITION).astype(int)] = True
     return design, is_used
@@ -137,12 +162,18 @@ def extend(results: Any, *, sigma: Any = None) -> Any:
     design, source = design_of_fit(results, caller_namespace())
     family = family_of(results.model)
     if family is not None and sigma is not None:
-        raise ValueError("sigma is for least squares. A GLM has no fixed-sigma criteria: leave it out.")
-    sigma = getattr(results.model, "sigma", None) if sigma is None else noise_level(sigma)
+        raise ValueError(
+            "sigma is for least squares. A GLM has no fixed-sigma criteria: leave it out."
+        )
+    sigma = (
+        getattr(results.model, "sigma", None) if sigma is None else noise_level(sigma)
+    )
     model = make_model(design, family, sigma, source)
     model.dispersion = getattr(results.model, "dispersion", None)
     is_ours = isinstance(results.model, DesignedModel)
-    model.is_used = results.model.is_used if is_ours else compat.used_rows(results.model)
+    model.is_used = (
+        results.model.is_used if is_ours else compat.used_rows(results.model)
+    )
     if flaw := flaw_of(results, model):
         warn(f"{flaw} This is a new, accurate fit.")
         return model.fit(**compat.fit_options(results))
@@ -169,7 +200,11 @@ def flaw_of(results: Any, model: Any) -> str | None:
     is_ours = isinstance(results.model, DesignedModel)
     if not is_ours and not is_same_matrix(model.exog, results.model.exog):
         return "The formula engine put the columns in another order than patsy does."
-    if model.distribution is not None and not is_ours and not model.is_maximum(np.asarray(results.params)):
+    if (
+        model.distribution is not None
+        and not is_ours
+        and not model.is_maximum(np.asarray(results.params))
+    ):
         return "statsmodels stopped short of the maximum likelihood, or at means that are not valid."
     return None
 
@@ -180,8 +215,14 @@ def is_plain(results: Any) -> bool:
     if not isinstance(bare, RegressionResults | GLMResults):
         return False
     # A subclass, such as GEE or GLMGam, fits something else.
-    is_known = type(bare.model) in (OLS, WLS, GLM) or isinstance(bare.model, DesignedModel)
-    return is_known and not hasattr(bare, "constraints") and not hasattr(bare, "regularized")
+    is_known = type(bare.model) in (OLS, WLS, GLM) or isinstance(
+        bare.model, DesignedModel
+    )
+    return (
+        is_known
+        and not hasattr(bare, "constraints")
+        and not hasattr(bare, "regularized")
+    )
 
 
 def check_is_plain(results: Any) -> None:
@@ -194,7 +235,9 @@ def check_is_plain(results: Any) -> None:
         )
     if not is_plain(bare):
         kind = type(getattr(bare, "model", bare)).__name__
-        raise TypeError(f"Expected the result of .fit() on an OLS, WLS or GLM model, not {kind}.")
+        raise TypeError(
+            f"Expected the result of .fit() on an OLS, WLS or GLM model, not {kind}."
+        )
 
 
 def check_is_not_regularized(bare: Any) -> None:
@@ -211,14 +254,22 @@ def design_of_fit(results: Any, namespace: Mapping[str, Any]) -> tuple[Design, s
     bare = compat.unwrapped(results)
     model = bare.model
     if model.endog is None:
-        raise ValueError("This fit's data were removed. Use a fit that still has its data.")
+        raise ValueError(
+            "This fit's data were removed. Use a fit that still has its data."
+        )
     if np.any(getattr(model, "freq_weights", 1) != 1):
-        raise ValueError("freq_weights are not supported. Repeat the rows, or use var_weights.")
+        raise ValueError(
+            "freq_weights are not supported. Repeat the rows, or use var_weights."
+        )
     if isinstance(bare, ExtendedResults) and model.design is not None:
         return model.design, source_of(model)
     # Any other fit predicts by its own coefficients, so it needs its own order.
-    can_refit = is_plain(bare) and not isinstance(getattr(model, "scaletype", None), float)
-    design = design_of_formula(model, compat.get_spec(model), namespace, any_order=can_refit)
+    can_refit = is_plain(bare) and not isinstance(
+        getattr(model, "scaletype", None), float
+    )
+    design = design_of_formula(
+        model, compat.get_spec(model), namespace, any_order=can_refit
+    )
     if design is not None:
         return design, "formula"
     if hasattr(model, "formula") and is_plain(bare):
@@ -229,8 +280,14 @@ def design_of_fit(results: Any, namespace: Mapping[str, Any]) -> tuple[Design, s
     return design_of_arrays(model), source_of(model)
 
 
-def make_model(design: Design, family: Family | None, sigma: float | None, source: str) -> Any:
-    return least_squares(design, sigma, source) if family is None else generalized(design, family, source)
+def make_model(
+    design: Design, family: Family | None, sigma: float | None, source: str
+) -> Any:
+    return (
+        least_squares(design, sigma, source)
+        if family is None
+        else generalized(design, family, source)
+    )
 
 
 def noise_level(sigma: Any) -> float | None:
@@ -249,13 +306,17 @@ def noise_level(sigma: Any) -> float | None:
 @saving.loader("fit")
 def _load(state: saving.State) -> Any:
     design, remains = Design.from_state(state["design"]), state["remains"]
-    model = make_model(design, unpack_family(state["family"]), state["sigma"], state["source"])
+    model = make_model(
+        design, unpack_family(state["family"]), state["sigma"], state["source"]
+    )
     model.dispersion = state["dispersion"]
     model.is_used = state["is_used"]
     if remains:
         model.reduction = Reduction(*remains["reduction"])
     results = model.adopt(state["estimates"])
     if remains:
-        compat.set_statistics(compat.unwrapped(results), remains["attributes"] | remains["summaries"])
+        compat.set_statistics(
+            compat.unwrapped(results), remains["attributes"] | remains["summaries"]
+        )
         results.remove_data()
     return results if state["is_wrapped"] else compat.unwrapped(results)

@@ -9,7 +9,11 @@ from modelsel_sm.support.arrays import FloatArray
 
 
 def _per_class(probabilities: FloatArray) -> FloatArray:
-    return probabilities if probabilities.ndim == 2 else np.column_stack([1 - probabilities, probabilities])
+    return (
+        probabilities
+        if probabilities.ndim == 2
+        else np.column_stack([1 - probabilities, probabilities])
+    )
 
 
 def class_labels(probabilities: FloatArray, classes: tuple[Any, ...]) -> Any:

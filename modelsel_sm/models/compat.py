@@ -17,7 +17,14 @@ from modelsel_sm.support.arrays import BoolArray, IntArray
 
 _SPEC = "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
 
-_INFERENCE = ("cov_type", "cov_kwds", "cov_params_default", "use_t", "df_resid_inference", "n_groups")
+_INFERENCE = (
+    "cov_type",
+    "cov_kwds",
+    "cov_params_default",
+    "use_t",
+    "df_resid_inference",
+    "n_groups",
+)
 _OUTCOME = ("converged", "separated", "method", "mle_settings", "fit_history")
 
 
@@ -73,12 +80,19 @@ def with_columns(model: Model, columns: IntArray) -> Any:
 def is_read_by_anova() -> bool:
     """Whether the caller was itself called by ``anova_lm`` or its helpers."""
     reader = sys._getframe(1).f_back
-    return reader is not None and reader.f_globals.get("__name__") == "statsmodels.stats.anova"
+    return (
+        reader is not None
+        and reader.f_globals.get("__name__") == "statsmodels.stats.anova"
+    )
 
 
 def _has_weight(model: Model) -> BoolArray:
-    weights = getattr(model, "var_weights" if hasattr(model, "family") else "weights", 1)
-    return np.broadcast_to(weights * getattr(model, "n_trials", 1) > 0, len(model.endog))
+    weights = getattr(
+        model, "var_weights" if hasattr(model, "family") else "weights", 1
+    )
+    return np.broadcast_to(
+        weights * getattr(model, "n_trials", 1) > 0, len(model.endog)
+    )
 
 
 def used_rows(model: Model) -> BoolArray:
@@ -97,21 +111,35 @@ def unwrapped(results: Any) -> Any:
 def inference(results: Any) -> dict[str, Any]:
     """Collect the covariance of a fit, and how its tests are made."""
     found = vars(results)
-    return {name: found[name] for name in _INFERENCE if name in found} | {"use_t": results.use_t}
+    return {name: found[name] for name in _INFERENCE if name in found} | {
+        "use_t": results.use_t
+    }
 
 
 def estimates(results: Any) -> dict[str, Any]:
     """Collect what a fit found and how its errors were computed, from which all else follows."""
     results = unwrapped(results)
     settings = inference(results)
-    settings |= {name: vars(results)[name] for name in _OUTCOME if name in vars(results)}
-    settings["cov_kwds"] = {k: v for k, v in results.cov_kwds.items() if not callable(v)}
+    settings |= {
+        name: vars(results)[name] for name in _OUTCOME if name in vars(results)
+    }
+    settings["cov_kwds"] = {
+        k: v for k, v in results.cov_kwds.items() if not callable(v)
+    }
     if "fit_history" in settings:
-        settings["fit_history"] = {"iteration": settings["fit_history"].get("iteration", 0)}
+        settings["fit_history"] = {
+            "iteration": settings["fit_history"].get("iteration", 0)
+        }
         settings["mle_settings"] = {"optimizer": getattr(results, "method", "")}
     if hasattr(results, "constraints"):
-        settings |= {name: getattr(results, name) for name in ("k_constr", "df_model", "df_resid")}
-        settings["constraints"] = (*results.constraints, list(results.constraints.variable_names))
+        settings |= {
+            name: getattr(results, name)
+            for name in ("k_constr", "df_model", "df_resid")
+        }
+        settings["constraints"] = (
+            *results.constraints,
+            list(results.constraints.variable_names),
+        )
     return point_estimates(results) | {"settings": settings}
 
 
@@ -127,18 +155,26 @@ def point_estimates(results: Any) -> dict[str, Any]:
 
 def apply_settings(results: Any, estimates: dict[str, Any]) -> None:
     for name, value in estimates["settings"].items():
-        setattr(results, name, LinearConstraints(*value) if name == "constraints" else value)
+        setattr(
+            results, name, LinearConstraints(*value) if name == "constraints" else value
+        )
 
 
 def fit_options(results: Any) -> dict[str, Any]:
     """Return the options of ``fit`` that give these results' kind of scale and covariance."""
     given = (*PER_ROW, "maxlags", "use_correction", "weights_func", "scale")
-    keywords = {name: value for name, value in results.cov_kwds.items() if name in given}
+    keywords = {
+        name: value for name, value in results.cov_kwds.items() if name in given
+    }
     for name in PER_ROW:
         # The fit took these by position, and a new one drops the rows of weight 0.
         if keywords.get(name) is not None:
             keywords[name] = np.asarray(keywords[name])[_has_weight(results.model)]
-    options = {"cov_type": results.cov_type, "cov_kwds": keywords, "use_t": results.use_t}
+    options = {
+        "cov_type": results.cov_type,
+        "cov_kwds": keywords,
+        "use_t": results.use_t,
+    }
     if getattr(results.model, "scaletype", None) is not None:
         options["scale"] = results.model.scaletype
     return options

@@ -28,15 +28,25 @@ def is_classifier(estimator: Estimator) -> bool:
 def fresh_copy(estimator: Estimator, seed: int) -> Estimator:
     """Copy an estimator unfitted, and seed whatever randomness the user left to chance."""
     twin = (
-        estimator.__sklearn_clone__() if hasattr(estimator, "__sklearn_clone__") else copy.deepcopy(estimator)
+        estimator.__sklearn_clone__()
+        if hasattr(estimator, "__sklearn_clone__")
+        else copy.deepcopy(estimator)
     )
     if hasattr(twin, "get_params"):
         options = twin.get_params()
-        twin.set_params(**{k: seed for k, v in options.items() if k.endswith("random_state") and v is None})
+        twin.set_params(
+            **{
+                k: seed
+                for k, v in options.items()
+                if k.endswith("random_state") and v is None
+            }
+        )
     return twin
 
 
-def fit_estimator(estimator: Estimator, design: Design, matrix: FloatArray, seed: int) -> Estimator:
+def fit_estimator(
+    estimator: Estimator, design: Design, matrix: FloatArray, seed: int
+) -> Estimator:
     """Fit a copy to the columns: as an array, unless it needs their names."""
     if names := picked_names(estimator):
         try:
@@ -63,11 +73,20 @@ def fit_estimator(estimator: Estimator, design: Design, matrix: FloatArray, seed
 
 
 def _fit_copy(
-    estimator: Estimator, design: Design, matrix: FloatArray, seed: int, *, as_frame: bool
+    estimator: Estimator,
+    design: Design,
+    matrix: FloatArray,
+    seed: int,
+    *,
+    as_frame: bool,
 ) -> Estimator:
     twin = fresh_copy(estimator, seed)
     x = _named(matrix, design) if as_frame else matrix
-    y = design.y if design.classes is None else np.array(design.classes)[design.y.astype(int)]
+    y = (
+        design.y
+        if design.classes is None
+        else np.array(design.classes)[design.y.astype(int)]
+    )
     if design.weights is None:
         twin.fit(x, y)
     else:
@@ -83,7 +102,9 @@ def _named(matrix: FloatArray, design: Design) -> pd.DataFrame:
     return pd.DataFrame(matrix, columns=design.layout.labels)
 
 
-def predict_estimator(estimator: Estimator, design: Design, matrix: FloatArray, votes: bool) -> FloatArray:
+def predict_estimator(
+    estimator: Estimator, design: Design, matrix: FloatArray, votes: bool
+) -> FloatArray:
     """Predict numbers or class probabilities. With ``votes``, the estimator's own label gets 1."""
 
     def predict(complete: FloatArray) -> FloatArray:
@@ -127,24 +148,32 @@ class EstimatorModel(Predictor):
         self.estimator, self.features = estimator, design.layout.labels
 
     def _decide(self, rows: Rows) -> FloatArray:
-        return predict_estimator(self.estimator, self._design, self._design.matrix(rows), True)
+        return predict_estimator(
+            self.estimator, self._design, self._design.matrix(rows), True
+        )
 
     def _predict(self, rows: Rows) -> FloatArray:
         if self.classes is not None and not hasattr(self.estimator, "predict_proba"):
             raise ValueError(
                 f"{type(self.estimator).__name__} gives no probabilities. Use predict(new_data)."
             )
-        return predict_estimator(self.estimator, self._design, self._design.matrix(rows), False)
+        return predict_estimator(
+            self.estimator, self._design, self._design.matrix(rows), False
+        )
 
     def __repr__(self) -> str:
         return f"EstimatorModel({self._design.inputs_text()!r}, {self.estimator!r})"
 
     def __reduce__(self) -> tuple[object, ...]:
         return saving.reduced(
-            "estimator", design=self._design.state(), estimator=saving.pack_code(self.estimator)
+            "estimator",
+            design=self._design.state(),
+            estimator=saving.pack_code(self.estimator),
         )
 
 
 @saving.loader("estimator")
 def _load(state: saving.State) -> EstimatorModel:
-    return EstimatorModel(Design.from_state(state["design"]), saving.unpack_code(state["estimator"]))
+    return EstimatorModel(
+        Design.from_state(state["design"]), saving.unpack_code(state["estimator"])
+    )

@@ -46,6 +46,10 @@ def picked_names(estimator: Estimator) -> list[str]:
         if not is_kind_of(part, {"ColumnTransformer"}):
             continue
         for _, _, columns in part.transformers:
-            keys = [columns.start, columns.stop] if isinstance(columns, slice) else np.ravel(columns)
+            keys = (
+                [columns.start, columns.stop]
+                if isinstance(columns, slice)
+                else np.ravel(columns)
+            )
             names += [str(key) for key in keys if isinstance(key, str)]
     return names

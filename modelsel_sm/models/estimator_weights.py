@@ -12,7 +12,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 
-from modelsel_sm.models.estimator_parts import Estimator, estimators_in, is_kind_of, options_of, parts
+from modelsel_sm.models.estimator_parts import (
+    Estimator,
+    estimators_in,
+    is_kind_of,
+    options_of,
+    parts,
+)
 from modelsel_sm.support.arrays import FloatArray
 
 _WEIGHT = "sample_weight"
@@ -27,7 +33,9 @@ _FORWARDING = {
 }
 
 
-def weight_options(estimator: Estimator, weights: FloatArray) -> tuple[dict[str, FloatArray], bool]:
+def weight_options(
+    estimator: Estimator, weights: FloatArray
+) -> tuple[dict[str, FloatArray], bool]:
     """Return the keywords for ``fit``, and whether they need metadata routing.
 
     For routing, the estimator is changed to ask for the weights, so pass a copy.
@@ -53,7 +61,11 @@ def routing(is_on: bool) -> AbstractContextManager[None]:
     """Switch metadata routing for this thread, whatever the user has set."""
     # scikit-learn is optional, and is already imported if an estimator is built on it.
     sklearn = sys.modules.get("sklearn")
-    return sklearn.config_context(enable_metadata_routing=is_on) if sklearn else nullcontext()
+    return (
+        sklearn.config_context(enable_metadata_routing=is_on)
+        if sklearn
+        else nullcontext()
+    )
 
 
 def _names_weight(model: Estimator) -> bool:
@@ -76,7 +88,9 @@ def _members(model: Estimator) -> list[Estimator]:
     if "bootstrap" in options:
         # Bagging can draw rows by weight, so its members need not take any.
         return []
-    return [member for member in estimators_in(options) if hasattr(type(member), "predict")]
+    return [
+        member for member in estimators_in(options) if hasattr(type(member), "predict")
+    ]
 
 
 def _models(model: Estimator) -> Iterator[Estimator]:
@@ -96,7 +110,9 @@ def _keyword(model: Estimator) -> str | None:
         return _keyword(model.estimator)
     is_forwarding = is_kind_of(model, _FORWARDING)
     is_understood = all(_keyword(member) == _WEIGHT for member in _members(model))
-    return _WEIGHT if is_understood and (is_forwarding or _names_weight(model)) else None
+    return (
+        _WEIGHT if is_understood and (is_forwarding or _names_weight(model)) else None
+    )
 
 
 def _request_weights(estimator: Estimator) -> bool:
@@ -115,6 +131,9 @@ def _request_weights(estimator: Estimator) -> bool:
                 scorer = import_module("sklearn.metrics").get_scorer(part.scoring)
                 part.scoring = scorer.set_score_request(sample_weight=True)
         try:
-            return all(model.get_metadata_routing().consumes("fit", [_WEIGHT]) for model in models)
+            return all(
+                model.get_metadata_routing().consumes("fit", [_WEIGHT])
+                for model in models
+            )
         except NotImplementedError:
             return False

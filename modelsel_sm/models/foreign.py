@@ -192,7 +192,9 @@ def _count_parameters(bare: Any) -> float:
         return bare.freepat.get_packed(use_sqrt=False, has_fe=True).sum() + 1
     if is_a(model, *_PROBABILITIES):
         # Their own aic leaves out some, such as a zero-inflated model's alpha.
-        return np.size(bare.params) - getattr(bare, "k_constr", 0) - _count_aliased(bare)
+        return (
+            np.size(bare.params) - getattr(bare, "k_constr", 0) - _count_aliased(bare)
+        )
     if hasattr(bare, "aic"):
         return round(bare.aic / 2 + bare.llf, 6)
     return np.size(bare.params)
@@ -263,7 +265,9 @@ def _fitted(bare: Any) -> FloatArray | None:
     return np.asarray(bare.predict(), dtype=float)
 
 
-def predict_foreign(results: Any, matrix: FloatArray, offset: FloatArray | None) -> FloatArray:
+def predict_foreign(
+    results: Any, matrix: FloatArray, offset: FloatArray | None
+) -> FloatArray:
     """Predict the mean from a design matrix. A mixed model uses its fixed effects."""
     bare = compat.unwrapped(results)
     options = {} if offset is None else {"offset": offset}

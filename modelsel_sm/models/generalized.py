@@ -57,7 +57,11 @@ class GLM(DesignedModel, stock.GLM):
         if design.trials is not None:  # statsmodels takes the trials from two columns
             endog = np.column_stack([design.y, 1 - design.y]) * design.trials[:, None]
         offset, exposure = offset_and_exposure(design)
-        return endog, {"offset": offset, "exposure": exposure, "var_weights": design.weights}
+        return endog, {
+            "offset": offset,
+            "exposure": exposure,
+            "var_weights": design.weights,
+        }
 
     @cached_property
     def response(self) -> Response:
@@ -73,7 +77,9 @@ class GLM(DesignedModel, stock.GLM):
         return Reduction.of(self.exog, np.zeros(len(self.exog)), weights)
 
     def initialize(self) -> None:
-        self.wnobs = len(self.exog) if self.freq_weights is None else self.freq_weights.sum()
+        self.wnobs = (
+            len(self.exog) if self.freq_weights is None else self.freq_weights.sum()
+        )
         self.df_model = self.reduction.rank - 1
         self.df_resid = self.wnobs - self.reduction.rank
 
@@ -117,19 +123,30 @@ class GLM(DesignedModel, stock.GLM):
             self._take_shape(self.distribution.with_shape_for(self.response, mean))
             outcome = _outcome("IRLS", 0, is_converged=False, is_separated=False)
         else:
-            fit = self._maximum(None if start_params is None else np.asarray(start_params, float))
+            fit = self._maximum(
+                None if start_params is None else np.asarray(start_params, float)
+            )
             params = self._all_params(fit)
-            outcome = _outcome(method, fit.steps, fit.is_converged and not fit.is_separated, fit.is_separated)
+            outcome = _outcome(
+                method,
+                fit.steps,
+                fit.is_converged and not fit.is_separated,
+                fit.is_separated,
+            )
         is_observed = method.lower() != "irls" and cov_type.lower() != "eim"
         cov_type = "nonrobust" if cov_type.lower() == "eim" else cov_type
         estimates = self._estimates(params, outcome, is_observed)
-        results = self.adopt(estimates, cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t)
+        results = self.adopt(
+            estimates, cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t
+        )
         if maxiter:
             for caution in results.cautions():
                 warn(caution)
         return results
 
-    def fit_constrained(self, constraints: Any, start_params: Any = None, **options: Any) -> Any:
+    def fit_constrained(
+        self, constraints: Any, start_params: Any = None, **options: Any
+    ) -> Any:
         """Fit subject to linear equations in the coefficients, as statsmodels does."""
         # The fit inside has plain arrays, so it could not align the groups itself.
         options["cov_kwds"] = self.used_rows().align(options.get("cov_kwds"))
@@ -157,13 +174,17 @@ class GLM(DesignedModel, stock.GLM):
         if start_params is not None:
             start_params = np.asarray(start_params)[is_kept]
         model = compat.with_columns(self, np.flatnonzero(is_kept))
-        results = model.fit_constrained((matrix[:, is_kept], constants), start_params, **options)
+        results = model.fit_constrained(
+            (matrix[:, is_kept], constants), start_params, **options
+        )
         self._take_shape(model.distribution)
         estimates = mapped(compat.estimates(results), np.eye(len(is_kept))[:, is_kept])
         estimates["settings"]["constraints"] = (matrix, constants, self.exog_names)
         return self.adopt(estimates)
 
-    def fit_as_scored(self, scored: Fit, scale: str | float | None = None, **inference: Any) -> Any:
+    def fit_as_scored(
+        self, scored: Fit, scale: str | float | None = None, **inference: Any
+    ) -> Any:
         """Return the results of a fit to the same span, or if it is separated Firth's."""
         self.scaletype = scale
         solver, columns = Solver(self.distribution, self.response), self._columns()
@@ -178,7 +199,12 @@ class GLM(DesignedModel, stock.GLM):
                 1e-4 * np.median(np.abs(scored.eta)),
             )
             fit = solver.fit(
-                columns, Start(scored.family, scored.eta, params=scored.params if is_alike else None)
+                columns,
+                Start(
+                    scored.family,
+                    scored.eta,
+                    params=scored.params if is_alike else None,
+                ),
             )
         self._take_shape(fit.family)
         method = FIRTH if scored.is_separated else "IRLS"
@@ -186,7 +212,11 @@ class GLM(DesignedModel, stock.GLM):
         return self.adopt(self._estimates(self._all_params(fit), outcome), **inference)
 
     def _maximum(self, start_params: FloatArray | None) -> Fit:
-        start = None if start_params is None else Start(self.distribution, self.eta(start_params))
+        start = (
+            None
+            if start_params is None
+            else Start(self.distribution, self.eta(start_params))
+        )
         fit = Solver(self.distribution, self.response).fit(self._columns(), start)
         self._take_shape(fit.family)
         return fit
@@ -194,7 +224,9 @@ class GLM(DesignedModel, stock.GLM):
     def is_maximum(self, params: FloatArray) -> bool:
         """Whether some coefficients reach the least deviance, to a millionth."""
         solver = Solver(self.distribution, self.response)
-        least = solver.fit(self._columns(), Start(self.distribution, self.eta(params))).deviance
+        least = solver.fit(
+            self._columns(), Start(self.distribution, self.eta(params))
+        ).deviance
         slack = 1e-6 * (least + 1e-3 * solver.objective.size)
         return abs(solver.deviance_at(self.eta(params)) - least) <= slack
 
@@ -242,7 +274,9 @@ class GLM(DesignedModel, stock.GLM):
         self.weights = self.hessian_factor(params, 1.0, observed=False)
         if inference.get("use_t") is None and self.distribution.is_quasi:
             inference["use_t"] = True  # as in R
-        results = GLMResults(self, params, estimates["normalized_cov_params"], self.scale, **inference)
+        results = GLMResults(
+            self, params, estimates["normalized_cov_params"], self.scale, **inference
+        )
         compat.apply_settings(results, estimates)
         return GLMWrapper(results)
 
@@ -262,14 +296,18 @@ class GLM(DesignedModel, stock.GLM):
             return np.nan
         if self.scaletype == "dev":
             with np.errstate(all="ignore"):
-                losses = np.where(response.y == mu, 0, family.unit_deviance(response.y, mu))
+                losses = np.where(
+                    response.y == mu, 0, family.unit_deviance(response.y, mu)
+                )
             return float(response.weights @ losses / self.df_resid)
         return float(np.sum(family.pearson(response, mu) ** 2) / self.df_resid)
 
     def _scale_at(self, params: FloatArray, scale: float | None) -> float:
         return self.estimate_scale(self.predict(params)) if scale is None else scale
 
-    def score_factor(self, params: FloatArray, scale: float | None = None) -> FloatArray:
+    def score_factor(
+        self, params: FloatArray, scale: float | None = None
+    ) -> FloatArray:
         return self.moments(params).score / self._scale_at(params, scale)
 
     def hessian_factor(
@@ -281,7 +319,9 @@ class GLM(DesignedModel, stock.GLM):
             if observed:
                 factor = self.moments(params).curvature
             else:
-                factor = self.response.weights * self.distribution.information(self.eta(params))
+                factor = self.response.weights * self.distribution.information(
+                    self.eta(params)
+                )
             return factor / self._scale_at(params, scale)
 
 
@@ -294,7 +334,9 @@ def _scale_option(scale: str | float | None) -> str | float | None:
     return None if scale is None else float(scale)
 
 
-def _outcome(method: str, steps: int, is_converged: bool, is_separated: bool) -> dict[str, Any]:
+def _outcome(
+    method: str, steps: int, is_converged: bool, is_separated: bool
+) -> dict[str, Any]:
     return {
         "method": method,
         "mle_settings": {"optimizer": method},

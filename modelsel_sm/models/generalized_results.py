@@ -56,7 +56,15 @@ class GLMResults(ExtendedResults, stock.GLMResults):
 
     separated = False
     converged = True
-    _summaries = ("deviance", "llf", "aic", "bic_llf", "pearson_chi2", "_loss", "_extra_parameters")
+    _summaries = (
+        "deviance",
+        "llf",
+        "aic",
+        "bic_llf",
+        "pearson_chi2",
+        "_loss",
+        "_extra_parameters",
+    )
 
     def __init__(
         self,
@@ -100,7 +108,9 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         judge = self._distribution.judge
         if judge is self._distribution:
             return self.deviance
-        return Solver(judge, self.model.response).deviance_at(self.model.eta(self.params))
+        return Solver(judge, self.model.response).deviance_at(
+            self.model.eta(self.params)
+        )
 
     @property
     def _has_scale(self) -> bool:
@@ -116,7 +126,11 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         return self._distribution.extra_parameters(self._quasi_dispersion)
 
     def _log_likelihood(self, deviance: float) -> float:
-        family, response, option = self._distribution, self.model.response, self.model.scaletype
+        family, response, option = (
+            self._distribution,
+            self.model.response,
+            self.model.scaletype,
+        )
         misfit = family.misfit(response, deviance)
         if family.has_scale:
             scale = option if isinstance(option, float) else None
@@ -126,7 +140,9 @@ class GLMResults(ExtendedResults, stock.GLMResults):
                 else np.nan
             )
         if option is None or family.is_quasi or family.is_binomial:
-            return float(family.log_likelihood(response, misfit)) / self._quasi_dispersion
+            return (
+                float(family.log_likelihood(response, misfit)) / self._quasi_dispersion
+            )
         # statsmodels divides a likelihood of counts by any scale that it was asked for.
         return float(family.log_likelihood(response, misfit)) / self.scale
 
@@ -154,7 +170,9 @@ class GLMResults(ExtendedResults, stock.GLMResults):
     def llnull(self) -> float:
         return self._log_likelihood(self.null_deviance)
 
-    def info_criteria(self, crit: str, scale: float | None = None, dk_params: int = 0) -> float:
+    def info_criteria(
+        self, crit: str, scale: float | None = None, dk_params: int = 0
+    ) -> float:
         """statsmodels' criteria, counting an estimated alpha or quasi dispersion."""
         return super().info_criteria(crit, scale, dk_params + self._extra_parameters)
 
@@ -187,14 +205,18 @@ class GLMResults(ExtendedResults, stock.GLMResults):
     @property
     def _classes(self) -> tuple[Any, ...]:
         if not self._distribution.is_binomial:
-            raise ValueError("Only a binomial model has classes. Use predict(new_data).")
+            raise ValueError(
+                "Only a binomial model has classes. Use predict(new_data)."
+            )
         return getattr(self.model.design, "classes", None) or (0, 1)
 
     @property
     def event(self) -> Any:
         return self._classes[1] if self._distribution.is_binomial else None
 
-    def _inputs(self, exog: Any, transform: bool, offset: Any) -> tuple[Any, Any, pd.Index | None]:
+    def _inputs(
+        self, exog: Any, transform: bool, offset: Any
+    ) -> tuple[Any, Any, pd.Index | None]:
         """Return the design matrix, the offset and the index for new data."""
         if exog is None or not (transform and self.model.has_formula):
             return exog, offset, None
@@ -220,9 +242,15 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         if which == "class":
             means = self.predict(exog, transform, exposure, offset)
             labels = class_labels(np.asarray(means), self._classes)
-            return pd.Series(labels, means.index) if isinstance(means, pd.Series) else labels
+            return (
+                pd.Series(labels, means.index)
+                if isinstance(means, pd.Series)
+                else labels
+            )
         exog, offset, index = self._inputs(exog, transform, offset)
-        means = super().predict(exog, False, exposure=exposure, offset=offset, which=which)
+        means = super().predict(
+            exog, False, exposure=exposure, offset=offset, which=which
+        )
         if which == "mean":
             self._check_means(np.asarray(means))
         return means if index is None else pd.Series(np.asarray(means), index)
@@ -240,7 +268,9 @@ class GLMResults(ExtendedResults, stock.GLMResults):
     def predict_proba(self, exog: Any) -> pd.DataFrame:
         """Return the probability of each class."""
         means = self.predict(exog)
-        return class_probabilities(np.asarray(means), self._classes, getattr(means, "index", None))
+        return class_probabilities(
+            np.asarray(means), self._classes, getattr(means, "index", None)
+        )
 
     def get_prediction(
         self,
@@ -253,7 +283,9 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         """Predict with intervals, keeping one row for each row of new data."""
         is_averaged = options.get("average") or options.get("agg_weights") is not None
         if is_averaged and options.get("which") is None:
-            raise ValueError('average and agg_weights have no effect without which. Add which="mean".')
+            raise ValueError(
+                'average and agg_weights have no effect without which. Add which="mean".'
+            )
         if exog is None:
             # statsmodels would leave out the training rows' own offset and exposure.
             own = compat.constructor_options(self.model)
@@ -262,7 +294,9 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         exog, offset, index = self._inputs(exog, transform, offset)
         options.setdefault("row_labels", index)
         plain = compat.without_formula(self)
-        return stock.GLMResults.get_prediction(plain, exog, exposure, offset, False, **options)
+        return stock.GLMResults.get_prediction(
+            plain, exog, exposure, offset, False, **options
+        )
 
     # Diagnostics, for which statsmodels needs columns of full rank.
 
@@ -278,13 +312,21 @@ class GLMResults(ExtendedResults, stock.GLMResults):
             return self._estimable.score_test(exog_extra, *args, **options)
         return super().score_test(exog_extra, *args, **options)
 
-    def plot_added_variable(self, focus_exog: int | str, *args: Any, **options: Any) -> Any:
+    def plot_added_variable(
+        self, focus_exog: int | str, *args: Any, **options: Any
+    ) -> Any:
         """statsmodels' added-variable plot, given the columns that are not aliased."""
         if not self.aliased:
             return super().plot_added_variable(focus_exog, *args, **options)
-        name = focus_exog if isinstance(focus_exog, str) else self.model.exog_names[focus_exog]
+        name = (
+            focus_exog
+            if isinstance(focus_exog, str)
+            else self.model.exog_names[focus_exog]
+        )
         if name in self.aliased:
-            raise ValueError(f"focus_exog={focus_exog!r} is aliased, so it adds nothing. Plot another.")
+            raise ValueError(
+                f"focus_exog={focus_exog!r} is aliased, so it adds nothing. Plot another."
+            )
         return self._estimable.plot_added_variable(name, *args, **options)
 
     def get_margeff(self, *args: Any, **options: Any) -> Any:
@@ -301,7 +343,11 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         """Say why the coefficients may not mean what they seem to."""
         if self.separated:
             model = self.model
-            where = describe_separation(model.design, self._distribution) if model.exog is not None else ""
+            where = (
+                describe_separation(model.design, self._distribution)
+                if model.exog is not None
+                else ""
+            )
             if self.method == FIRTH:
                 return [
                     f"The data are separated{where}. The scores of a selection are those of "
@@ -314,8 +360,12 @@ class GLMResults(ExtendedResults, stock.GLMResults):
             ]
         if not self.converged:
             if self.deviance == np.inf:
-                return [f"No coefficients give valid means under the {self._distribution.describe()}."]
-            return ["The fit did not converge, so its coefficients and their errors mean little."]
+                return [
+                    f"No coefficients give valid means under the {self._distribution.describe()}."
+                ]
+            return [
+                "The fit did not converge, so its coefficients and their errors mean little."
+            ]
         return []
 
     def _notes(self) -> list[str]:
@@ -325,8 +375,12 @@ class GLMResults(ExtendedResults, stock.GLMResults):
                 "The family is quasi: Scale is this fit's Pearson dispersion, and aic and bic "
                 f"divide the log-likelihood by {self._quasi_dispersion:.4g}."
             )
-        if self.model.exog is not None and self._solver.touches_wall(self.model.eta(self.params)):
-            notes.append("Some means are at the end of their range, so the errors are unreliable.")
+        if self.model.exog is not None and self._solver.touches_wall(
+            self.model.eta(self.params)
+        ):
+            notes.append(
+                "Some means are at the end of their range, so the errors are unreliable."
+            )
         return notes + self.cautions() + super()._notes()
 
     def summary(self, *args: Any, **options: Any) -> Summary:

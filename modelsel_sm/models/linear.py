@@ -43,7 +43,16 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
     """
 
     _has_scale = True
-    _summaries = ("nobs", "ssr", "scale", "llf", "aic", "bic", "rsquared", "rsquared_adj")
+    _summaries = (
+        "nobs",
+        "ssr",
+        "scale",
+        "llf",
+        "aic",
+        "bic",
+        "rsquared",
+        "rsquared_adj",
+    )
 
     @property
     def _loss(self) -> float:
@@ -99,14 +108,18 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
         offset = self.model.design.offset(rows) if self.model.has_formula else None
         return 0.0 if offset is None else offset
 
-    def predict(self, exog: Any = None, transform: bool = True, *, which: str = "mean") -> Any:
+    def predict(
+        self, exog: Any = None, transform: bool = True, *, which: str = "mean"
+    ) -> Any:
         """Predict for new data, as a Series on its index. A missing input gives NaN.
 
         ``which`` is "mean" or "linear", as for a GLM. Here the two are equal.
         """
         check_option("which", which, ("mean", "linear"))
         if exog is None:
-            return None if self.model.exog is None else super().predict() + self._offset()
+            return (
+                None if self.model.exog is None else super().predict() + self._offset()
+            )
         if not (transform and self.model.has_formula):
             return super().predict(exog, False)
         matrix, rows = self._read(exog)
@@ -124,7 +137,10 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
         offset = self._offset() if exog is None else 0.0
         if exog is not None and transform and self.model.has_formula:
             exog, rows = self._read(exog)
-            offset, row_labels = (self._offset(rows), rows.index if row_labels is None else row_labels)
+            offset, row_labels = (
+                self._offset(rows),
+                rows.index if row_labels is None else row_labels,
+            )
         prediction = super().get_prediction(exog, False, weights, row_labels, **options)
         prediction.predicted = prediction.predicted + offset
         return prediction
@@ -146,7 +162,9 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
         results._take_covariance(cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t)
         return results
 
-    def compare_lm_test(self, restricted: Any, demean: bool = True, use_lr: bool = False) -> Any:
+    def compare_lm_test(
+        self, restricted: Any, demean: bool = True, use_lr: bool = False
+    ) -> Any:
         """statsmodels' Lagrange multiplier test against a smaller fit."""
         if self.aliased:
             return self._estimable.compare_lm_test(restricted, demean, use_lr)
@@ -173,18 +191,27 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
 
     def summary(self, *args: Any, **options: Any) -> Summary:
         """statsmodels' summary, with the VC bound and the fixed-sigma AIC and BIC."""
-        shown = {name: getattr(self, name) for name in ("vc_bound", "aic_fixed", "bic_fixed", "sigma")}
-        return Summary(super().summary(*args, **options), ~self._is_kept, shown, self._notes())
+        shown = {
+            name: getattr(self, name)
+            for name in ("vc_bound", "aic_fixed", "bic_fixed", "sigma")
+        }
+        return Summary(
+            super().summary(*args, **options), ~self._is_kept, shown, self._notes()
+        )
 
     def summary2(self, *args: Any, **options: Any) -> FrameSummary:
         """statsmodels' summary as data frames."""
-        return FrameSummary(super().summary2(*args, **options), ~self._is_kept, self._notes())
+        return FrameSummary(
+            super().summary2(*args, **options), ~self._is_kept, self._notes()
+        )
 
 
 class OLSResults(LeastSquaresResults, stock.OLSResults):
     def get_influence(self) -> OLSInfluence:
         """Influence measures, which leave out aliased columns, as R's do."""
-        return self._estimable.get_influence() if self.aliased else super().get_influence()
+        return (
+            self._estimable.get_influence() if self.aliased else super().get_influence()
+        )
 
 
 class WLSResults(LeastSquaresResults):
@@ -192,7 +219,11 @@ class WLSResults(LeastSquaresResults):
         """Influence measures that allow for the weights, as R's do."""
         data = self.model.data
         whitened = pd.DataFrame(self.model.wexog, data.row_labels, data.xnames)
-        return OLS(pd.Series(self.model.wendog, data.row_labels), whitened).fit().get_influence()
+        return (
+            OLS(pd.Series(self.model.wendog, data.row_labels), whitened)
+            .fit()
+            .get_influence()
+        )
 
     outlier_test = stock.OLSResults.outlier_test
 
@@ -225,10 +256,15 @@ class _LeastSquares(DesignedModel):
         reduction = self.reduction
         fit, inverse = reduction.fit, reduction.inverse
         self.rank = reduction.rank
-        self.df_model, self.df_resid = float(self.rank - self.k_constant), self.nobs - self.rank
+        self.df_model, self.df_resid = (
+            float(self.rank - self.k_constant),
+            self.nobs - self.rank,
+        )
         self.pinv_wexog = inverse @ (self.wexog @ inverse).T
         self.normalized_cov_params = inverse @ inverse.T
-        self.wexog_singular_values = np.linalg.svd(reduction.r[:, fit.columns], compute_uv=False)
+        self.wexog_singular_values = np.linalg.svd(
+            reduction.r[:, fit.columns], compute_uv=False
+        )
         self.effects = np.zeros(len(inverse))
         self.effects[fit.columns] = fit.effects
 
@@ -244,14 +280,18 @@ class _LeastSquares(DesignedModel):
         self._prepare()
         params = self.reduction.inverse @ self.reduction.fit.effects
         options = {"cov_type": cov_type, "cov_kwds": cov_kwds, "use_t": use_t}
-        return _Wrapper(self._results_class(self, params, self.normalized_cov_params, **options))
+        return _Wrapper(
+            self._results_class(self, params, self.normalized_cov_params, **options)
+        )
 
     def adopt(self, estimates: dict[str, Any], **inference: Any) -> Any:
         """Return the results of an earlier fit to the same data."""
         self._prepare()
         estimates = with_aliased_at_zero(estimates, self.reduction)
         self.normalized_cov_params = estimates["normalized_cov_params"]
-        results = self._results_class(self, estimates["params"], self.normalized_cov_params, **inference)
+        results = self._results_class(
+            self, estimates["params"], self.normalized_cov_params, **inference
+        )
         compat.apply_settings(results, estimates)
         return _Wrapper(results)
 

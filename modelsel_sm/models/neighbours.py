@@ -17,7 +17,9 @@ from modelsel_sm.support.threads import thread_count
 class Smoother:
     """Weighted means of the response over the nearest rows, for any number of k at once."""
 
-    def __init__(self, design: Design, standardize: bool, n_jobs: int | None = None) -> None:
+    def __init__(
+        self, design: Design, standardize: bool, n_jobs: int | None = None
+    ) -> None:
         self.design = design
         matrix = design.matrix()
         spread = matrix.std(axis=0)
@@ -25,18 +27,29 @@ class Smoother:
         self._scale = varies / np.where(varies & standardize, spread, 1)
         # Distances need no centring, and a mean moved by an outlier would cost digits.
         self.points = matrix * self._scale
-        weights = (np.ones(design.nobs) if v is None else v for v in (design.weights, design.trials))
+        weights = (
+            np.ones(design.nobs) if v is None else v
+            for v in (design.weights, design.trials)
+        )
         self._weights = np.multiply(*weights)
         # Running sums keep more digits around the median.
         is_number = design.classes is None and design.trials is None
         self._shift = np.sort(design.y)[design.nobs // 2] if is_number else 0.0
-        responses = one_hot(design.y, *class_axis(design)).T if class_axis(design) else design.y - self._shift
+        responses = (
+            one_hot(design.y, *class_axis(design)).T
+            if class_axis(design)
+            else design.y - self._shift
+        )
         self._loads = np.vstack([self._weights, self._weights * responses])
         self._near = Neighbourhoods(self.points, self._loads, thread_count(n_jobs))
 
     def _means(self, loads: FloatArray) -> FloatArray:
         means = loads[1:] / loads[0]
-        return np.moveaxis(means, 0, -1) if class_axis(self.design) else means[0] + self._shift
+        return (
+            np.moveaxis(means, 0, -1)
+            if class_axis(self.design)
+            else means[0] + self._shift
+        )
 
     def predict(self, rows: Rows, k: IntArray) -> FloatArray:
         shape = (len(k), *class_axis(self.design))
@@ -52,13 +65,20 @@ class Smoother:
     def fitted(self, k: IntArray) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
         """Yield positions of training rows, their fitted values, and their own weight in those."""
         for positions, sums, shares in self._near.sums(self.points, k):
-            yield (positions, self._means(sums[1:]), shares * self._weights[positions, None] / sums[1])
+            yield (
+                positions,
+                self._means(sums[1:]),
+                shares * self._weights[positions, None] / sums[1],
+            )
 
     def left_out(self, k: IntArray) -> Iterator[tuple[IntArray, FloatArray]]:
         """Yield predictions for training rows from the others. A twin of the row stays in."""
         wider = np.minimum(k + 1, self.design.nobs)
         for positions, sums, shares in self._near.sums(self.points, wider):
-            yield positions, self._means(sums[1:] - shares * self._loads[:, positions, None])
+            yield (
+                positions,
+                self._means(sums[1:] - shares * self._loads[:, positions, None]),
+            )
 
 
 class KNNModel(Predictor):
@@ -78,7 +98,11 @@ class KNNModel(Predictor):
 
     def __init__(self, design: Design, k: int, standardize: bool) -> None:
         super().__init__(design)
-        self.k, self._standardize, self._smoother = k, standardize, Smoother(design, standardize)
+        self.k, self._standardize, self._smoother = (
+            k,
+            standardize,
+            Smoother(design, standardize),
+        )
 
     def _predict(self, rows: Rows) -> FloatArray:
         return self._smoother.predict(rows, np.array([self.k]))[:, 0]
@@ -87,9 +111,13 @@ class KNNModel(Predictor):
         return f"KNNModel({self._design.inputs_text()!r}, k={self.k})"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return saving.reduced("knn", design=self._design.state(), k=self.k, standardize=self._standardize)
+        return saving.reduced(
+            "knn", design=self._design.state(), k=self.k, standardize=self._standardize
+        )
 
 
 @saving.loader("knn")
 def _load(state: saving.State) -> KNNModel:
-    return KNNModel(Design.from_state(state["design"]), state["k"], state["standardize"])
+    return KNNModel(
+        Design.from_state(state["design"]), state["k"], state["standardize"]
+    )

@@ -18,7 +18,9 @@ class Predictor(ABC):
 
     def __init__(self, design: Design, gives_labels: bool | None = None) -> None:
         self._design = design
-        self._gives_labels = design.classes is not None if gives_labels is None else gives_labels
+        self._gives_labels = (
+            design.classes is not None if gives_labels is None else gives_labels
+        )
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
@@ -46,13 +48,17 @@ class Predictor(ABC):
     def predict_proba(self, new_data: Any) -> pd.DataFrame:
         """Return the probability of each class, with the labels as columns."""
         if self.classes is None:
-            raise ValueError("This model predicts numbers, not classes. Use predict(new_data).")
+            raise ValueError(
+                "This model predicts numbers, not classes. Use predict(new_data)."
+            )
         rows = self._read(new_data)
         return class_probabilities(self._predict(rows), self.classes, rows.index)
 
 
 def on_complete_rows(
-    matrix: FloatArray, shape: tuple[int, ...], predict: Callable[[FloatArray], FloatArray]
+    matrix: FloatArray,
+    shape: tuple[int, ...],
+    predict: Callable[[FloatArray], FloatArray],
 ) -> FloatArray:
     """Predict from the rows that have no missing input, and give NaN of that shape for the rest."""
     is_complete = ~np.isnan(matrix).any(axis=1)

@@ -51,7 +51,12 @@ class DesignedModel:
         endog, extras = cls._response(design)
         exog, index = design.matrix(), design.rows.index
         if not design.nobs:  # a fit saved without its data
-            exog, endog, extras, index = np.ones((1, exog.shape[1])), np.ones(1), {}, None
+            exog, endog, extras, index = (
+                np.ones((1, exog.shape[1])),
+                np.ones(1),
+                {},
+                None,
+            )
         if not design.formula.intercept:
             options["hasconst"] = spans_constant(exog)
         if source != "arrays":
@@ -66,7 +71,11 @@ class DesignedModel:
             model = cls(endog, exog, **extras, **options)  # type: ignore[call-arg]
         model.design, model.has_formula = design, source == "formula"
         if model.has_formula:
-            columns = {n: v for n, v in design.rows.columns.items() if n in design.kinds and v.ndim == 1}
+            columns = {
+                n: v
+                for n, v in design.rows.columns.items()
+                if n in design.kinds and v.ndim == 1
+            }
             model.data.frame = pd.DataFrame(columns, design.rows.index)
             model.formula = model.data.formula = formula_text(design.formula)
             compat.set_spec(model, design.layout.design_info)
@@ -87,7 +96,10 @@ class DesignedModel:
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
         if self.design is not None:
-            state["design"], state["data"] = self.design.state(), compat.without_spec(self.data)
+            state["design"], state["data"] = (
+                self.design.state(),
+                compat.without_spec(self.data),
+            )
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -144,7 +156,12 @@ class ExtendedResults(AliasedInference):
     def aicc(self) -> float:
         """AIC corrected for small samples, counting an estimated scale as R's MuMIn does."""
         return float(
-            risk.aicc(self.llf, self.complexity + self._extra_parameters, self.nobs, self._has_scale)
+            risk.aicc(
+                self.llf,
+                self.complexity + self._extra_parameters,
+                self.nobs,
+                self._has_scale,
+            )
         )
 
     def remove_data(self) -> None:
@@ -170,7 +187,11 @@ class ExtendedResults(AliasedInference):
 
     def _notes(self) -> list[str]:
         """Return the lines to print under a summary."""
-        return [f"Aliased, and so set to 0: {', '.join(self.aliased)}."] if self.aliased else []
+        return (
+            [f"Aliased, and so set to 0: {', '.join(self.aliased)}."]
+            if self.aliased
+            else []
+        )
 
     def __reduce__(self) -> Any:
         return _reduced(self, is_wrapped=False)
@@ -187,7 +208,10 @@ def _reduced(results: Any, is_wrapped: bool) -> Any:
     model, remains = results.model, None
     if model.exog is None:
         remains = {
-            "attributes": {name: getattr(results, name) for name in ("nobs", "df_model", "df_resid")},
+            "attributes": {
+                name: getattr(results, name)
+                for name in ("nobs", "df_model", "df_resid")
+            },
             "summaries": {name: getattr(results, name) for name in results._summaries},
             "reduction": (model.reduction.r, model.reduction.total_weight),
         }

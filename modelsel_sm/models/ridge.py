@@ -31,16 +31,22 @@ class RidgeModel(Predictor):
 
     def _predict(self, rows: Rows) -> FloatArray:
         offset = self._design.offset(rows)
-        return self._design.matrix(rows) @ self.params.to_numpy() + (0 if offset is None else offset)
+        return self._design.matrix(rows) @ self.params.to_numpy() + (
+            0 if offset is None else offset
+        )
 
     def __repr__(self) -> str:
         return f"RidgeModel({self._design.formula.text()!r}, alpha={self.alpha:g})"
 
     def __reduce__(self) -> tuple[object, ...]:
         params = self.params.to_numpy()
-        return saving.reduced("ridge", design=self._design.state(), alpha=self.alpha, params=params)
+        return saving.reduced(
+            "ridge", design=self._design.state(), alpha=self.alpha, params=params
+        )
 
 
 @saving.loader("ridge")
 def _load(state: saving.State) -> RidgeModel:
-    return RidgeModel(Design.from_state(state["design"]), state["alpha"], state["params"])
+    return RidgeModel(
+        Design.from_state(state["design"]), state["alpha"], state["params"]
+    )

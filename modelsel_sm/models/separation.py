@@ -21,14 +21,18 @@ def describe_separation(design: Design | None, family: Family) -> str:
     """Return words such as " by g (y is always 0 at the level 'c')"."""
     if design is None:
         return ""
-    solver = Solver(family, Response.of(design.y, design.weights, design.trials, design.offset()))
+    solver = Solver(
+        family, Response.of(design.y, design.weights, design.trials, design.offset())
+    )
     if _is_pure(solver, np.zeros(design.nobs, dtype=int)).all():
         return f", since {_always(design, design.y[0])}"
     causes = list(_causes(design, solver))
     if not causes:
         labels = map(term_label, design.formula.terms)
         return f" by a combination of {listing(labels, 10)}"
-    return f" by {', '.join(causes[:_MOST_NAMED])}" + ", and others" * (len(causes) > _MOST_NAMED)
+    return f" by {', '.join(causes[:_MOST_NAMED])}" + ", and others" * (
+        len(causes) > _MOST_NAMED
+    )
 
 
 def _causes(design: Design, solver: Solver) -> Iterator[str]:
@@ -47,7 +51,9 @@ def _always(design: Design, value: float) -> str:
     label = design.formula.response.label
     if design.classes is not None:
         return f"{label} is always {design.classes[int(value)]!r}"
-    return f"{label} is always {value:g}" if value >= 0 else f"{label} is never positive"
+    return (
+        f"{label} is always {value:g}" if value >= 0 else f"{label} is never positive"
+    )
 
 
 def _is_pure(solver: Solver, cells: IntArray) -> BoolArray:
@@ -74,8 +80,12 @@ def _pure_levels(design: Design, solver: Solver, term: Term) -> str:
     by_response: dict[str, list[object]] = {}
     for cell in np.flatnonzero(_is_pure(solver, cells)).tolist():
         level = levels[cell][0] if len(term) == 1 else ":".join(map(str, levels[cell]))
-        by_response.setdefault(_always(design, design.y[cells == cell][0]), []).append(level)
-    return "; ".join(f"{words} at {listing(found)}" for words, found in by_response.items())
+        by_response.setdefault(_always(design, design.y[cells == cell][0]), []).append(
+            level
+        )
+    return "; ".join(
+        f"{words} at {listing(found)}" for words, found in by_response.items()
+    )
 
 
 def _separates_alone(design: Design, solver: Solver, term: Term) -> bool:

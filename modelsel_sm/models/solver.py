@@ -83,7 +83,10 @@ class Solver:
         dispersion = 1.0 if has_unit else solver.pearson_dispersion(limit)
         with np.errstate(all="ignore"):
             likelihood = penalties.with_jeffreys_prior(
-                solver.objective.likelihood, solver._jeffreys_weights, columns, dispersion
+                solver.objective.likelihood,
+                solver._jeffreys_weights,
+                columns,
+                dispersion,
             )
             solution = solver.minimise(likelihood, columns)
             point = solver._point(solution.point.params, solution.point.eta)
@@ -98,11 +101,15 @@ class Solver:
             tolerance=1e-16,
         )
         start = self._safe_start(columns)
-        return self._descend(objective, columns, Point.at(likelihood, start.params, start.eta))
+        return self._descend(
+            objective, columns, Point.at(likelihood, start.params, start.eta)
+        )
 
     def row_deviances(self, eta: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):
-            return self.family.row_deviances(self.response, eta, self.objective.likelihood(eta))
+            return self.family.row_deviances(
+                self.response, eta, self.objective.likelihood(eta)
+            )
 
     def deviance_at(self, eta: FloatArray) -> float:
         """Return the deviance, which is infinite unless every mean is valid."""
@@ -115,7 +122,10 @@ class Solver:
 
     def _gap(self, eta: FloatArray) -> float:
         """Return the least distance to a wall, as a share of the greatest."""
-        gaps = (np.abs(eta[rows] - wall).min() / np.abs(eta - wall).max() for wall, rows in self.walls)
+        gaps = (
+            np.abs(eta[rows] - wall).min() / np.abs(eta - wall).max()
+            for wall, rows in self.walls
+        )
         return min(gaps, default=1.0)
 
     def pearson_dispersion(self, fit: Fit) -> float:
@@ -135,7 +145,11 @@ class Solver:
         family, response = self.family, self.response
         constant = np.array([family.constant_mean(response)])
         # The deviance of a row at weight 1 whose mean is wrong by its own size.
-        unit = 1.0 if family.is_binomial else float((constant**2 / family.variance(constant))[0])
+        unit = (
+            1.0
+            if family.is_binomial
+            else float((constant**2 / family.variance(constant))[0])
+        )
         may_vanish = self._may_vanish()
         row_weight = float(np.median(response.weights))
         negligible = 1e-12 * row_weight * (unit if family.has_scale else min(unit, 1))
@@ -149,7 +163,9 @@ class Solver:
     def _may_vanish(self) -> BoolArray:
         family, y = self.family, self.response.y
         marked = np.zeros(len(y), dtype=bool)
-        for end, is_beyond in zip(family.means, (np.less_equal, np.greater_equal), strict=True):
+        for end, is_beyond in zip(
+            family.means, (np.less_equal, np.greater_equal), strict=True
+        ):
             if np.isfinite(end) and np.isinf(family.link.limit(end)):
                 marked |= is_beyond(y, end) & family.reaches(y, end)
         return marked
@@ -158,7 +174,11 @@ class Solver:
     def _ends(self) -> list[float]:
         """The linear predictor at each end of the valid means."""
         low, high = self.family.means
-        return [-np.inf, np.inf] if low < 0 else [self.family.link.limit(end) for end in (low, high)]
+        return (
+            [-np.inf, np.inf]
+            if low < 0
+            else [self.family.link.limit(end) for end in (low, high)]
+        )
 
     @cached_property
     def walls(self) -> list[tuple[float, IntArray]]:
@@ -198,7 +218,11 @@ class Solver:
             solutions.append(Solution(point, point.deviance < np.inf))
         # A later start replaces an earlier one only if it ends clearly lower.
         lowest = min(solution.point.deviance for solution in solutions)
-        tied = [one for one in solutions if not one.point.deviance > lowest + 1e-9 * abs(lowest)]
+        tied = [
+            one
+            for one in solutions
+            if not one.point.deviance > lowest + 1e-9 * abs(lowest)
+        ]
         return self._as_fit(max(tied, key=lambda solution: solution.is_converged))
 
     def _as_fit(self, solution: Solution) -> Fit:
@@ -207,9 +231,13 @@ class Solver:
         if not self.family.has_exact_curvature:
             deviance = self.deviance_at(point.eta)
         misfit = self.family.misfit(self.response, deviance)
-        return Fit(self.family, *point[:3], deviance, misfit, is_converged, is_separated, steps)
+        return Fit(
+            self.family, *point[:3], deviance, misfit, is_converged, is_separated, steps
+        )
 
-    def _descend(self, objective: Objective, columns: Columns, start: Point) -> Solution:
+    def _descend(
+        self, objective: Objective, columns: Columns, start: Point
+    ) -> Solution:
         if not self.walls or start.deviance == np.inf:
             return newton.minimise(objective, columns, start)
         # Behind a barrier of strength s, the deviance is within 2s of its least for each
@@ -219,9 +247,13 @@ class Solver:
         for share in _BARRIER_STRENGTHS:
             likelihood = objective.likelihood
             for wall, rows in self.walls:
-                likelihood = penalties.with_barrier(likelihood, wall, rows, share * per_row)
+                likelihood = penalties.with_barrier(
+                    likelihood, wall, rows, share * per_row
+                )
             barred = objective._replace(likelihood=likelihood, has_barrier=True)
-            solution = newton.minimise(barred, columns, Point.at(likelihood, *point[:2]))
+            solution = newton.minimise(
+                barred, columns, Point.at(likelihood, *point[:2])
+            )
             if steps and self._gap(solution.point.eta) < 1e-13:
                 break  # any closer, and rounding could put a prediction over the wall
             point = Point.at(objective.likelihood, *solution.point[:2])
@@ -240,7 +272,9 @@ class Solver:
     def _point_near(self, columns: Columns, near: Start) -> Point:
         if near.params is None:
             return self._towards(columns, near.eta, near.moments)
-        return self._point(near.params, near.params @ columns.matrix + self.response.offset)
+        return self._point(
+            near.params, near.params @ columns.matrix + self.response.offset
+        )
 
     def _starts(self, columns: Columns, near: Start | None) -> Iterator[Point]:
         """Yield valid starts, the likeliest to be close first."""
@@ -264,7 +298,11 @@ class Solver:
         """A constant with the offset, at about the mean of the response."""
         family, response = self.family, self.response
         constant = family.link.eta(np.array([family.constant_mean(response)]))
-        return constant + response.offset - np.average(response.offset, weights=response.weights)
+        return (
+            constant
+            + response.offset
+            - np.average(response.offset, weights=response.weights)
+        )
 
     @cached_property
     def _constant_deviance(self) -> float:
@@ -280,7 +318,9 @@ class Solver:
         """The responses themselves, where they are valid means. Tiny ones then count in full."""
         y, (low, high) = self.response.y, self.family.means
         is_valid = (max(low, 0) < y) & (y < high)
-        return self._scoring_start(np.where(is_valid, y, self.family.starting_mean(self.response)))
+        return self._scoring_start(
+            np.where(is_valid, y, self.family.starting_mean(self.response))
+        )
 
     def _scoring_start(self, mean: FloatArray) -> tuple[FloatArray, Moments]:
         """Return what Fisher's scoring needs for a first step from some means."""
@@ -289,11 +329,18 @@ class Solver:
         information = self.response.weights * self.family.information(eta)
         return eta, moments._replace(curvature=information)
 
-    def _towards(self, columns: Columns, eta: FloatArray, moments: Moments | None) -> Point:
+    def _towards(
+        self, columns: Columns, eta: FloatArray, moments: Moments | None
+    ) -> Point:
         """Take one Newton step into the columns' span, from a predictor outside it."""
         _, score, curvature = moments or self.objective.likelihood(eta)
         if not np.isfinite(curvature.sum()):
-            return Point(np.zeros(len(columns.matrix)), eta, Moments(eta, score, curvature), np.inf)
+            return Point(
+                np.zeros(len(columns.matrix)),
+                eta,
+                Moments(eta, score, curvature),
+                np.inf,
+            )
         weights = np.abs(curvature)
         target = weights * (eta - self.response.offset) + score
         params, shift = newton.weighted_solution(columns, target, weights)
@@ -311,7 +358,9 @@ class Solver:
     def _safe_start(self, columns: Columns) -> Point:
         """Return the nearest fit to a constant, or if that is not valid any that is."""
         response = self.response
-        coordinates = columns.basis.dot(response.weights * (self._constant_eta - response.offset))
+        coordinates = columns.basis.dot(
+            response.weights * (self._constant_eta - response.offset)
+        )
         point = self._point_in_basis(columns, coordinates)
         if point.deviance < np.inf or not len(coordinates):
             return point
@@ -349,8 +398,14 @@ class Solver:
 
         def information(eta: FloatArray) -> FloatArray:
             # Near a wall the information is infinite, and would draw the fit to it.
-            return family.variance(family.link.mean(eta)) if self.walls else family.information(eta)
+            return (
+                family.variance(family.link.mean(eta))
+                if self.walls
+                else family.information(eta)
+            )
 
         step = 1e-5 * np.minimum(1, np.abs(eta[:, None] - self._ends).min(axis=1))
         slope = np.log(information(eta + step) / information(eta - step)) / (2 * step)
-        return self.response.weights * information(eta), np.nan_to_num(slope, posinf=0, neginf=0)
+        return self.response.weights * information(eta), np.nan_to_num(
+            slope, posinf=0, neginf=0
+        )

@@ -132,7 +132,9 @@ class Summary(summary.Summary):
 class FrameSummary(summary2.Summary):
     """What ``summary2()`` returns. Its ``tables`` are data frames of numbers."""
 
-    def __init__(self, stock: summary2.Summary, is_aliased: BoolArray, notes: Sequence[str]) -> None:
+    def __init__(
+        self, stock: summary2.Summary, is_aliased: BoolArray, notes: Sequence[str]
+    ) -> None:
         self.__dict__.update(vars(stock))
         self._is_aliased = is_aliased
         self.extra_txt = [*stock.extra_txt, *notes]

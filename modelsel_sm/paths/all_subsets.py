@@ -57,7 +57,9 @@ class Census:
 
     @property
     def _is_by_arrays(self) -> bool:
-        return isinstance(self.fitter, LeastSquares) and census.is_feasible(self.terms.space(self.fitter))
+        return isinstance(self.fitter, LeastSquares) and census.is_feasible(
+            self.terms.space(self.fitter)
+        )
 
     @property
     def is_feasible(self) -> bool:
@@ -69,7 +71,9 @@ class Census:
     def _fitted(self, subsets: list[Subset]) -> Chosen:
         space = self.terms.space(self.fitter)
         if not isinstance(self.fitter, LeastSquares):  # the fitter remembers them
-            for subset in tracked(subsets, "Fitting every subset", "subsets", len(subsets)):
+            for subset in tracked(
+                subsets, "Fitting every subset", "subsets", len(subsets)
+            ):
                 self.fitter.measure([space.columns(subset)])
         return Chosen(self.terms, self.fitter, subsets)
 
@@ -80,7 +84,8 @@ class Census:
         if subsets is None:
             limit = (
                 MOST_LISTED
-                if isinstance(self.fitter, LeastSquares) and len(self.terms.free) <= census.MOST_TERMS
+                if isinstance(self.fitter, LeastSquares)
+                and len(self.terms.free) <= census.MOST_TERMS
                 else limit
             )
             raise ValueError(
@@ -89,27 +94,44 @@ class Census:
                 "every subset whatever nbest is."
             )
         subsets.sort(key=lambda subset: (len(subset), subset))
-        totals = self._measured(subsets) if self._is_by_arrays else self._fitted(subsets).totals
+        totals = (
+            self._measured(subsets)
+            if self._is_by_arrays
+            else self._fitted(subsets).totals
+        )
         order = np.lexsort([totals.deviance, totals.rank])
         ordered = totals.take(order)
-        is_tied = (np.diff(ordered.deviance) <= 2 * TIE * ordered.deviance[1:]) & (np.diff(ordered.rank) == 0)
+        is_tied = (np.diff(ordered.deviance) <= 2 * TIE * ordered.deviance[1:]) & (
+            np.diff(ordered.rank) == 0
+        )
         order = order[np.lexsort([order, np.concatenate([[0], ~is_tied]).cumsum()])]
         return [subsets[i] for i in order.tolist()], totals.take(order)
 
     def _measured(self, subsets: list[Subset]) -> Totals:
         parts = []
 
-        def keep(rss: FloatArray, rank: IntArray, counts: IntArray, masks: IntArray) -> FloatArray:
+        def keep(
+            rss: FloatArray, rank: IntArray, counts: IntArray, masks: IntArray
+        ) -> FloatArray:
             parts.append((rss, rank, masks))
             return np.zeros((1, len(rss)))
 
         census.sum_over_subsets(self.fitter.r, self.terms.space(self.fitter), keep)
         rss, rank, masks = map(np.concatenate, zip(*parts, strict=True))
-        order, bits = np.argsort(masks), [1 << term for term in range(len(self.terms.free))]
-        places = order[np.searchsorted(masks[order], [sum(map(bits.__getitem__, s)) for s in subsets])]
+        order, bits = (
+            np.argsort(masks),
+            [1 << term for term in range(len(self.terms.free))],
+        )
+        places = order[
+            np.searchsorted(
+                masks[order], [sum(map(bits.__getitem__, s)) for s in subsets]
+            )
+        ]
         return self._totals(rss[places], rank[places])
 
-    def posterior(self, weighers: Sequence[Callable[[Path], FloatArray]], with_params: bool) -> Posterior:
+    def posterior(
+        self, weighers: Sequence[Callable[[Path], FloatArray]], with_params: bool
+    ) -> Posterior:
         """Sum weights over every subset. A weigher gets some of them as a path."""
         space = self.terms.space(self.fitter)
         if not self._is_by_arrays:
@@ -119,21 +141,33 @@ class Census:
             kept = np.flatnonzero(with_params & (weights[0] > 1e-13 * weights[0].max()))
             params = self.fitter.params([path.column_sets[i] for i in kept.tolist()])
             shares = weights[0, kept] / weights[0].sum()
-            return self._posterior(weights.sum(axis=1), weights @ members, params, shares)
+            return self._posterior(
+                weights.sum(axis=1), weights @ members, params, shares
+            )
 
         with Progress("Weighing every subset", "subsets") as progress:
 
-            def weigh_all(rss: FloatArray, rank: IntArray, counts: IntArray, masks: IntArray) -> FloatArray:
+            def weigh_all(
+                rss: FloatArray, rank: IntArray, counts: IntArray, masks: IntArray
+            ) -> FloatArray:
                 progress.advance(len(rss))
                 totals = self._totals(rss, rank)
-                outline = Outline(self.terms, self.fitter, totals, counts, partial(_summed, masks))
+                outline = Outline(
+                    self.terms, self.fitter, totals, counts, partial(_summed, masks)
+                )
                 return np.array([weigh(outline) for weigh in weighers])
 
             sums = census.sum_over_subsets(self.fitter.r, space, weigh_all, with_params)
-        return self._posterior(sums.total, sums.inclusion, sums.params[:, None] / sums.total[0], np.ones(1))
+        return self._posterior(
+            sums.total, sums.inclusion, sums.params[:, None] / sums.total[0], np.ones(1)
+        )
 
     def _posterior(
-        self, total: FloatArray, free: FloatArray, params: FloatArray, shares: FloatArray
+        self,
+        total: FloatArray,
+        free: FloatArray,
+        params: FloatArray,
+        shares: FloatArray,
     ) -> Posterior:
         inclusion = np.tile(total[:, None], len(self.terms.all))
         inclusion[:, self.terms.free] = free

@@ -22,7 +22,9 @@ class Stack(Path):
 
     keys: Sequence[tuple[int, Any]]
 
-    def __init__(self, sample: Sample, parts: Sequence[Path], like: "Stack | None" = None) -> None:
+    def __init__(
+        self, sample: Sample, parts: Sequence[Path], like: "Stack | None" = None
+    ) -> None:
         self.sample, self.nobs, self.parts = sample, sample.nobs, parts
         if like is not None:
             self._order: IntArray = like._order
@@ -30,28 +32,47 @@ class Stack(Path):
             self.keys = like.keys
             return
         self._sources = [part.sample.design.rows for part in parts]
-        self._order = np.argsort(np.concatenate([part.complexity for part in parts]).round(9), kind="stable")
-        self.keys = self._listed(lambda number, part: [(number, key) for key in part.keys])
+        self._order = np.argsort(
+            np.concatenate([part.complexity for part in parts]).round(9), kind="stable"
+        )
+        self.keys = self._listed(
+            lambda number, part: [(number, key) for key in part.keys]
+        )
         self.structure = " and ".join(dict.fromkeys(part.structure for part in parts))
         self.is_pruned = any(part.is_pruned for part in parts)
-        self.advice = GENERAL_ADVICE._replace(is_alone=any(part.advice.is_alone for part in parts))
+        self.advice = GENERAL_ADVICE._replace(
+            is_alone=any(part.advice.is_alone for part in parts)
+        )
 
     def _joined(self, name: str) -> Any:
         return np.concatenate([getattr(part, name) for part in self.parts])[self._order]
 
     def _listed(self, values: Callable[[int, Path], Sequence[Any]]) -> list[Any]:
-        joined = [value for number, part in enumerate(self.parts) for value in values(number, part)]
+        joined = [
+            value
+            for number, part in enumerate(self.parts)
+            for value in values(number, part)
+        ]
         return [joined[place] for place in self._order]
 
     @cached_property
     def _places(self) -> list[IntArray]:
         """For each part, the places of its candidates in the stack."""
-        return np.split(np.argsort(self._order), np.cumsum([len(part) for part in self.parts])[:-1])
+        return np.split(
+            np.argsort(self._order), np.cumsum([len(part) for part in self.parts])[:-1]
+        )
 
-    def _across(self, rows: Rows, compute: Callable[[Path, Rows], FloatArray]) -> FloatArray:
+    def _across(
+        self, rows: Rows, compute: Callable[[Path, Rows], FloatArray]
+    ) -> FloatArray:
         positions = rows.columns.get(POSITION)
-        own = [rows if positions is None else source.take(positions) for source in self._sources]
-        return np.concatenate(list(map(compute, self.parts, own)), axis=1)[:, self._order]
+        own = [
+            rows if positions is None else source.take(positions)
+            for source in self._sources
+        ]
+        return np.concatenate(list(map(compute, self.parts, own)), axis=1)[
+            :, self._order
+        ]
 
     def predict(self, rows: Rows) -> FloatArray:
         return self._across(rows, lambda part, own: part.predict(own))
@@ -70,7 +91,11 @@ class Stack(Path):
             )
         data = with_no_given_offset(data, designs)
         readers = [reader for design in designs for reader in design.used_readers]
-        return read_rows(data, {name: kind for r in readers for name, kind in r.kinds.items()}, argument)
+        return read_rows(
+            data,
+            {name: kind for r in readers for name, kind in r.kinds.items()},
+            argument,
+        )
 
     def on(self, sample: Sample) -> Path:
         raise NotImplementedError("Each part of a stack has its own sample. Use refit.")
@@ -80,7 +105,9 @@ class Stack(Path):
         return Stack(self.sample.take(rows, y, relearn=False), parts, self)
 
     def refits(self, splits: Sequence[Split]) -> Iterator[Path]:
-        for (train, _), *parts in zip(splits, *(part.refits(splits) for part in self.parts), strict=True):
+        for (train, _), *parts in zip(
+            splits, *(part.refits(splits) for part in self.parts), strict=True
+        ):
             yield Stack(self.sample.take(train, relearn=False), parts, self)
 
     def redrawn(self, rows: Rows, y: FloatArray) -> Path:
@@ -112,7 +139,9 @@ class Stack(Path):
 
     def _each(self, name: str) -> Any:
         """Join a value that a part may give once for all its candidates."""
-        values = [np.broadcast_to(getattr(part, name), len(part)) for part in self.parts]
+        values = [
+            np.broadcast_to(getattr(part, name), len(part)) for part in self.parts
+        ]
         return np.concatenate(values)[self._order]
 
     @cached_property
@@ -144,7 +173,9 @@ class Stack(Path):
     def extra_parameters(self) -> FloatArray:
         self._share_dispersion()
         # A mixed model counts its scale, so beside one the others must count theirs.
-        return self._each("extra_parameters") + (0 if self.has_scale else self._each("has_scale"))
+        return self._each("extra_parameters") + (
+            0 if self.has_scale else self._each("has_scale")
+        )
 
     @property
     def has_scale(self) -> bool:
@@ -153,7 +184,10 @@ class Stack(Path):
     @property
     def log_evidence(self) -> FloatArray:
         self._share_dispersion()
-        if len({bool(np.any(part.has_constant)) for part in self.parts}) > 1 and self.sample.is_regression:
+        if (
+            len({bool(np.any(part.has_constant)) for part in self.parts}) > 1
+            and self.sample.is_regression
+        ):
             raise ValueError(
                 "neg_log_evidence cannot compare models with and without an intercept, because the "
                 "intercept's prior is flat. Use 'bic'."
@@ -190,7 +224,9 @@ class Stack(Path):
             max(
                 parts,
                 key=lambda part: (
-                    (part.noise.complexity, -part.empirical_risk.min()) if part.noise else (0, 0)
+                    (part.noise.complexity, -part.empirical_risk.min())
+                    if part.noise
+                    else (0, 0)
                 ),
             )
             for parts in by_family.values()
@@ -221,7 +257,11 @@ class Stack(Path):
     def noise(self) -> Noise | None:
         """Take the most complex least-squares estimate, and failing that any."""
         estimates = [part.noise for part in self.parts if part.noise]
-        return max(estimates, key=lambda n: (n.is_least_squares, n.complexity, -n.scale), default=None)
+        return max(
+            estimates,
+            key=lambda n: (n.is_least_squares, n.complexity, -n.scale),
+            default=None,
+        )
 
     @cached_property
     def _names(self) -> list[str]:
@@ -229,22 +269,32 @@ class Stack(Path):
         names = [part.structures()[0] for part in self.parts]
         if set(names) == {"Formula"}:
             return names
-        return [f"{n} {names[: i + 1].count(n)}" if names.count(n) > 1 else n for i, n in enumerate(names)]
+        return [
+            f"{n} {names[: i + 1].count(n)}" if names.count(n) > 1 else n
+            for i, n in enumerate(names)
+        ]
 
     @cached_property
     def labels(self) -> list[str]:
         labels = self._listed(lambda _, part: part.labels)
         if len(set(labels)) == len(labels):
             return labels
-        return self._listed(lambda number, part: [f"{self._names[number]}: {x}" for x in part.labels])
+        return self._listed(
+            lambda number, part: [f"{self._names[number]}: {x}" for x in part.labels]
+        )
 
     def structures(self) -> list[str]:
         return self._listed(lambda number, part: [self._names[number]] * len(part))
 
     def columns(self) -> dict[str, Any]:
         # pandas lines up the columns, and fills those that a part lacks.
-        table = pd.concat([pd.DataFrame(part.columns()) for part in self.parts]).iloc[self._order]
-        return {name: table[name].to_numpy() for name in [*table.columns.drop("formula"), "formula"]}
+        table = pd.concat([pd.DataFrame(part.columns()) for part in self.parts]).iloc[
+            self._order
+        ]
+        return {
+            name: table[name].to_numpy()
+            for name in [*table.columns.drop("formula"), "formula"]
+        }
 
     def families(self) -> list[str]:
         return self._listed(lambda _, part: part.families())
@@ -269,7 +319,9 @@ class Stack(Path):
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
         pairs = zip(self.parts, self._places, strict=True)
         listed = [
-            (int(places[i]), names, values) for part, places in pairs for i, names, values in part.params()
+            (int(places[i]), names, values)
+            for part, places in pairs
+            for i, names, values in part.params()
         ]
         return iter(sorted(listed, key=lambda entry: entry[0]))
 
@@ -279,14 +331,28 @@ class Stack(Path):
         return self._listed(lambda _, part: part.term_names() or [])
 
     def all_terms(self) -> list[str]:
-        return list(dict.fromkeys(term for part in self.parts for term in part.all_terms()))
+        return list(
+            dict.fromkeys(term for part in self.parts for term in part.all_terms())
+        )
 
     def edges(self) -> dict[int, str]:
         pairs = zip(self.parts, self._places, strict=True)
-        return {int(places[i]): remedy for part, places in pairs for i, remedy in part.edges().items()}
+        return {
+            int(places[i]): remedy
+            for part, places in pairs
+            for i, remedy in part.edges().items()
+        }
 
     def notes(self) -> list[str]:
-        notes = list(dict.fromkeys(note for part in self.parts for note in part.notes()))
-        if "likelihood" in self.offers and not self.has_scale and any(p.has_scale for p in self.parts):
-            notes.append("Every model's scale counts as a parameter here, as it does in R.")
+        notes = list(
+            dict.fromkeys(note for part in self.parts for note in part.notes())
+        )
+        if (
+            "likelihood" in self.offers
+            and not self.has_scale
+            and any(p.has_scale for p in self.parts)
+        ):
+            notes.append(
+                "Every model's scale counts as a parameter here, as it does in R."
+            )
         return notes

@@ -29,7 +29,9 @@ class ForeignPath(Path):
         self._facts = foreign.facts_of(results, sample.design)
         self._equivalent = foreign.equivalent_family(results)
         coefficients = [self._facts.coefficients]
-        super().__init__(sample, [label], coefficients, None if self._equivalent else [np.nan])
+        super().__init__(
+            sample, [label], coefficients, None if self._equivalent else [np.nan]
+        )
 
     @cached_property
     def offers(self) -> frozenset[str]:
@@ -49,7 +51,9 @@ class ForeignPath(Path):
         return self.on(self.sample)
 
     def on(self, sample: Sample) -> FormulaPath:
-        return FormulaPath(make_fitter(replace(sample, family=self._equivalent)), self.labels[0])
+        return FormulaPath(
+            make_fitter(replace(sample, family=self._equivalent)), self.labels[0]
+        )
 
     def predict(self, rows: Rows) -> FloatArray:
         if self._facts.fitted is None:
@@ -58,7 +62,9 @@ class ForeignPath(Path):
                 "with sel.best() or sel.model(label), and use its own predict."
             )
         design = self.sample.design
-        return foreign.predict_foreign(self._results, design.matrix(rows), design.offset(rows))[:, None]
+        return foreign.predict_foreign(
+            self._results, design.matrix(rows), design.offset(rows)
+        )[:, None]
 
     def model(self, key: Hashable) -> Any:
         return self._results
@@ -80,7 +86,9 @@ class ForeignPath(Path):
     @property
     def log_evidence(self) -> FloatArray:
         if self._equivalent is None:
-            raise ValueError(f"The evidence of this {self._facts.description} fit is not known. Use 'bic'.")
+            raise ValueError(
+                f"The evidence of this {self._facts.description} fit is not known. Use 'bic'."
+            )
         return self._twin.log_evidence
 
     @property

@@ -64,7 +64,9 @@ class FormulaPath(LinearPath):
     @cached_property
     def excess_complexity(self) -> FloatArray:
         # One formula's own residuals are shrunk where it chases noise, so count it twice.
-        return 2 * candidate_excess(self.fitter, self.column_sets, self.dispersion.spread)
+        return 2 * candidate_excess(
+            self.fitter, self.column_sets, self.dispersion.spread
+        )
 
     def term_names(self) -> list[tuple[str, ...]]:
         return [tuple(map(term_label, self.fitter.design.formula.terms))]

@@ -32,13 +32,19 @@ def default_width(nobs: int) -> int:
 
 def find_variables(names: Any, design: Design, structure: str) -> list[Reader]:
     """Find the numeric factors to expand. None means the formula's only one."""
-    readers: dict[Variable, Any] = {factor: design.readers[factor] for factor in design.formula.variables}
-    numeric = {f.label: r for f, r in readers.items() if r.levels is None and r.width == 1}
+    readers: dict[Variable, Any] = {
+        factor: design.readers[factor] for factor in design.formula.variables
+    }
+    numeric = {
+        f.label: r for f, r in readers.items() if r.levels is None and r.width == 1
+    }
     if names is None:
         if len(numeric) == 1:
             return list(numeric.values())
         if not numeric:
-            raise ValueError(f"{structure} needs a numeric predictor, and the formula has none.")
+            raise ValueError(
+                f"{structure} needs a numeric predictor, and the formula has none."
+            )
         raise ValueError(
             f"{structure} needs to know which variable to expand, since the formula has "
             f"{listing(numeric, 10)}. Write {structure}({next(iter(numeric))!r})."
@@ -76,10 +82,13 @@ class Ladder(NamedTuple):
     def formula(self, formula: Formula, step: int) -> Formula:
         replaced = {reader.variable for reader in self.variables}
         if not step:
-            return formula.with_terms(term for term in formula.terms if replaced.isdisjoint(term))
+            return formula.with_terms(
+                term for term in formula.terms if replaced.isdisjoint(term)
+            )
         factor = self.factor(step)
         return formula.with_terms(
-            tuple(factor if f in replaced else f for f in term) for term in formula.terms
+            tuple(factor if f in replaced else f for f in term)
+            for term in formula.terms
         )
 
     def design(self, design: Design, step: int) -> Design:
@@ -87,7 +96,9 @@ class Ladder(NamedTuple):
         if not step or self.basis is None:
             return design.with_formula(self.formula(design.formula, 0))
         width = int(np.count_nonzero(self.steps <= step))
-        reader = Expansion(self.factor(step), self.variables, self.basis, width, self.relearn)
+        reader = Expansion(
+            self.factor(step), self.variables, self.basis, width, self.relearn
+        )
         return design.with_formula(self.formula(design.formula, step), reader)
 
 
@@ -107,7 +118,9 @@ class LadderPath(LinearPath):
         top, layout = int(ladder.steps.max(initial=0)), fitter.design.layout
         is_same = like is not None and like.fitter.design.layout is layout
         super().__init__(
-            fitter, range(top + 1), like.column_sets if like and is_same else self._nested(layout, top)
+            fitter,
+            range(top + 1),
+            like.column_sets if like and is_same else self._nested(layout, top),
         )
 
     @classmethod
@@ -125,22 +138,36 @@ class LadderPath(LinearPath):
 
     def _ends_too_soon(self) -> bool:
         """Whether the top step is clearly needed, and there is room for one more."""
-        if len(self) < 2 or self._ladder.is_complete or not np.isfinite(self.totals.deviance[-2:]).all():
+        if (
+            len(self) < 2
+            or self._ladder.is_complete
+            or not np.isfinite(self.totals.deviance[-2:]).all()
+        ):
             return False
         before, top = self.complexity[-2:]
-        if 2 * (2 * top - before) > self.fitter.saturation or 2 * top - before > _MOST_DEFAULT_COLUMNS:
+        if (
+            2 * (2 * top - before) > self.fitter.saturation
+            or 2 * top - before > _MOST_DEFAULT_COLUMNS
+        ):
             return False
         # An improvement by a quarter in one step is rare once the curve has been caught.
         below, reached = self.totals.deviance[-2:]
-        is_steep = reached < 0.75 * below and self.nobs * np.log(below / reached) > 10 * (top - before)
+        is_steep = reached < 0.75 * below and self.nobs * np.log(
+            below / reached
+        ) > 10 * (top - before)
         return bool(is_steep and np.ravel(self.bow)[-1] < below - reached)
 
     def _nested(self, layout: Layout, top: int) -> list[IntArray]:
         if not top:
             return [np.arange(layout.width)]
-        steps = np.append(self._ladder.steps, 0)[layout.positions_in(self._ladder.factor(top))]
+        steps = np.append(self._ladder.steps, 0)[
+            layout.positions_in(self._ladder.factor(top))
+        ]
         order = np.argsort(steps, kind="stable")
-        return [order[:count] for count in np.bincount(steps, minlength=top + 1).cumsum().tolist()]
+        return [
+            order[:count]
+            for count in np.bincount(steps, minlength=top + 1).cumsum().tolist()
+        ]
 
     def on_fitter(self, fitter: Fitter) -> LinearPath:
         return LadderPath(self.structure, self._ladder, self._original, fitter, self)
@@ -158,11 +185,15 @@ class LadderPath(LinearPath):
         return self.fitter.factorise(self.column_sets[-1]).effects
 
     def design_of(self, place: int) -> Design:
-        return self._original.with_formula(self._ladder.formula(self._original.formula, place))
+        return self._original.with_formula(
+            self._ladder.formula(self._original.formula, place)
+        )
 
     @property
     def _low_bias_step(self) -> int:
-        return max(int(np.count_nonzero(2 * self.complexity <= self.fitter.saturation)) - 1, 0)
+        return max(
+            int(np.count_nonzero(2 * self.complexity <= self.fitter.saturation)) - 1, 0
+        )
 
     @property
     def low_bias_columns(self) -> IntArray:
@@ -171,7 +202,9 @@ class LadderPath(LinearPath):
     @cached_property
     def noise(self) -> Noise | None:
         step = self._low_bias_step
-        return self.fitter.noise(self.column_sets[step], self._label(step), self.totals.take([step]))
+        return self.fitter.noise(
+            self.column_sets[step], self._label(step), self.totals.take([step])
+        )
 
     @cached_property
     def excess_complexity(self) -> FloatArray:
@@ -179,7 +212,9 @@ class LadderPath(LinearPath):
         variables = self._ladder.variables
         if len(variables) > 1:
             return diagnosis.surface_excess(self.fitter, self.column_sets, spread)
-        return diagnosis.curve_excess(self.fitter, self.column_sets, spread, variables[0])
+        return diagnosis.curve_excess(
+            self.fitter, self.column_sets, spread, variables[0]
+        )
 
     @cached_property
     def bow(self) -> FloatArray | float:
@@ -200,9 +235,16 @@ class LadderPath(LinearPath):
         formulas = [ladder.formula(formula, 0).text()]
         if top:
             terms, basis = ladder.formula(formula, top).terms, ladder.factor(top)
-            parts = [[None if factor == basis else factor.code for factor in term] for term in terms]
+            parts = [
+                [None if factor == basis else factor.code for factor in term]
+                for term in terms
+            ]
             for code in (ladder.factor(step).code for step in range(1, top + 1)):
-                formulas.append(formula.text([":".join([p or code for p in term]) for term in parts]))
+                formulas.append(
+                    formula.text(
+                        [":".join([p or code for p in term]) for term in parts]
+                    )
+                )
         return {ladder.word: np.arange(top + 1), "formula": formulas}
 
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
@@ -210,4 +252,8 @@ class LadderPath(LinearPath):
             yield step, self._ladder.design(self._original, step).layout.labels, values
 
     def edges(self) -> dict[int, str]:
-        return {} if self._ladder.is_complete else {len(self) - 1: f"raise max_{self._ladder.word}"}
+        return (
+            {}
+            if self._ladder.is_complete
+            else {len(self) - 1: f"raise max_{self._ladder.word}"}
+        )

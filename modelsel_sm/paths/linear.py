@@ -23,7 +23,11 @@ def left_out_by_leverage(path: Path, weights: FloatArray | None) -> HeldOut:
     rows = path.sample.design.rows
     for block, fitted in path.predictions(rows):
         leverage, y = path.leverage(rows.take(block)), path.sample.y[block, None]
-        slack = np.subtract(1, leverage if weights is None else leverage * weights[block, None], out=leverage)
+        slack = np.subtract(
+            1,
+            leverage if weights is None else leverage * weights[block, None],
+            out=leverage,
+        )
         is_alone = slack < 1e-7
         slack[is_alone] = 1
         predictions = y - (y - fitted) / slack
@@ -77,18 +81,26 @@ class LinearPath(Path):
         return uses
 
     def predict(self, rows: Rows) -> FloatArray:
-        return self.fitter.mean(self.fitter.linear_predictor(rows, self.coefficients, self._uses))
+        return self.fitter.mean(
+            self.fitter.linear_predictor(rows, self.coefficients, self._uses)
+        )
 
     def model(self, key: Hashable) -> Any:
         place = self.keys.index(key)
-        return self.fitter.fitted(self.unfitted(self.design_of(place), "formula"), self.column_sets[place])
+        return self.fitter.fitted(
+            self.unfitted(self.design_of(place), "formula"), self.column_sets[place]
+        )
 
     def unfitted(self, design: Design, source: str) -> Any:
         noise = self.noise if self.fitter.family.is_quasi else None
         return self.fitter.unfitted(design, source, noise, self.sigma)
 
     def fit_columns(self) -> dict[str, Any]:
-        return {} if self.sample.is_least_squares else self.fitter.fit_columns(self.column_sets)
+        return (
+            {}
+            if self.sample.is_least_squares
+            else self.fitter.fit_columns(self.column_sets)
+        )
 
     def separation(self, place: int) -> str | None:
         if self.sample.is_least_squares:
@@ -101,11 +113,21 @@ class LinearPath(Path):
 
     def own_offers(self) -> set[str]:
         is_least_squares = isinstance(self.fitter, LeastSquares)
-        return {"refit", "predict", "likelihood", "residuals", *(["leverage"] if is_least_squares else [])}
+        return {
+            "refit",
+            "predict",
+            "likelihood",
+            "residuals",
+            *(["leverage"] if is_least_squares else []),
+        }
 
     @cached_property
     def empirical_risk(self) -> FloatArray:
-        return self.totals.deviance / self.nobs if self.fitter.is_native else super().empirical_risk
+        return (
+            self.totals.deviance / self.nobs
+            if self.fitter.is_native
+            else super().empirical_risk
+        )
 
     @cached_property
     def noise(self) -> Noise | None:
@@ -125,7 +147,9 @@ class LinearPath(Path):
 
     @property
     def is_sound(self) -> BoolArray:
-        return super().is_sound if self.totals.is_sound is None else self.totals.is_sound
+        return (
+            super().is_sound if self.totals.is_sound is None else self.totals.is_sound
+        )
 
     @cached_property
     def log_likelihood(self) -> FloatArray:
@@ -133,7 +157,9 @@ class LinearPath(Path):
 
     @cached_property
     def log_evidence(self) -> FloatArray:
-        return self.fitter.log_evidence(self.totals, self._column_sets, self.quasi_dispersion)
+        return self.fitter.log_evidence(
+            self.totals, self._column_sets, self.quasi_dispersion
+        )
 
     def leverage(self, rows: Rows) -> FloatArray:
         if not isinstance(self.fitter, LeastSquares):
@@ -147,7 +173,9 @@ class LinearPath(Path):
 
     @cached_property
     def has_constant(self) -> BoolArray | bool:
-        return self.fitter.design.formula.intercept or self.fitter.spans_constant(self.column_sets)
+        return self.fitter.design.formula.intercept or self.fitter.spans_constant(
+            self.column_sets
+        )
 
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
         labels = np.array(self.fitter.design.layout.labels, dtype=object)
@@ -157,7 +185,15 @@ class LinearPath(Path):
     def notes(self) -> list[str]:
         fitter = self.fitter
         is_kept = fitter.factorise(fitter.everything).is_kept
-        if is_kept.all() or is_kept.sum() >= fitter.saturation or fitter.design.indicators:
+        if (
+            is_kept.all()
+            or is_kept.sum() >= fitter.saturation
+            or fitter.design.indicators
+        ):
             return []
-        aliased = [fitter.design.layout.labels[column] for column in np.flatnonzero(~is_kept)]
-        return [f"Aliased with earlier columns, and not counted in complexity: {listing(aliased, 10)}."]
+        aliased = [
+            fitter.design.layout.labels[column] for column in np.flatnonzero(~is_kept)
+        ]
+        return [
+            f"Aliased with earlier columns, and not counted in complexity: {listing(aliased, 10)}."
+        ]

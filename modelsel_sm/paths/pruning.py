@@ -18,7 +18,9 @@ _GRID = np.linspace(0, 1, 33)
 _REFINEMENTS = 4
 
 
-def pruning_by(criteria: Sequence[Any], terms: Terms, fitter: Fitter, nbest: int) -> Callable[[int], Pruning]:
+def pruning_by(
+    criteria: Sequence[Any], terms: Terms, fitter: Fitter, nbest: int
+) -> Callable[[int], Pruning]:
     """Keep whatever could be among the ``nbest`` under any of the criteria."""
     space = terms.space(fitter)
     scorers = [fitter.sample.guide(criterion) for criterion in dict.fromkeys(criteria)]
@@ -29,17 +31,31 @@ def pruning_by(criteria: Sequence[Any], terms: Terms, fitter: Fitter, nbest: int
         top, ceilings = max(best[0, 0], floor), []
 
         def scores(
-            score: Callable[[Outline], FloatArray], counts: IntArray, deviance: FloatArray
+            score: Callable[[Outline], FloatArray],
+            counts: IntArray,
+            deviance: FloatArray,
         ) -> FloatArray:
             each = deviance.shape[1]
             totals = Totals(deviance.ravel(), (sizes + fixed_rank).repeat(each))
-            return score(Outline(terms, fitter, totals, counts.repeat(each))).reshape(deviance.shape)
+            return score(Outline(terms, fitter, totals, counts.repeat(each))).reshape(
+                deviance.shape
+            )
 
         for score in scorers:
-            known = np.sort(scores(score, harshest, best.clip(floor, top))[np.isfinite(best)])
+            known = np.sort(
+                scores(score, harshest, best.clip(floor, top))[np.isfinite(best)]
+            )
             if len(known) < nbest or not np.isfinite(top + known[nbest - 1]):
                 return np.full(len(best), np.inf)
-            ceilings.append(_solve(partial(scores, score, kindest), known[nbest - 1], floor, top, len(best)))
+            ceilings.append(
+                _solve(
+                    partial(scores, score, kindest),
+                    known[nbest - 1],
+                    floor,
+                    top,
+                    len(best),
+                )
+            )
         return np.max(ceilings, axis=0)
 
     return lambda fixed_rank: partial(limits, fixed_rank)
@@ -48,14 +64,24 @@ def pruning_by(criteria: Sequence[Any], terms: Terms, fitter: Fitter, nbest: int
 def _term_counts(space: Space, sizes: IntArray) -> tuple[IntArray, IntArray]:
     """For each size, the feasible numbers of terms that have the fewest and the most alternatives."""
     widths = np.sort(space.widths)[::-1]
-    fewest = np.searchsorted(np.concatenate([[0], widths.cumsum()]), sizes).clip(max=len(space))
+    fewest = np.searchsorted(np.concatenate([[0], widths.cumsum()]), sizes).clip(
+        max=len(space)
+    )
     most = sizes.clip(max=len(space))
-    is_fewest_kinder = risk.log_choose(len(space), fewest) <= risk.log_choose(len(space), most)
-    return np.where(is_fewest_kinder, fewest, most), np.clip(len(space) // 2, fewest, most)
+    is_fewest_kinder = risk.log_choose(len(space), fewest) <= risk.log_choose(
+        len(space), most
+    )
+    return np.where(is_fewest_kinder, fewest, most), np.clip(
+        len(space) // 2, fewest, most
+    )
 
 
 def _solve(
-    score: Callable[[FloatArray], FloatArray], target: float, floor: float, top: float, count: int
+    score: Callable[[FloatArray], FloatArray],
+    target: float,
+    floor: float,
+    top: float,
+    count: int,
 ) -> FloatArray:
     """For each size, bracket the deviance at which its score passes the target, and return the top."""
     low, high = np.full(count, np.log(floor)), np.full(count, np.log(top) + 1e-6)
@@ -63,5 +89,8 @@ def _solve(
     for _ in range(_REFINEMENTS):
         grid = low[:, None] + (high - low)[:, None] * _GRID
         passed = (score(np.exp(grid)) <= target).sum(axis=1)
-        low, high = grid[rows, (passed - 1).clip(0)], grid[rows, passed.clip(max=len(_GRID) - 1)]
+        low, high = (
+            grid[rows, (passed - 1).clip(0)],
+            grid[rows, passed.clip(max=len(_GRID) - 1)],
+        )
     return np.where(passed > 0, np.exp(high), 0)

@@ -22,8 +22,12 @@ from modelsel_sm.paths.linear import LinearPath
 from modelsel_sm.support.arrays import FloatArray, IntArray
 from modelsel_sm.support.checks import listing
 
-_NARROW_ADVICE = Advice("robust_ebic", "it charges for the search, and for uneven noise")
-_WIDE_ADVICE = Advice("cv", "the analytic criteria overfit when a search has over n/2 columns", True)
+_NARROW_ADVICE = Advice(
+    "robust_ebic", "it charges for the search, and for uneven noise"
+)
+_WIDE_ADVICE = Advice(
+    "cv", "the analytic criteria overfit when a search has over n/2 columns", True
+)
 
 
 class Outline(LinearPath):
@@ -63,7 +67,9 @@ class Outline(LinearPath):
 
     @property
     def log_alternatives_so_far(self) -> FloatArray:
-        return risk.log_choose(self._free, np.minimum(self.term_counts, self._free // 2))
+        return risk.log_choose(
+            self._free, np.minimum(self.term_counts, self._free // 2)
+        )
 
     @property
     def log_terms(self) -> float:
@@ -89,16 +95,25 @@ class Chosen(Outline):
     """Given subsets of the terms."""
 
     def __init__(
-        self, terms: Terms, fitter: Fitter, subsets: Sequence[Subset], totals: Totals | None = None
+        self,
+        terms: Terms,
+        fitter: Fitter,
+        subsets: Sequence[Subset],
+        totals: Totals | None = None,
     ) -> None:
         self.terms, self.subsets, self.space = terms, subsets, terms.space(fitter)
         totals = fitter.measure(self.column_sets) if totals is None else totals
 
         def summed(values: FloatArray) -> FloatArray:
             listed = values.tolist()
-            return np.array([sum(map(listed.__getitem__, subset)) for subset in subsets], dtype=float)
+            return np.array(
+                [sum(map(listed.__getitem__, subset)) for subset in subsets],
+                dtype=float,
+            )
 
-        super().__init__(terms, fitter, totals, np.array(list(map(len, subsets))), summed)
+        super().__init__(
+            terms, fitter, totals, np.array(list(map(len, subsets))), summed
+        )
 
     @cached_property
     def column_sets(self) -> Sequence[IntArray]:
@@ -106,7 +121,9 @@ class Chosen(Outline):
 
     @cached_property
     def log_evidence(self) -> FloatArray:
-        return self.fitter.log_evidence(self.totals, self.column_sets, self.quasi_dispersion)
+        return self.fitter.log_evidence(
+            self.totals, self.column_sets, self.quasi_dispersion
+        )
 
     def own_offers(self) -> set[str]:
         return LinearPath.own_offers(self) | {"search"}
@@ -115,7 +132,9 @@ class Chosen(Outline):
 class SearchPath(Chosen):
     """The subsets that a search lists. On other rows it searches again, and matches them by size."""
 
-    def __init__(self, terms: Terms, subsets: Sequence[Subset], totals: Totals | None = None) -> None:
+    def __init__(
+        self, terms: Terms, subsets: Sequence[Subset], totals: Totals | None = None
+    ) -> None:
         super().__init__(terms, terms.fitter, subsets, totals)
         self.advice = _WIDE_ADVICE if terms.is_wide else _NARROW_ADVICE
 
@@ -126,13 +145,27 @@ class SearchPath(Chosen):
     def on_fitter(self, fitter: Fitter) -> LinearPath:
         found = Chosen(self.terms, fitter, self.search(fitter))
         # A fold may lack some levels, so sizes are counted as in the whole sample.
-        ranks = self.terms.ranks(found.subsets) if self.terms.loses_rank(fitter) else found.complexity
+        ranks = (
+            self.terms.ranks(found.subsets)
+            if self.terms.loses_rank(fitter)
+            else found.complexity
+        )
         sizes = np.where(found.is_sound | (ranks == ranks.min()), ranks, np.inf)
         order = np.lexsort([-found.totals.deviance, sizes])
         # A size that this sample lacks takes the next size below, or else the smallest there is.
-        below = np.searchsorted(sizes[order], np.maximum(self.complexity, sizes.min()), "right") - 1
+        below = (
+            np.searchsorted(
+                sizes[order], np.maximum(self.complexity, sizes.min()), "right"
+            )
+            - 1
+        )
         places = order[below]
-        path = Chosen(self.terms, fitter, [found.subsets[i] for i in places], found.totals.take(places))
+        path = Chosen(
+            self.terms,
+            fitter,
+            [found.subsets[i] for i in places],
+            found.totals.take(places),
+        )
         path.keys = self.keys
         return path
 
@@ -143,12 +176,17 @@ class SearchPath(Chosen):
     def design_of(self, place: int) -> Design:
         design = self.terms.design
         return design.with_formula(
-            replace(design.formula, terms=tuple(self.terms.all[i] for i in self._places[place]))
+            replace(
+                design.formula,
+                terms=tuple(self.terms.all[i] for i in self._places[place]),
+            )
         )
 
     @cached_property
     def _names(self) -> list[tuple[str, ...]]:
-        return [tuple(map(self.terms.labels.__getitem__, places)) for places in self._places]
+        return [
+            tuple(map(self.terms.labels.__getitem__, places)) for places in self._places
+        ]
 
     @cached_property
     def labels(self) -> list[str]:
@@ -167,7 +205,9 @@ class SearchPath(Chosen):
             "terms": self._names,
             "n_terms": self.term_counts + len(self.terms.included),
             **self._own_columns(),
-            "formula": [formula.text([codes[i] for i in places]) for places in self._places],
+            "formula": [
+                formula.text([codes[i] for i in places]) for places in self._places
+            ],
         }
 
     @abstractmethod
@@ -179,13 +219,18 @@ class SearchPath(Chosen):
             return
         for place in range(len(self)):
             fitter = make_fitter(self.sample, self.design_of(place))
-            yield place, fitter.design.layout.labels, fitter.params([fitter.everything])[:, 0]
+            yield (
+                place,
+                fitter.design.layout.labels,
+                fitter.params([fitter.everything])[:, 0],
+            )
 
     def edges(self) -> dict[int, str]:
         if self.terms.max_free == len(self.terms.free):
             return {}
         return dict.fromkeys(
-            np.flatnonzero(self.term_counts == self.terms.max_free).tolist(), "raise max_terms"
+            np.flatnonzero(self.term_counts == self.terms.max_free).tolist(),
+            "raise max_terms",
         )
 
     def notes(self) -> list[str]:

@@ -23,21 +23,38 @@ class Curve(NamedTuple):
 
 def selection(table: Mapping[str, Any], curves: Sequence[Curve], ax: Any) -> Any:
     if "risk" in table:
-        curves = [*curves, Curve("true risk", "risk", table["risk"], None, int(table["risk"].argmin()))]
+        curves = [
+            *curves,
+            Curve(
+                "true risk", "risk", table["risk"], None, int(table["risk"].argmin())
+            ),
+        ]
     curves = [
-        c._replace(colour=colour) for c, colour in zip(curves, canvas.colours(len(curves)), strict=True)
+        c._replace(colour=colour)
+        for c, colour in zip(curves, canvas.colours(len(curves)), strict=True)
     ]
-    units, structure = (list(dict.fromkeys(curve.units for curve in curves)), np.array(table["structure"]))
-    groups = {name: np.flatnonzero(structure == name) for name in dict.fromkeys(table["structure"])}
+    units, structure = (
+        list(dict.fromkeys(curve.units for curve in curves)),
+        np.array(table["structure"]),
+    )
+    groups = {
+        name: np.flatnonzero(structure == name)
+        for name in dict.fromkeys(table["structure"])
+    }
     is_named = np.isnan(table["complexity"]).any() or list(groups) == ["Formula"]
     places = _named_rows(groups, curves) if is_named else []
     axes = canvas.panels(
-        ax, len(units), height=1.5 + 0.1 * len(curves) + 0.32 * len(places) if is_named else 4.2
+        ax,
+        len(units),
+        height=1.5 + 0.1 * len(curves) + 0.32 * len(places) if is_named else 4.2,
     )
     for panel, unit in zip(axes, units, strict=True):
         own = [curve for curve in curves if curve.units == unit]
         if is_named:
-            names = [table["candidate"][place] if panel is axes[0] else "" for place in places]
+            names = [
+                table["candidate"][place] if panel is axes[0] else ""
+                for place in places
+            ]
             entries = _by_name(panel, own, places, names)
         else:
             entries = _by_complexity(panel, table, groups, own)
@@ -51,14 +68,24 @@ def _star(ax: Any, x: float, y: float, colour: Any, order: int) -> None:
     if np.isfinite(x + y):
         size = max(19 - 3 * order, 10)
         ax.plot(
-            x, y, "*", color=colour, markersize=size, markeredgecolor="0.15", markeredgewidth=0.6, zorder=5
+            x,
+            y,
+            "*",
+            color=colour,
+            markersize=size,
+            markeredgecolor="0.15",
+            markeredgewidth=0.6,
+            zorder=5,
         )
 
 
 def _range(curves: Sequence[Curve]) -> tuple[float, float]:
     """Keep the minima readable: wild risks go off the panel."""
     shown = np.concatenate([curve.values for curve in curves])
-    finite, best = shown[np.isfinite(shown)], np.array([c.values[c.winner] for c in curves])
+    finite, best = (
+        shown[np.isfinite(shown)],
+        np.array([c.values[c.winner] for c in curves]),
+    )
     if not len(finite):
         return 0.0, 1.0
     low, high = float(finite.min()), float(finite.max())
@@ -78,10 +105,15 @@ def _frontier(complexity: FloatArray, values: FloatArray, places: IntArray) -> I
 
 
 def _by_complexity(
-    ax: Any, table: Mapping[str, Any], groups: Mapping[str, IntArray], curves: Sequence[Curve]
+    ax: Any,
+    table: Mapping[str, Any],
+    groups: Mapping[str, IntArray],
+    curves: Sequence[Curve],
 ) -> dict[str, Any]:
     complexity, training, top = table["complexity"], table["empirical_risk"], np.inf
-    entries = {curve.name: canvas.line(ax, [], [], color=curve.colour) for curve in curves}
+    entries = {
+        curve.name: canvas.line(ax, [], [], color=curve.colour) for curve in curves
+    }
     if curves[0].units == "risk":
         low, high = _range(curves)
         if len(groups) == 1:
@@ -98,14 +130,24 @@ def _by_complexity(
         for curve in curves:
             _draw_curve(ax, complexity, curve, places, dashes, top)
     for order, curve in enumerate(curves):
-        _star(ax, complexity[curve.winner], curve.values[curve.winner], curve.colour, order)
+        _star(
+            ax,
+            complexity[curve.winner],
+            curve.values[curve.winner],
+            curve.colour,
+            order,
+        )
     if any(not (curve.values < top).all() for curve in curves):
-        entries["off the scale"] = canvas.line(ax, [], [], color=canvas.GREY, marker="^", linestyle="")
+        entries["off the scale"] = canvas.line(
+            ax, [], [], color=canvas.GREY, marker="^", linestyle=""
+        )
     canvas.complexity_axis(ax, complexity)
     return entries
 
 
-def _draw_curve(ax: Any, x: FloatArray, curve: Curve, places: IntArray, dashes: Any, top: float) -> None:
+def _draw_curve(
+    ax: Any, x: FloatArray, curve: Curve, places: IntArray, dashes: Any, top: float
+) -> None:
     y, colour = curve.values, curve.colour
     best = _frontier(x, y, places)
     canvas.line(
@@ -118,11 +160,25 @@ def _draw_curve(ax: Any, x: FloatArray, curve: Curve, places: IntArray, dashes: 
         markersize=4,
     )
     if len(rest := np.setdiff1d(places, best)):
-        ax.plot(x[rest], y[rest], ".", color=colour, alpha=0.3, markersize=4, rasterized=len(rest) > 5000)
+        ax.plot(
+            x[rest],
+            y[rest],
+            ".",
+            color=colour,
+            alpha=0.3,
+            markersize=4,
+            rasterized=len(rest) > 5000,
+        )
     if curve.se is not None:
         barred = best[np.isfinite(curve.se[best]) & (y[best] < top)]
         ax.errorbar(
-            x[barred], y[barred], curve.se[barred], fmt="none", ecolor=colour, alpha=0.35, linewidth=1
+            x[barred],
+            y[barred],
+            curve.se[barred],
+            fmt="none",
+            ecolor=colour,
+            alpha=0.35,
+            linewidth=1,
         )
     if len(beyond := best[~(y[best] < top)]):
         ax.plot(
@@ -139,20 +195,46 @@ def _named_rows(groups: Mapping[str, IntArray], curves: Sequence[Curve]) -> list
     """Choose the rows of a dot plot: all, or else the winners and the best few of each structure."""
     lead, winners = curves[0].values, [curve.winner for curve in curves]
     each = len(lead) if len(lead) <= _MOST_NAMED else max(_MOST_NAMED // len(groups), 1)
-    shown = {*winners, *(p for places in groups.values() for p in places[np.argsort(lead[places])[:each]])}
-    return [place for places in groups.values() for place in places.tolist() if place in shown]
+    shown = {
+        *winners,
+        *(
+            p
+            for places in groups.values()
+            for p in places[np.argsort(lead[places])[:each]]
+        ),
+    }
+    return [
+        place
+        for places in groups.values()
+        for place in places.tolist()
+        if place in shown
+    ]
 
 
-def _by_name(ax: Any, curves: Sequence[Curve], places: list[int], names: list[str]) -> dict[str, Any]:
+def _by_name(
+    ax: Any, curves: Sequence[Curve], places: list[int], names: list[str]
+) -> dict[str, Any]:
     entries = {}
     for order, curve in enumerate(curves):
         heights = np.arange(len(places)) + 0.5 * ((order + 0.5) / len(curves) - 0.5)
         values = np.where(np.isfinite(curve.values), curve.values, np.nan)[places]
         se = None if curve.se is None else np.nan_to_num(curve.se[places], posinf=0)
         entries[curve.name] = ax.errorbar(
-            values, heights, xerr=se, fmt="o", color=curve.colour, markersize=5, linewidth=1
+            values,
+            heights,
+            xerr=se,
+            fmt="o",
+            color=curve.colour,
+            markersize=5,
+            linewidth=1,
         )
-        _star(ax, curve.values[curve.winner], heights[places.index(curve.winner)], curve.colour, 1)
+        _star(
+            ax,
+            curve.values[curve.winner],
+            heights[places.index(curve.winner)],
+            curve.colour,
+            1,
+        )
         if len(beyond := heights[np.isnan(values)]):
             ax.plot(
                 np.full(len(beyond), 0.99),

@@ -26,22 +26,33 @@ def study(table: pd.DataFrame, title: str, ax: Any) -> Any:
     names = ["risk", *(["complexity"] if table.complexity.notna().any() else [])]
     axes = canvas.panels(ax, len(names), width=max(4.4, 1.0 * len(groups)), height=3.6)
     colours = [
-        "0.8" if name == "oracle" else c for name, c in zip(groups, canvas.colours(len(groups)), strict=True)
+        "0.8" if name == "oracle" else c
+        for name, c in zip(groups, canvas.colours(len(groups)), strict=True)
     ]
     for panel, name in zip(axes, names, strict=True):
         marks = np.array(
             [
-                quantiles(own[name].dropna()) if own[name].notna().any() else [np.nan] * 5
+                quantiles(own[name].dropna())
+                if own[name].notna().any()
+                else [np.nan] * 5
                 for own in groups.values()
             ]
         )
         finite = marks[np.isfinite(marks)]
         # seaborn would drop infinite values and so move the median. These boxes run off the top.
-        top = canvas.focus(panel, "y", finite.min(), finite.max()) if len(finite) else 1.0
-        if name == "complexity" and panel.get_yscale() == "log" and finite.max() < 30 * finite.min():
+        top = (
+            canvas.focus(panel, "y", finite.min(), finite.max()) if len(finite) else 1.0
+        )
+        if (
+            name == "complexity"
+            and panel.get_yscale() == "log"
+            and finite.max() < 30 * finite.min()
+        ):
             panel.set(yscale="linear", ylim=(0, top))
         keys = ("whislo", "q1", "med", "q3", "whishi")
-        boxes = [dict(zip(keys, np.minimum(row, 2 * top), strict=True)) for row in marks]
+        boxes = [
+            dict(zip(keys, np.minimum(row, 2 * top), strict=True)) for row in marks
+        ]
         drawn = panel.bxp(
             boxes,
             showfliers=False,
@@ -77,10 +88,12 @@ def bias_variance(table: pd.DataFrame, title: str, ax: Any) -> Any:
     for panel, names in zip(axes, (parts, errors), strict=True):
         handles = {}
         for name, colour in zip(names, canvas.colours(len(names)), strict=True):
-            for number, (structure, own) in enumerate(table.groupby("structure", sort=False)):
-                label = name.replace("bias2", "bias²").replace("_", " ") + f", {structure}" * (
-                    table.structure.nunique() > 1
-                )
+            for number, (structure, own) in enumerate(
+                table.groupby("structure", sort=False)
+            ):
+                label = name.replace("bias2", "bias²").replace(
+                    "_", " "
+                ) + f", {structure}" * (table.structure.nunique() > 1)
                 style = {
                     "color": "0.1" if name == "test_error" else colour,
                     "marker": "osD^"[number % 4],
@@ -89,10 +102,15 @@ def bias_variance(table: pd.DataFrame, title: str, ax: Any) -> Any:
                 handles[label] = canvas.line(panel, x[own.index], own[name], **style)
         if "bias2" in table:
             simplest, best = table.test_error.iloc[0], table.test_error.min()
-            panel.set_ylim(0, 1.1 * min(table.test_error.max(), max(simplest, 3 * best)) or 1)
+            panel.set_ylim(
+                0, 1.1 * min(table.test_error.max(), max(simplest, 3 * best)) or 1
+            )
         if is_named:
             panel.set_xticks(
-                x, [canvas.plain(label, 20) for label in table.candidate], rotation=30, ha="right"
+                x,
+                [canvas.plain(label, 20) for label in table.candidate],
+                rotation=30,
+                ha="right",
             )
         else:
             canvas.complexity_axis(panel, x.to_numpy())
@@ -113,7 +131,9 @@ def learning_curve(table: pd.DataFrame, title: str, ax: Any) -> Any:
         handles[f"{prefix}training"] = canvas.line(
             ax, own.nobs, own.training_error, color=colour, linestyle=":"
         )
-        ax.errorbar(own.nobs, own.test_error, own.se, fmt="none", ecolor=colour, alpha=0.35)
+        ax.errorbar(
+            own.nobs, own.test_error, own.se, fmt="none", ecolor=colour, alpha=0.35
+        )
     if ax.get_ylim()[1] > 10 * (best := table.test_error.min()) > 0:
         ax.set_ylim(0, 10 * best)
     ax.set(xlabel="training rows", ylabel="mean loss")
@@ -125,10 +145,16 @@ def learning_curve(table: pd.DataFrame, title: str, ax: Any) -> Any:
 def measurement(table: pd.DataFrame, title: str, ax: Any) -> Any:
     (ax,) = canvas.panels(ax, 1)
     measured, fitted = canvas.colours(2)
-    points = ax.errorbar(table.nobs, table.gap, table.se, fmt="o", color=measured, markersize=5)
+    points = ax.errorbar(
+        table.nobs, table.gap, table.se, fmt="o", color=measured, markersize=5
+    )
     curve = canvas.line(ax, table.nobs, table.fitted, color=fitted)
     canvas.log_scale(ax, "x")
-    ax.set(xlabel="rows in each half", ylabel="gap between the halves' error rates", ylim=(0, 1.05))
+    ax.set(
+        xlabel="rows in each half",
+        ylabel="gap between the halves' error rates",
+        ylim=(0, 1.05),
+    )
     canvas.legend(ax, {"measured": points, "fitted curve": curve})
     _title(ax, title)
     return ax

@@ -58,7 +58,10 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         name = getattr(value, "__name__", None) if callable(value) else None
-        if isinstance(name, str) and vars(sys.modules["modelsel_sm"]).get(name) is value:
+        if (
+            isinstance(name, str)
+            and vars(sys.modules["modelsel_sm"]).get(name) is value
+        ):
             return public, (name,)
         return super().reducer_override(value)
 
@@ -77,7 +80,9 @@ def pack_values(values: Any) -> tuple[Any, ...]:
     if isinstance(values, pd.RangeIndex):
         return "range", values.start, values.stop, values.step
     if isinstance(values, pd.MultiIndex):
-        return "levels", [pack_values(values.get_level_values(i)) for i in range(values.nlevels)]
+        return "levels", [
+            pack_values(values.get_level_values(i)) for i in range(values.nlevels)
+        ]
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = pd.Categorical(values)
         return "category", values.codes, pack_values(values.categories), values.ordered
@@ -105,7 +110,9 @@ def pack_index(index: pd.Index) -> tuple[Any, ...]:
 
 def unpack_index(packed: tuple[Any, ...]) -> pd.Index:
     values = unpack_values(packed[0])
-    return (values if isinstance(values, pd.Index) else pd.Index(values)).set_names(packed[1])
+    return (values if isinstance(values, pd.Index) else pd.Index(values)).set_names(
+        packed[1]
+    )
 
 
 def pack_table(table: pd.DataFrame) -> dict[str, Any]:
@@ -113,4 +120,6 @@ def pack_table(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def unpack_table(packed: dict[str, Any]) -> pd.DataFrame:
-    return pd.DataFrame({name: unpack_values(column) for name, column in packed.items()})
+    return pd.DataFrame(
+        {name: unpack_values(column) for name, column in packed.items()}
+    )

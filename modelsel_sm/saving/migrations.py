@@ -44,11 +44,21 @@ def _from_1(state: State) -> State:
         remains = state["remains"]
         if remains and state["family"] is not None:
             summaries = remains["summaries"]
-            added = {"_loss": summaries["deviance"], "_extra_parameters": 0, "_quasi_dispersion": 1.0}
+            added = {
+                "_loss": summaries["deviance"],
+                "_extra_parameters": 0,
+                "_quasi_dispersion": 1.0,
+            }
             remains = {**remains, "summaries": summaries | added}
         family, estimates = _family_1(state["family"]), _estimates_1(state["estimates"])
         unknown = {"dispersion": None, "is_used": None}
-        return {**state, **unknown, "family": family, "estimates": estimates, "remains": remains}
+        return {
+            **state,
+            **unknown,
+            "family": family,
+            "estimates": estimates,
+            "remains": remains,
+        }
     if state["kind"] == "selection":
         source = state["source"]
         family = _family_1(source["family"])

@@ -33,7 +33,9 @@ class Average(Predictor):
         path = selection.path
         super().__init__(path.sample.design, path.sample.predicts_labels)
         self._selection, self._mixture = selection, mixture
-        self.weights = pd.Series(mixture.listed, pd.Index(path.labels, name="candidate"), name="weight")
+        self.weights = pd.Series(
+            mixture.listed, pd.Index(path.labels, name="candidate"), name="weight"
+        )
         if (rest := 1 - mixture.listed.sum()) > 1e-9:
             self.weights[UNLISTED] = rest
 
@@ -45,11 +47,15 @@ class Average(Predictor):
 
     def __repr__(self) -> str:
         heaviest = self.weights[self.weights >= 0.005].nlargest(5)
-        shares = ", ".join(f"{label}: {weight:.2f}" for label, weight in heaviest.items())
+        shares = ", ".join(
+            f"{label}: {weight:.2f}" for label, weight in heaviest.items()
+        )
         return f"Average({shares}{', ...' * bool(heaviest.sum() < 0.995)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return saving.reduced("average", selection=self._selection, mixture=tuple(self._mixture))
+        return saving.reduced(
+            "average", selection=self._selection, mixture=tuple(self._mixture)
+        )
 
 
 def single(selection: Any, place: int) -> Average:

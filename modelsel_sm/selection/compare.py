@@ -61,7 +61,9 @@ def compare(
     'both'
     """
     if not isinstance(models, Mapping | list | tuple) or not models:
-        raise TypeError("models must be a list or dict of formulas or of fitted models, and not empty.")
+        raise TypeError(
+            "models must be a list or dict of formulas or of fitted models, and not empty."
+        )
     given = list(models.values() if isinstance(models, Mapping) else models)
     resolved = resolve_all(criteria)
     namespace = caller_namespace()
@@ -71,31 +73,55 @@ def compare(
             raise ValueError("Formulas need data. Write compare(formulas, data).")
         designs = build_designs(given, data, namespace, weights=weights, extras=extras)
         members = [
-            Member(" ".join(text.split()), design) for text, design in zip(given, designs, strict=True)
+            Member(" ".join(text.split()), design)
+            for text, design in zip(given, designs, strict=True)
         ]
         columns = {key: designs[0].rows.columns[key] for key in extras}
     elif any(isinstance(model, str) for model in given):
         raise TypeError("models must be all formulas or all fitted models.")
     else:
         if weights is not None or family is not None:
-            raise ValueError("Fitted models bring their own weights and family. Leave those out.")
-        members = [member_of_fit(fit, number, namespace) for number, fit in enumerate(given, 1)]
+            raise ValueError(
+                "Fitted models bring their own weights and family. Leave those out."
+            )
+        members = [
+            member_of_fit(fit, number, namespace) for number, fit in enumerate(given, 1)
+        ]
         table = _table_for(members[0].design, data) if extras else None
-        columns = {key: read_extra(values, key, table) for key, values in extras.items() if table}
+        columns = {
+            key: read_extra(values, key, table)
+            for key, values in extras.items()
+            if table
+        }
 
-    members = _labelled(members, list(map(str, models)) if isinstance(models, Mapping) else None)
+    members = _labelled(
+        members, list(map(str, models)) if isinstance(models, Mapping) else None
+    )
     for member in members[1:]:
         check_alike(members[0], member)
     if members[0].family is not None:
         family, shared_loss = shared_family(members)
         loss = shared_loss if loss is None else loss
     first = members[0].design
-    rows = Rows({POSITION: np.arange(first.nobs), **columns}, first.nobs, first.rows.index)
-    readers = {factor: reader for member in members for factor, reader in member.design.readers.items()}
+    rows = Rows(
+        {POSITION: np.arange(first.nobs), **columns}, first.nobs, first.rows.index
+    )
+    readers = {
+        factor: reader
+        for member in members
+        for factor, reader in member.design.readers.items()
+    }
     bare = replace(first.formula, terms=(), offsets=())
     response = replace(first, formula=bare, rows=rows, readers=readers, kinds={})
     sample = make_sample(
-        response, (), resolved, sigma=sigma, family=family, loss=loss, rng=rng, n_jobs=n_jobs
+        response,
+        (),
+        resolved,
+        sigma=sigma,
+        family=family,
+        loss=loss,
+        rng=rng,
+        n_jobs=n_jobs,
     )
     return Selection(Source(sample, members=members))
 
@@ -103,9 +129,13 @@ def compare(
 def _labelled(members: list[Member], labels: list[str] | None) -> list[Member]:
     labels = labels or [member.label for member in members]
     numbered = [
-        f"{x} ({labels[: i + 1].count(x)})" if labels.count(x) > 1 else x for i, x in enumerate(labels)
+        f"{x} ({labels[: i + 1].count(x)})" if labels.count(x) > 1 else x
+        for i, x in enumerate(labels)
     ]
-    return [member._replace(label=label) for member, label in zip(members, numbered, strict=True)]
+    return [
+        member._replace(label=label)
+        for member, label in zip(members, numbered, strict=True)
+    ]
 
 
 def _table_for(design: Design, data: Any) -> Table:
@@ -114,6 +144,8 @@ def _table_for(design: Design, data: Any) -> Table:
     frame = pd.DataFrame(index=index) if data is None else as_frame(data)
     if not frame.index.equals(index):
         if not frame.index.is_unique or not index.isin(frame.index).all():
-            raise ValueError("data must have the fitted models' rows, under a unique index.")
+            raise ValueError(
+                "data must have the fitted models' rows, under a unique index."
+            )
         frame = frame.loc[index]
     return Table(frame)

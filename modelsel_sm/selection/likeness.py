@@ -37,7 +37,11 @@ def _check_response(pair: str, a: Design, b: Design) -> None:
     if not _are_equal(a.y, b.y):
         ours = a.formula.response.label
         theirs = b.formula.response.label
-        how = f"{ours} has other values, or other rows" if ours == theirs else f"{ours} and {theirs}"
+        how = (
+            f"{ours} has other values, or other rows"
+            if ours == theirs
+            else f"{ours} and {theirs}"
+        )
         raise ValueError(
             f"{pair} have different responses ({how}), so their scores do not "
             "compare. Fit them to one response."
@@ -60,7 +64,9 @@ def _are_equal(ours: FloatArray | None, theirs: FloatArray | None) -> bool:
 def _check_measures(pair: str, first: Member, other: Member) -> None:
     ours = first.measure()
     theirs = other.measure()
-    if REML in (ours, theirs) and (ours != theirs or not _has_same_columns(first.design, other.design)):
+    if REML in (ours, theirs) and (
+        ours != theirs or not _has_same_columns(first.design, other.design)
+    ):
         raise ValueError(
             f"{pair} cannot be compared, because a REML likelihood compares only with "
             "another that has the same fixed effects. Fit them with .fit(reml=False)."

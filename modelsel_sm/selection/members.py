@@ -18,7 +18,13 @@ from modelsel_sm.families import (
 )
 from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.models import compat, foreign
-from modelsel_sm.models.api import design_of_fit, family_of, flaw_of, is_plain, make_model
+from modelsel_sm.models.api import (
+    design_of_fit,
+    family_of,
+    flaw_of,
+    is_plain,
+    make_model,
+)
 from modelsel_sm.models.foreign_design import design_of_foreign
 from modelsel_sm.models.foreign_saving import pack_foreign, unpack_foreign
 from modelsel_sm.paths.foreign import ForeignPath
@@ -47,7 +53,9 @@ class Member(NamedTuple):
         own = replace(sample, design=design, family=self.family or sample.family)
         if self.foreign is not None:
             return ForeignPath(own, self.label, self.foreign)
-        return FormulaPath(make_fitter(own), self.label, self.source, self.estimates, self.options)
+        return FormulaPath(
+            make_fitter(own), self.label, self.source, self.estimates, self.options
+        )
 
     def measure(self) -> str:
         """Say what kind of number the likelihood is. Only like kinds compare."""
@@ -132,7 +140,9 @@ def shared_family(members: Sequence[Member]) -> tuple[Family, str | None]:
     if LEAST_SQUARES in families:
         return generalized, "squared"
     # A link does not change the deviance of given means.
-    if all(replace(family, link=first.link).judge == first.judge for family in families):
+    if all(
+        replace(family, link=first.link).judge == first.judge for family in families
+    ):
         return generalized, None
     if any(family.has_scale for family in families):
         return generalized, "squared"

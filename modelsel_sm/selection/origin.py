@@ -24,7 +24,9 @@ class Source(NamedTuple):
     def fit(self) -> Path:
         if self.structures:
             return fit_path(self.sample, self.structures, self.found)
-        stack = Stack(self.sample, [member.path(self.sample) for member in self.members])
+        stack = Stack(
+            self.sample, [member.path(self.sample) for member in self.members]
+        )
         stack.structure, stack.advice = "compare", ROBUST_ADVICE
         return stack
 
@@ -32,21 +34,31 @@ class Source(NamedTuple):
         """``path`` is the fitted one, unless this source was itself loaded and never fitted."""
         sample, found = self.sample, self.found
         if path is not None and self.structures:
-            found = [part.found for part in (path.parts if isinstance(path, Stack) else [path])]
+            found = [
+                part.found
+                for part in (path.parts if isinstance(path, Stack) else [path])
+            ]
         return {
             "design": sample.design.state(),
             "family": pack_family(sample.family),
             "sigma": sample.sigma,
             "seed": sample.seed,
             "members": [member.state() for member in self.members],
-            "options": saving.pack_code((sample.loss.given, sample.criteria, self.structures, found)),
+            "options": saving.pack_code(
+                (sample.loss.given, sample.criteria, self.structures, found)
+            ),
         }
 
     @classmethod
     def from_state(cls, state: saving.State) -> "Source":
-        design, family = Design.from_state(state["design"]), unpack_family(state["family"])
+        design, family = (
+            Design.from_state(state["design"]),
+            unpack_family(state["family"]),
+        )
         loss, criteria, structures, found = saving.unpack_code(state["options"])
         loss = resolve_loss(loss, family, design.classes is not None)
-        sample = Sample(design, family, loss, guide, state["sigma"], state["seed"], None, criteria)
+        sample = Sample(
+            design, family, loss, guide, state["sigma"], state["seed"], None, criteria
+        )
         members = list(map(Member.from_state, state["members"]))
         return cls(sample, structures, members, found)

@@ -9,7 +9,9 @@ from modelsel_sm.core.path import Criterion, Path, Scores
 from modelsel_sm.support.checks import listing
 
 
-def table_columns(path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]) -> dict[str, Any]:
+def table_columns(
+    path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]
+) -> dict[str, Any]:
     columns = {
         "candidate": path.labels,
         "structure": path.structures(),
@@ -23,7 +25,9 @@ def table_columns(path: Path, criteria: Sequence[Criterion], scores: Sequence[Sc
     if "regression" in path.offers:
         rss, df = path.empirical_risk * path.nobs, path.nobs - path.complexity
         columns["rss"] = rss
-        columns["rsquared_adj"] = 1 - rss / np.where(df > 1e-9, df, np.nan) / path.null_variance
+        columns["rsquared_adj"] = (
+            1 - rss / np.where(df > 1e-9, df, np.nan) / path.null_variance
+        )
     else:
         columns |= path.fit_columns()
     if not path.is_sound.all():
@@ -68,7 +72,9 @@ def describe(
 
     lead = criteria[0].name
     why = f"leads, because {reason}" if reason else "was named first"
-    notes = [f"best() is {path.labels[winners[lead]]}, by {lead}. That criterion {why}."]
+    notes = [
+        f"best() is {path.labels[winners[lead]]}, by {lead}. That criterion {why}."
+    ]
     for place, remedy in path.edges().items():
         if names := [name for name, won in winners.items() if won == place]:
             notes.append(
@@ -105,7 +111,9 @@ def _how_judged(path: Path) -> list[str]:
     if noise is None or noise.pearson is None:
         return [line]
     used = (
-        "" if path.quasi_dispersion == noise.pearson else f" As in MuMIn, {path.quasi_dispersion:g} is used."
+        ""
+        if path.quasi_dispersion == noise.pearson
+        else f" As in MuMIn, {path.quasi_dispersion:g} is used."
     )
     return [
         line,
@@ -116,9 +124,18 @@ def _how_judged(path: Path) -> list[str]:
 def _overdispersion_note(path: Path, criteria: Sequence[Criterion]) -> list[str]:
     family = path.sample.family
     robust = [c.name for c in criteria if "residuals" in getattr(c, "needs", ())]
-    if not robust or family is None or family.estimates_dispersion or path.overdispersion < 1.2:
+    if (
+        not robust
+        or family is None
+        or family.estimates_dispersion
+        or path.overdispersion < 1.2
+    ):
         return []
-    remedy = "'quasibinomial'" if family.is_binomial else "'negative_binomial' or 'quasipoisson'"
+    remedy = (
+        "'quasibinomial'"
+        if family.is_binomial
+        else "'negative_binomial' or 'quasipoisson'"
+    )
     return [
         f"The variance is {path.overdispersion:.3g} times what the family assumes. {robust[0]} allows for "
         "that, but aic, bic and the winner's errors do not.",
@@ -147,4 +164,6 @@ def unsound_note(path: Path) -> list[str]:
     unsound = [path.labels[place] for place in np.flatnonzero(~path.is_sound)]
     if not unsound:
         return []
-    return [f"These have no valid fit or did not converge, and cannot win: {listing(unsound, 3)}."]
+    return [
+        f"These have no valid fit or did not converge, and cannot win: {listing(unsound, 3)}."
+    ]

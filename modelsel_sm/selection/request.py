@@ -19,7 +19,9 @@ from modelsel_sm.support.checks import check_count, listing
 
 
 def as_structures(structure: Any) -> tuple[Structure, ...]:
-    structures = tuple(structure) if isinstance(structure, list | tuple) else (structure,)
+    structures = (
+        tuple(structure) if isinstance(structure, list | tuple) else (structure,)
+    )
     for one in structures or [structure]:
         if isinstance(one, type):
             raise TypeError(f"{one.__name__} is a class. Write {one.__name__}().")
@@ -32,13 +34,23 @@ def as_structures(structure: Any) -> tuple[Structure, ...]:
 
 
 def per_row_options(criteria: Sequence[Any]) -> dict[str, Any]:
-    return {key: value for criterion in criteria for key, value in getattr(criterion, "per_row", {}).items()}
+    return {
+        key: value
+        for criterion in criteria
+        for key, value in getattr(criterion, "per_row", {}).items()
+    }
 
 
 def build_design(
-    formula: str, data: Any, namespace: Mapping[str, Any], weights: Any, criteria: Sequence[Any]
+    formula: str,
+    data: Any,
+    namespace: Mapping[str, Any],
+    weights: Any,
+    criteria: Sequence[Any],
 ) -> Design:
-    return build_designs([formula], data, namespace, weights=weights, extras=per_row_options(criteria))[0]
+    return build_designs(
+        [formula], data, namespace, weights=weights, extras=per_row_options(criteria)
+    )[0]
 
 
 def as_seed(rng: Any) -> int:
@@ -51,7 +63,9 @@ def as_seed(rng: Any) -> int:
 
 def check_jobs(n_jobs: Any) -> None:
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
-        raise ValueError(f"n_jobs={n_jobs!r} must be None, a number of workers, or -1 for all cores.")
+        raise ValueError(
+            f"n_jobs={n_jobs!r} must be None, a number of workers, or -1 for all cores."
+        )
 
 
 def guide(criterion: Any) -> Callable[[Path], FloatArray]:
@@ -59,7 +73,9 @@ def guide(criterion: Any) -> Callable[[Path], FloatArray]:
 
     def score(path: Path) -> FloatArray:
         check_support(resolved, path)
-        return np.where(path.is_sound & ~path.interpolates, resolved.score(path).values, np.inf)
+        return np.where(
+            path.is_sound & ~path.interpolates, resolved.score(path).values, np.inf
+        )
 
     return score
 
@@ -84,13 +100,21 @@ def make_sample(
     """Settle the family and the loss. No ``structures`` stands for formulas to compare."""
     check_jobs(n_jobs)
     if design.nobs < 2:
-        raise ValueError("There is only one usable row, and choosing a model needs at least two.")
+        raise ValueError(
+            "There is only one usable row, and choosing a model needs at least two."
+        )
     family = None if family is None else resolve_family(family)
-    by_likelihood = [getattr(s, "is_likelihood_based", False) for s in structures] or [True]
+    by_likelihood = [getattr(s, "is_likelihood_based", False) for s in structures] or [
+        True
+    ]
     if family is None and wants_classes(structures, loss):
         design = _as_classes(design)
     is_categorical = design.classes is not None or design.trials is not None
-    if family is None and is_categorical and (any(by_likelihood) or design.trials is not None):
+    if (
+        family is None
+        and is_categorical
+        and (any(by_likelihood) or design.trials is not None)
+    ):
         family = resolve_family("binomial")
     if family is not None:
         check_response(design, family)
@@ -104,10 +128,23 @@ def make_sample(
         is_least_squares = family is None or family.is_least_squares
         loss = "zero_one" if is_voted else "squared" if is_least_squares else "deviance"
     resolved = resolve_loss(loss, family, design.classes is not None)
-    sample = Sample(design, family, resolved, guide, noise_level(sigma), as_seed(rng), n_jobs, criteria)
-    sample = replace(sample, runs_estimators=any(hasattr(s, "estimators") for s in structures))
+    sample = Sample(
+        design,
+        family,
+        resolved,
+        guide,
+        noise_level(sigma),
+        as_seed(rng),
+        n_jobs,
+        criteria,
+    )
+    sample = replace(
+        sample, runs_estimators=any(hasattr(s, "estimators") for s in structures)
+    )
     if sigma is not None and not sample.is_regression:
-        raise ValueError("sigma is for a numeric response under squared loss. Leave it out.")
+        raise ValueError(
+            "sigma is for a numeric response under squared loss. Leave it out."
+        )
     return sample
 
 
@@ -123,4 +160,6 @@ def _as_classes(design: Design) -> Design:
         )
     if set(values) <= {0, 1}:
         return replace(design, classes=(0, 1))
-    return replace(design, y=codes.astype(float), classes=tuple(values.astype(int).tolist()))
+    return replace(
+        design, y=codes.astype(float), classes=tuple(values.astype(int).tolist())
+    )

@@ -56,10 +56,13 @@ class Selection:
         with source.sample.computing():
             path = self.path = source.fit()
             asked = source.sample.criteria
-            self._criteria, self._reason = (asked, None) if asked else default_criteria(path)
+            self._criteria, self._reason = (
+                (asked, None) if asked else default_criteria(path)
+            )
             self._scores = score_all(path, self._criteria)
         self._winners = {
-            c.name: winner(path, c, s.values) for c, s in zip(self._criteria, self._scores, strict=True)
+            c.name: winner(path, c, s.values)
+            for c, s in zip(self._criteria, self._scores, strict=True)
         }
         self._columns = report.table_columns(path, self._criteria, self._scores)
         self.sigma = path.sigma
@@ -117,7 +120,9 @@ class Selection:
         predictions = path.predict(rows)
         if self.classes is None or not path.sample.predicts_labels:
             return pd.DataFrame(predictions, rows.index, path.labels)
-        labels = [class_labels(column, self.classes) for column in predictions.swapaxes(0, 1)]
+        labels = [
+            class_labels(column, self.classes) for column in predictions.swapaxes(0, 1)
+        ]
         return pd.DataFrame(dict(zip(path.labels, labels, strict=True)), rows.index)
 
     def _scored(self, criterion: Any) -> tuple[Any, Scores]:
@@ -166,7 +171,9 @@ class Selection:
                     "Use 'cv' or 'loo'."
                 )
             structures = np.array(self._columns["structure"])
-            is_close = (values <= values[place] + se[place]) & (structures == structures[place])
+            is_close = (values <= values[place] + se[place]) & (
+                structures == structures[place]
+            )
             is_close[place] = True
             place = int(is_close.argmax())
         return self._model_at(place)
@@ -175,14 +182,18 @@ class Selection:
         """Return any row, fitted, by its label in the ``candidate`` column."""
         labels = self._columns["candidate"]
         if candidate not in labels:
-            raise ValueError(f"{candidate!r} is not a candidate. {suggestion(str(candidate), labels[:1000])}")
+            raise ValueError(
+                f"{candidate!r} is not a candidate. {suggestion(str(candidate), labels[:1000])}"
+            )
         return self._model_at(labels.index(candidate))
 
     def _model_at(self, place: int) -> Any:
         model = self.path.model(self.path.keys[place])
         return single(self, place) if model is None else model
 
-    def average(self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False) -> Average:
+    def average(
+        self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
+    ) -> Average:
         """Return a weighted average of the candidates.
 
         Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset`` those cover
@@ -198,7 +209,12 @@ class Selection:
         listed_only : bool, default False
             Weigh only the table's rows. ``Stepwise``, and searches too large to sum, need this.
         """
-        return Average(self, weighting.mixture(self.path, *self._scored(criterion), prior, listed_only, True))
+        return Average(
+            self,
+            weighting.mixture(
+                self.path, *self._scored(criterion), prior, listed_only, True
+            ),
+        )
 
     def inclusion(
         self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
@@ -209,11 +225,16 @@ class Selection:
                 "inclusion is for candidates that differ in their terms: BestSubset, Stepwise or compare."
             )
         return tables.inclusion(
-            self.path, weighting.mixture(self.path, *self._scored(criterion), prior, listed_only)
+            self.path,
+            weighting.mixture(self.path, *self._scored(criterion), prior, listed_only),
         )
 
     def posterior(
-        self, criterion: Any = "neg_log_evidence", *, prior: Any = None, listed_only: bool = False
+        self,
+        criterion: Any = "neg_log_evidence",
+        *,
+        prior: Any = None,
+        listed_only: bool = False,
     ) -> pd.DataFrame:
         """Return each candidate's posterior probability, Bayes factor and Occam factor.
 
@@ -226,12 +247,18 @@ class Selection:
             raise ValueError(
                 f"{resolved.name!r} does not estimate the evidence. Use 'neg_log_evidence' or 'bic'."
             )
-        probability = weighting.mixture(self.path, resolved, scores, prior, listed_only).listed
-        return tables.posterior(self.path, resolved.log_weights(self.path, scores.values), probability)
+        probability = weighting.mixture(
+            self.path, resolved, scores, prior, listed_only
+        ).listed
+        return tables.posterior(
+            self.path, resolved.log_weights(self.path, scores.values), probability
+        )
 
     @cached_property
     def _words(self) -> report.Words:
-        return report.describe(self.path, self._criteria, self._scores, self._winners, self._reason)
+        return report.describe(
+            self.path, self._criteria, self._scores, self._winners, self._reason
+        )
 
     def summary(self) -> Summary:
         """Return the table with each winner marked, the rows dropped, and where sigma came from."""
@@ -249,7 +276,13 @@ class Selection:
         Criteria in different units get their own panels, which share the place of ``ax``.
         """
         curves = [
-            plots.Curve(c.name, getattr(c, "units", c.name), s.values, s.se, self._winners[c.name])
+            plots.Curve(
+                c.name,
+                getattr(c, "units", c.name),
+                s.values,
+                s.se,
+                self._winners[c.name],
+            )
             for c, s in zip(self._criteria, self._scores, strict=True)
         ]
         return plots.selection(self._columns, curves, ax)
@@ -267,7 +300,9 @@ class Selection:
         )
 
 
-def with_true_risk(selection: Selection, risk: Sequence[float] | FloatArray) -> Selection:
+def with_true_risk(
+    selection: Selection, risk: Sequence[float] | FloatArray
+) -> Selection:
     """Add the ``risk`` column that only a simulation can know."""
     selection._columns["risk"] = np.asarray(risk)
     return selection

@@ -17,7 +17,9 @@ _BY_LIKELIHOOD = {"bic_fixed": "bic", "robust_bic_fixed": "robust_bic"}
 """What stands in for a fixed-sigma criterion where the loss is not squared error."""
 
 
-def fit_path(sample: Sample, structures: Sequence[Structure], found: Sequence[Any] = ()) -> Path:
+def fit_path(
+    sample: Sample, structures: Sequence[Structure], found: Sequence[Any] = ()
+) -> Path:
     """``found`` has what each structure's earlier path kept, when a saved selection is opened."""
     parts = [
         structure.restore(sample, found[place])
@@ -37,17 +39,26 @@ def default_criteria(path: Path) -> tuple[tuple[Criterion, ...], str]:
     if "regression" not in path.offers:
         companions = ["bic", "aic"]
         lead = _BY_LIKELIHOOD.get(lead, lead) if isinstance(lead, str) else lead
-    elif path.sample.sigma is None and (path.noise is None or path.noise.df < _LEAST_DF):
+    elif path.sample.sigma is None and (
+        path.noise is None or path.noise.df < _LEAST_DF
+    ):
         companions = ["vc_bound"]
         if lead in list(_BY_LIKELIHOOD):
-            lead, reason = ("vc_bound", f"under {_LEAST_DF} degrees of freedom are left to estimate sigma")
+            lead, reason = (
+                "vc_bound",
+                f"under {_LEAST_DF} degrees of freedom are left to estimate sigma",
+            )
     if lead == "robust_ebic":
         companions.insert(0, "ebic")
-    wanted = {c.name: c for c in map(resolve, [lead, *([] if is_alone else companions)])}
+    wanted = {
+        c.name: c for c in map(resolve, [lead, *([] if is_alone else companions)])
+    }
     criteria = tuple(c for c in wanted.values() if not unmet(c, path))
     if not criteria:
         return (resolve(GENERAL_ADVICE.lead),), GENERAL_ADVICE.reason
-    return criteria, reason if criteria[0].name == resolve(lead).name else "it is the first that works here"
+    return criteria, reason if criteria[0].name == resolve(
+        lead
+    ).name else "it is the first that works here"
 
 
 def score_all(path: Path, criteria: Sequence[Criterion]) -> list[Scores]:

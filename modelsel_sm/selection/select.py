@@ -63,6 +63,13 @@ def select(
     structures, resolved = as_structures(structure), resolve_all(criteria)
     design = build_design(formula, data, caller_namespace(), weights, resolved)
     sample = make_sample(
-        design, structures, resolved, sigma=sigma, family=family, loss=loss, rng=rng, n_jobs=n_jobs
+        design,
+        structures,
+        resolved,
+        sigma=sigma,
+        family=family,
+        loss=loss,
+        rng=rng,
+        n_jobs=n_jobs,
     )
     return Selection(Source(sample, structures))

@@ -43,7 +43,12 @@ class Summary:
         reach = max(self._most_rows // (2 * len(set(self._winners.values())) + 2), 1)
         centres = [0, count - 1, *self._winners.values()]
         kept = sorted(
-            {p for centre in centres for p in range(centre - reach, centre + reach + 1) if 0 <= p < count}
+            {
+                p
+                for centre in centres
+                for p in range(centre - reach, centre + reach + 1)
+                if 0 <= p < count
+            }
         )
         places: list[int | None] = []
         for before, place in zip([-1, *kept], kept, strict=False):
@@ -53,14 +58,26 @@ class Summary:
     def _cells(self) -> tuple[list[int | None], dict[str, list[str]]]:
         places, columns = self._places(), self._columns
         shown = [place for place in places if place is not None]
-        numeric = ["complexity", "empirical_risk", *self._winners, *({"risk"} & set(columns))]
-        cells = {"candidate": [" ".join(columns["candidate"][place].split()) for place in shown]}
+        numeric = [
+            "complexity",
+            "empirical_risk",
+            *self._winners,
+            *({"risk"} & set(columns)),
+        ]
+        cells = {
+            "candidate": [
+                " ".join(columns["candidate"][place].split()) for place in shown
+            ]
+        }
         cells |= {name: _numbers(np.asarray(columns[name])[shown]) for name in numeric}
         cells["complexity"] = [text.replace("nan", "") for text in cells["complexity"]]
         if not any(cells["complexity"]):
             del cells["complexity"]
         texts = {name: iter(column) for name, column in cells.items()}
-        return places, {name: ["..." if p is None else next(texts[name]) for p in places] for name in cells}
+        return places, {
+            name: ["..." if p is None else next(texts[name]) for p in places]
+            for name in cells
+        }
 
     def __repr__(self) -> str:
         places, cells = self._cells()
@@ -74,7 +91,9 @@ class Summary:
                 f"{line}  {cell:>{width}}{mark or padding}"
                 for line, cell, mark in zip(lines, [name, *column], marks, strict=True)
             ]
-        return "\n".join([*self._words.heading, "", *map(str.rstrip, lines), "", *self._words.notes])
+        return "\n".join(
+            [*self._words.heading, "", *map(str.rstrip, lines), "", *self._words.notes]
+        )
 
     def _repr_html_(self) -> str:
         places, cells = self._cells()
@@ -82,7 +101,9 @@ class Summary:
         def cell(name: str, text: str, tag: str, is_winner: bool = False) -> str:
             style = f"text-align:{'left' if name == 'candidate' else 'right'}"
             style += ";font-weight:bold;background:rgba(255,200,0,.25)" * is_winner
-            return f'<{tag} style="{style}">{"★ " * is_winner}{html.escape(text)}</{tag}>'
+            return (
+                f'<{tag} style="{style}">{"★ " * is_winner}{html.escape(text)}</{tag}>'
+            )
 
         head = "".join(cell(name, name, "th") for name in cells)
         body = ""
@@ -92,15 +113,22 @@ class Summary:
                 for name, texts in cells.items()
             )
             body += f"<tr>{''.join(row)}</tr>"
-        heading, notes = ("<p>" + "<br>".join(map(html.escape, lines)) + "</p>" for lines in self._words)
+        heading, notes = (
+            "<p>" + "<br>".join(map(html.escape, lines)) + "</p>"
+            for lines in self._words
+        )
         table = f'<table class="dataframe"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
         # The classes keep MathJax from reading dollar signs in users' names.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{notes}</div>'
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{notes}</div>'
+        )
 
 
 def _shortened(label: str) -> str:
     half = _WIDEST_LABEL // 2 - 2
-    return label if len(label) <= _WIDEST_LABEL else f"{label[:half]} ... {label[-half:]}"
+    return (
+        label if len(label) <= _WIDEST_LABEL else f"{label[:half]} ... {label[-half:]}"
+    )
 
 
 def _numbers(values: FloatArray) -> list[str]:
@@ -109,8 +137,12 @@ def _numbers(values: FloatArray) -> list[str]:
     if (finite % 1 == 0).all() and finite.max(initial=0) < 1e9:
         return [f"{value:.0f}" for value in values]
     smallest = max(finite[finite > 0].min(), np.median(finite) / 100)
-    decimals = max(4 - int(np.floor(np.log10(smallest))), 2 if np.ptp(finite) < 1e4 else 0)
+    decimals = max(
+        4 - int(np.floor(np.log10(smallest))), 2 if np.ptp(finite) < 1e4 else 0
+    )
     return [
-        f"{v:.{decimals}f}" if decimals < 9 and abs(v) < min(1e12, 1e5 * smallest) else f"{v:.4e}"
+        f"{v:.{decimals}f}"
+        if decimals < 9 and abs(v) < min(1e12, 1e5 * smallest)
+        else f"{v:.4e}"
         for v in values
     ]

@@ -33,10 +33,14 @@ def tidy(
             "complexity": np.tile(columns["complexity"], len(winners)),
             "criterion": [name for name in winners for _ in range(count)],
             "score": values.ravel(),
-            "se": np.concatenate([np.full(count, np.nan) if own.se is None else own.se for own in scores]),
+            "se": np.concatenate(
+                [np.full(count, np.nan) if own.se is None else own.se for own in scores]
+            ),
             "delta": (values - np.where(np.isfinite(lowest), lowest, np.nan)).ravel(),
             "weight": np.concatenate(weights),
-            "selected": np.concatenate([np.arange(count) == place for place in winners.values()]),
+            "selected": np.concatenate(
+                [np.arange(count) == place for place in winners.values()]
+            ),
         }
     )
 
@@ -45,7 +49,9 @@ def params(path: Path) -> pd.DataFrame:
     listed = list(path.params())
     return pd.DataFrame(
         {
-            "candidate": [path.labels[place] for place, names, _ in listed for _ in names],
+            "candidate": [
+                path.labels[place] for place, names, _ in listed for _ in names
+            ],
             "term": [name for _, names, _ in listed for name in names],
             "estimate": np.concatenate([[], *(values for _, _, values in listed)]),
         }
@@ -56,14 +62,18 @@ def inclusion(path: Path, mixture: Mixture) -> pd.DataFrame:
     terms, probability = path.all_terms(), mixture.inclusion
     if probability is None:
         totals = dict.fromkeys(terms, 0.0)
-        for names, weight in zip(path.term_names() or (), mixture.listed.tolist(), strict=True):
+        for names, weight in zip(
+            path.term_names() or (), mixture.listed.tolist(), strict=True
+        ):
             for name in names:
                 totals[name] += weight
         probability = np.array(list(totals.values()))
     return pd.DataFrame({"term": terms, "probability": probability.clip(0, 1)})
 
 
-def posterior(path: Path, log_evidence: FloatArray, probability: FloatArray) -> pd.DataFrame:
+def posterior(
+    path: Path, log_evidence: FloatArray, probability: FloatArray
+) -> pd.DataFrame:
     log_occam = log_evidence - path.log_likelihood
     with np.errstate(over="ignore", invalid="ignore"):
         return pd.DataFrame(

@@ -30,13 +30,16 @@ class Mixture(NamedTuple):
         # A candidate with no weight may be infinite, or lack an input that the others do not need.
         used = np.flatnonzero(self.listed > 0)
         blocks = [
-            np.einsum("ij...,j->i...", p[:, used], self.listed[used]) for _, p in path.predictions(rows)
+            np.einsum("ij...,j->i...", p[:, used], self.listed[used])
+            for _, p in path.predictions(rows)
         ]
         return np.concatenate(blocks) if blocks else path.predict(rows)[:, 0]
 
 
 def has_weights(criterion: Criterion, scores: Scores) -> bool:
-    is_weighable = hasattr(criterion, "log_weights") or scores.error_products is not None
+    is_weighable = (
+        hasattr(criterion, "log_weights") or scores.error_products is not None
+    )
     return is_weighable and bool(np.isfinite(scores.values).any())
 
 
@@ -67,11 +70,15 @@ def mixture(
             f"{criterion.name!r} gives no weights here. Use a criterion such as 'aic', 'bic' or 'cv'."
         )
     if prior is not None and not getattr(criterion, "is_likelihood", False):
-        raise ValueError(f"A prior has no meaning for {criterion.name!r}. Use 'neg_log_evidence' or 'bic'.")
+        raise ValueError(
+            f"A prior has no meaning for {criterion.name!r}. Use 'neg_log_evidence' or 'bic'."
+        )
     if scores.error_products is not None:
         return Mixture(_stacked(scores.error_products, np.isfinite(scores.values)))
     if listed_only or not needs_census(path, criterion):
-        log_weights = criterion.log_weights(path, scores.values) + log_prior(path, prior)
+        log_weights = criterion.log_weights(path, scores.values) + log_prior(
+            path, prior
+        )
         weights = np.exp(log_weights - log_weights.max())
         return Mixture(weights / weights.sum())
     if not has_census(path):
@@ -87,10 +94,14 @@ def mixture(
     return over_all_subsets(path, [criterion], prior, with_params)[0]
 
 
-def table_weights(path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]) -> list[FloatArray]:
+def table_weights(
+    path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]
+) -> list[FloatArray]:
     """Return each criterion's weights for the listed rows, with NaN where it has none."""
     weights = [np.full(len(path), np.nan) for _ in criteria]
-    places = [i for i, criterion in enumerate(criteria) if has_weights(criterion, scores[i])]
+    places = [
+        i for i, criterion in enumerate(criteria) if has_weights(criterion, scores[i])
+    ]
     summed = [i for i in places if needs_census(path, criteria[i])]
     for i in set(places).difference(summed):
         weights[i] = mixture(path, criteria[i], scores[i]).listed
@@ -109,7 +120,10 @@ def over_all_subsets(
 ) -> list[Mixture]:
     """Weigh every subset by several criteria in one pass."""
     # The listed rows are scored just as the rest are, whatever release scored the table.
-    listed = [c.log_weights(path, score(path, c).values) + log_prior(path, prior) for c in criteria]
+    listed = [
+        c.log_weights(path, score(path, c).values) + log_prior(path, prior)
+        for c in criteria
+    ]
 
     def weigh(criterion: Any, top: float, subsets: Path) -> FloatArray:
         subsets.sigma = path.sigma
@@ -119,7 +133,9 @@ def over_all_subsets(
     tops = np.array([log_weights.max() for log_weights in listed])
     while True:
         with np.errstate(over="ignore", invalid="ignore"):
-            weighers = [partial(weigh, c, top) for c, top in zip(criteria, tops, strict=True)]
+            weighers = [
+                partial(weigh, c, top) for c, top in zip(criteria, tops, strict=True)
+            ]
             sums = path.census.posterior(weighers, with_params)
         # A robust criterion may far prefer an unlisted subset, whose weight then overflows.
         is_overflow = sums.total > 1e280
@@ -132,7 +148,9 @@ def over_all_subsets(
             inclusion / total,
             (sums.params, sums.shares) if with_params else None,
         )
-        for w, top, total, inclusion in zip(listed, tops, sums.total, sums.inclusion, strict=True)
+        for w, top, total, inclusion in zip(
+            listed, tops, sums.total, sums.inclusion, strict=True
+        )
     ]
 
 
@@ -150,11 +168,17 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
             )
         counts: IntArray = path.term_counts
         return (
-            -path.log_alternatives if prior == "size" else counts * np.log(float(prior) / (1 - float(prior)))
+            -path.log_alternatives
+            if prior == "size"
+            else counts * np.log(float(prior) / (1 - float(prior)))
         )
     if hasattr(prior, "keys"):
         for label in set(prior.keys()) ^ set(path.labels):
-            fault = "has no weight for" if label in path.labels else "names an unknown candidate,"
+            fault = (
+                "has no weight for"
+                if label in path.labels
+                else "names an unknown candidate,"
+            )
             raise ValueError(
                 f"prior {fault} {label!r}. {suggestion(str(label), path.labels) * (label not in path.labels)}"
             )
@@ -165,7 +189,9 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
         or not (np.isfinite(weights) & (weights >= 0)).all()
         or not weights.any()
     ):
-        raise ValueError(f"prior must have a weight of 0 or more for each of the {len(path)} candidates.")
+        raise ValueError(
+            f"prior must have a weight of 0 or more for each of the {len(path)} candidates."
+        )
     with np.errstate(divide="ignore"):
         return np.log(weights)
 

@@ -68,17 +68,25 @@ class BestSubset:
         if self.nbest != "all":
             check_count("nbest", self.nbest, 1)
         elif self.prune_by is not None or self.max_seconds is not None:
-            raise ValueError("nbest='all' lists every subset, so leave prune_by and max_seconds out.")
+            raise ValueError(
+                "nbest='all' lists every subset, so leave prune_by and max_seconds out."
+            )
 
     def fit(self, sample: Sample) -> Path:
         terms = self._terms(sample)
         if self.nbest == "all":
             subsets, totals = Census(terms).listing()
-            return SubsetPath(self, terms, Found(subsets, [True] * len(subsets)), totals)
+            return SubsetPath(
+                self, terms, Found(subsets, [True] * len(subsets)), totals
+            )
         found = self._search(terms, terms.fitter)
-        totals = terms.fitter.measure([terms.space(terms.fitter).columns(s) for s in found.subsets])
+        totals = terms.fitter.measure(
+            [terms.space(terms.fitter).columns(s) for s in found.subsets]
+        )
         order = np.argsort(totals.rank, kind="stable").tolist()
-        found = Found([found.subsets[i] for i in order], [found.is_exact[i] for i in order])
+        found = Found(
+            [found.subsets[i] for i in order], [found.is_exact[i] for i in order]
+        )
         path = SubsetPath(self, terms, found, totals.take(order))
         if self.max_seconds is not None and path.is_unfinished:
             warn(
@@ -89,7 +97,9 @@ class BestSubset:
 
     def restore(self, sample: Sample, found: Any) -> Path:
         return (
-            self.fit(sample) if self.nbest == "all" else SubsetPath(self, self._terms(sample), Found(*found))
+            self.fit(sample)
+            if self.nbest == "all"
+            else SubsetPath(self, self._terms(sample), Found(*found))
         )
 
     def _terms(self, sample: Sample) -> Terms:
@@ -105,12 +115,20 @@ class BestSubset:
         space, nbest = terms.space(fitter), int(self.nbest)
         pruning = None
         if self.prune_by is not None:
-            pruning = pruning_by([self.prune_by, *fitter.sample.criteria], terms, fitter, nbest)
-        with Progress("Searching (max_terms, prune_by or max_seconds shorten this)", "nodes") as progress:
+            pruning = pruning_by(
+                [self.prune_by, *fitter.sample.criteria], terms, fitter, nbest
+            )
+        with Progress(
+            "Searching (max_terms, prune_by or max_seconds shorten this)", "nodes"
+        ) as progress:
             return fitter.best_subsets(
                 space,
                 SearchOptions(
-                    terms.sizing_triangle(fitter), nbest, pruning, self.max_seconds, progress.advance
+                    terms.sizing_triangle(fitter),
+                    nbest,
+                    pruning,
+                    self.max_seconds,
+                    progress.advance,
                 ),
             )
 
@@ -133,7 +151,13 @@ def _affordable_terms(terms: Terms) -> int:
 class SubsetPath(SearchPath):
     structure = "BestSubset"
 
-    def __init__(self, options: BestSubset, terms: Terms, found: Found, totals: Totals | None = None) -> None:
+    def __init__(
+        self,
+        options: BestSubset,
+        terms: Terms,
+        found: Found,
+        totals: Totals | None = None,
+    ) -> None:
         super().__init__(terms, found.subsets, totals)
         self._options, self._is_exact = options, np.array(found.is_exact)
         self.found = True if options.nbest == "all" else tuple(found)
@@ -143,7 +167,8 @@ class SubsetPath(SearchPath):
             self.advice = Advice(options.prune_by, "the search was pruned by it", True)
         elif options.nbest != 1 and terms.is_wide:
             self.advice = Advice(
-                "robust_ebic", "cv needs nbest=1, although it is safer with over n/2 columns"
+                "robust_ebic",
+                "cv needs nbest=1, although it is safer with over n/2 columns",
             )
 
     def search(self, fitter: Fitter) -> Sequence[Subset]:

@@ -9,7 +9,12 @@ import numpy as np
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
-from modelsel_sm.models.estimator import EstimatorModel, fit_estimator, is_classifier, predict_estimator
+from modelsel_sm.models.estimator import (
+    EstimatorModel,
+    fit_estimator,
+    is_classifier,
+    predict_estimator,
+)
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_positive, listing, suggestion
 
@@ -42,16 +47,24 @@ class Estimators:
 
     def __post_init__(self) -> None:
         if not isinstance(self.estimators, Mapping) or not self.estimators:
-            raise TypeError("Estimators takes a dict of names and estimators, as in {'tree': tree}.")
+            raise TypeError(
+                "Estimators takes a dict of names and estimators, as in {'tree': tree}."
+            )
         for name, estimator in self.estimators.items():
             # A stack hides its predict until it is fitted, but its class has one.
-            can_predict = hasattr(estimator, "predict") or hasattr(type(estimator), "predict")
-            if isinstance(estimator, type) or not (hasattr(estimator, "fit") and can_predict):
+            can_predict = hasattr(estimator, "predict") or hasattr(
+                type(estimator), "predict"
+            )
+            if isinstance(estimator, type) or not (
+                hasattr(estimator, "fit") and can_predict
+            ):
                 raise TypeError(
                     f"The estimator {name!r} must be an object with fit and predict, not {estimator!r}."
                 )
         object.__setattr__(self, "estimators", dict(self.estimators))
-        object.__setattr__(self, "vc_dim", {name: float(h) for name, h in self.vc_dim.items()})
+        object.__setattr__(
+            self, "vc_dim", {name: float(h) for name, h in self.vc_dim.items()}
+        )
         for name, dimension in self.vc_dim.items():
             check_positive(f"vc_dim[{name!r}]", min(dimension, 1e300))
             if name not in self.estimators:
@@ -71,22 +84,33 @@ class Estimators:
     def restore(self, sample: Sample, found: Any) -> Path:
         design = sample.design
         if design.trials is not None:
-            raise ValueError("Estimators need one class in each row, not counts of successes and failures.")
-        return EstimatorPath(self, sample.with_design(design.as_inputs("Estimators")), found)
+            raise ValueError(
+                "Estimators need one class in each row, not counts of successes and failures."
+            )
+        return EstimatorPath(
+            self, sample.with_design(design.as_inputs("Estimators")), found
+        )
 
 
 class EstimatorPath(Path):
     structure = "Estimators"
 
-    def __init__(self, options: Estimators, sample: Sample, fitted: list[Any] | None) -> None:
+    def __init__(
+        self, options: Estimators, sample: Sample, fitted: list[Any] | None
+    ) -> None:
         names = list(options.estimators)
         if len(options.vc_dim) == len(names):
             names.sort(key=options.vc_dim.__getitem__)
-        super().__init__(sample, names, vc_dim=[options.vc_dim.get(name, np.nan) for name in names])
+        super().__init__(
+            sample, names, vc_dim=[options.vc_dim.get(name, np.nan) for name in names]
+        )
         self._options = options
         if fitted is None:
             matrix, seed = sample.design.matrix(), int(sample.rng().integers(2**31))
-            fitted = [fit_estimator(options.estimators[name], sample.design, matrix, seed) for name in names]
+            fitted = [
+                fit_estimator(options.estimators[name], sample.design, matrix, seed)
+                for name in names
+            ]
         self.found = fitted
         self._check_methods()
 
@@ -103,7 +127,10 @@ class EstimatorPath(Path):
                 "model, and leave refit on in a search."
             )
         loss = self.sample.loss.name
-        needs_probabilities = self.sample.design.classes is not None and loss in ("log_loss", "deviance")
+        needs_probabilities = self.sample.design.classes is not None and loss in (
+            "log_loss",
+            "deviance",
+        )
         if needs_probabilities and (names := lacking("predict_proba")):
             raise ValueError(
                 f"loss={loss!r} needs probabilities, which {listing(names)} cannot "
@@ -113,7 +140,9 @@ class EstimatorPath(Path):
     def predict(self, rows: Rows) -> FloatArray:
         design, votes = self.sample.design, self.sample.loss.name == "zero_one"
         matrix = design.matrix(rows)
-        return np.stack([predict_estimator(e, design, matrix, votes) for e in self.found], axis=1)
+        return np.stack(
+            [predict_estimator(e, design, matrix, votes) for e in self.found], axis=1
+        )
 
     def on(self, sample: Sample) -> Path:
         return EstimatorPath(self._options, sample, None)

@@ -61,11 +61,16 @@ class KNN:
 
     def fit(self, sample: Sample) -> Path:
         sample = sample.with_design(sample.design.as_inputs("KNN"))
-        smoother, nobs = Smoother(sample.design, self.standardize, sample.n_jobs), sample.nobs
+        smoother, nobs = (
+            Smoother(sample.design, self.standardize, sample.n_jobs),
+            sample.nobs,
+        )
         if self.k is not None:
             k = np.array(self.k)
             if k[-1] > nobs and not sample.is_fold:
-                raise ValueError(f"k={k[-1]} is more than the {nobs} rows. Use k={nobs} or less.")
+                raise ValueError(
+                    f"k={k[-1]} is more than the {nobs} rows. Use k={nobs} or less."
+                )
             return NeighbourPath(self, sample, smoother, k[::-1])
         is_cheap = smoother.points.shape[1] == 1 or nobs**2 <= _CHEAP_PAIRS
         largest = nobs if is_cheap else _FIRST_RANGE
@@ -95,7 +100,9 @@ class _Training(NamedTuple):
 class NeighbourPath(Path):
     structure = "KNN"
 
-    def __init__(self, options: KNN, sample: Sample, smoother: Smoother, k: IntArray) -> None:
+    def __init__(
+        self, options: KNN, sample: Sample, smoother: Smoother, k: IntArray
+    ) -> None:
         self._options, self._smoother = options, smoother
         self._k = np.minimum(k, sample.nobs)  # a fold may have fewer rows than k
         self.sample, self.keys, self.nobs = sample, k.tolist(), sample.nobs
@@ -110,7 +117,11 @@ class NeighbourPath(Path):
         loss, rss, trace = np.zeros((3, len(k)))
         for positions, fitted, own in self._smoother.fitted(k):
             squares = _SQUARED(sample.y[positions], fitted)
-            rss += squares.sum(axis=0) if sample.weights is None else sample.weights[positions] @ squares
+            rss += (
+                squares.sum(axis=0)
+                if sample.weights is None
+                else sample.weights[positions] @ squares
+            )
             trace += own.sum(axis=0)
             if sample.loss.name != "squared":
                 loss += sample.losses(positions, fitted).sum(axis=0)
@@ -125,11 +136,16 @@ class NeighbourPath(Path):
     def complexity(self) -> FloatArray:  # type: ignore[override]
         if self._options.complexity == "auto":
             return self._training.trace[:-1]
-        return self.nobs ** (0.8 if self._options.complexity == "cherkassky" else 1) / self._k
+        return (
+            self.nobs ** (0.8 if self._options.complexity == "cherkassky" else 1)
+            / self._k
+        )
 
     @cached_property
     def vc_dim(self) -> FloatArray:  # type: ignore[override]
-        return self.complexity / (min(self.nobs, 50) ** 0.2 if self._options.complexity == "auto" else 1)
+        return self.complexity / (
+            min(self.nobs, 50) ** 0.2 if self._options.complexity == "auto" else 1
+        )
 
     @property
     def promising_k(self) -> int:
@@ -150,7 +166,11 @@ class NeighbourPath(Path):
             return self._smoother.predict(self.sample.design.rows, k)[:, 0]
 
         scale = rss / df if self.sample.is_least_squares else 1.0
-        return Noise(scale, df, trace, f"{k[0]} neighbours", False, fitted) if df > 0.5 else None
+        return (
+            Noise(scale, df, trace, f"{k[0]} neighbours", False, fitted)
+            if df > 0.5
+            else None
+        )
 
     def predict(self, rows: Rows) -> FloatArray:
         return self._smoother.predict(rows, self._k)
@@ -163,7 +183,11 @@ class NeighbourPath(Path):
         return self._smoother.left_out(self._k)
 
     def model(self, key: Hashable) -> KNNModel:
-        return KNNModel(self.sample.design, self._k[self.keys.index(key)].item(), self._options.standardize)
+        return KNNModel(
+            self.sample.design,
+            self._k[self.keys.index(key)].item(),
+            self._options.standardize,
+        )
 
     @cached_property
     def labels(self) -> list[str]:
@@ -174,4 +198,8 @@ class NeighbourPath(Path):
 
     def edges(self) -> dict[int, str]:
         ends = {0: self._k[0] < self.nobs, len(self) - 1: self._k[-1] > 2}
-        return {place: "widen k" for place, is_cut in ends.items() if is_cut and len(self) > 1}
+        return {
+            place: "widen k"
+            for place, is_cut in ends.items()
+            if is_cut and len(self) > 1
+        }

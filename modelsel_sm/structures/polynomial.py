@@ -7,7 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from modelsel_sm.bases.polynomials import Poly, distinct_values, exponents, highest_degree
+from modelsel_sm.bases.polynomials import (
+    Poly,
+    distinct_values,
+    exponents,
+    highest_degree,
+)
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
@@ -67,23 +72,36 @@ class Polynomial:
         through_origin = _lacks_margin(sample.design, factors)
         variables = [reader.values(sample.design.rows) for reader in readers]
         distinct = [distinct_values(x) for x in variables]
-        limits = [highest_degree(values, through_origin and len(factors) == 1) for values, _ in distinct]
-        degree = replace(self, max_degree=self.max_degree if found is None else found)._degree(
-            sample, factors, limits
-        )
+        limits = [
+            highest_degree(values, through_origin and len(factors) == 1)
+            for values, _ in distinct
+        ]
+        degree = replace(
+            self, max_degree=self.max_degree if found is None else found
+        )._degree(sample, factors, limits)
 
         def learn(variables: Sequence[FloatArray], distinct: Sequence = ()) -> Poly:
             basis = Poly()
-            basis.learn(variables, distinct or list(map(distinct_values, variables)), degree, through_origin)
+            basis.learn(
+                variables,
+                distinct or list(map(distinct_values, variables)),
+                degree,
+                through_origin,
+            )
             return basis
 
         inside = joined(", ", factors)
         template = "poly({{}}, {}{}{})".format
-        keyword, option = "degree=" * (len(factors) > 1), ", through_origin=True" * through_origin
+        keyword, option = (
+            "degree=" * (len(factors) > 1),
+            ", through_origin=True" * through_origin,
+        )
         ladder = Ladder(
             "degree",
             readers,
-            exponents(len(factors), degree).sum(axis=1) if degree else np.empty(0, dtype=int),
+            exponents(len(factors), degree).sum(axis=1)
+            if degree
+            else np.empty(0, dtype=int),
             lambda step: inside.inside(template(keyword, step, option)),
             learn(variables, distinct) if degree else None,
             learn,
@@ -91,14 +109,23 @@ class Polynomial:
         )
         return LadderPath.fit("Polynomial", ladder, sample)
 
-    def _degree(self, sample: Sample, factors: Sequence[Variable], limits: Sequence[int]) -> int:
+    def _degree(
+        self, sample: Sample, factors: Sequence[Variable], limits: Sequence[int]
+    ) -> int:
         def width(degree: int) -> int:
             return math.comb(degree + len(factors), degree) - 1
 
-        limit, label = min(zip(limits, (factor.label for factor in factors), strict=True))
+        limit, label = min(
+            zip(limits, (factor.label for factor in factors), strict=True)
+        )
         if self.max_degree is None:
             return min(
-                limit, max(d for d in range(1, 51) if d == 1 or width(d) <= default_width(sample.nobs))
+                limit,
+                max(
+                    d
+                    for d in range(1, 51)
+                    if d == 1 or width(d) <= default_width(sample.nobs)
+                ),
             )
         if self.max_degree > limit and not sample.is_fold:
             raise ValueError(
@@ -116,16 +143,21 @@ class Polynomial:
 def _lacks_margin(design: Design, factors: Sequence[Variable]) -> bool:
     """Whether centring the variables would change the model, as in ``y ~ 0 + x`` or ``y ~ x:g``."""
     terms = [frozenset(term) for term in design.formula.terms]
-    partners = [{term - {factor} for term in terms if factor in term} for factor in factors]
+    partners = [
+        {term - {factor} for term in terms if factor in term} for factor in factors
+    ]
     if any(others != partners[0] for others in partners):
         raise ValueError(
             f"For a total degree, {listing(f.label for f in factors)} must enter the formula alike "
             "and never in one term. Write y ~ x + z: the products come with the degree."
         )
-    others = [term for term in terms if term.isdisjoint(factors)] + [frozenset()] * design.formula.intercept
+    others = [term for term in terms if term.isdisjoint(factors)] + [
+        frozenset()
+    ] * design.formula.intercept
     return not all(
         any(
-            margin <= term and all(design.readers[f].levels is not None for f in term - margin)
+            margin <= term
+            and all(design.readers[f].levels is not None for f in term - margin)
             for term in others
         )
         for margin in partners[0]

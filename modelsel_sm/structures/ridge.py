@@ -44,7 +44,9 @@ class Ridge:
 
     def __post_init__(self) -> None:
         if self.alpha is not None:
-            values = list(self.alpha) if isinstance(self.alpha, Iterable) else [self.alpha]
+            values = (
+                list(self.alpha) if isinstance(self.alpha, Iterable) else [self.alpha]
+            )
             for alpha in values or [None]:  # type: ignore[list-item]
                 check_positive("alpha", alpha, zero=True)
             object.__setattr__(self, "alpha", tuple(sorted(set(map(float, values)))))
@@ -56,8 +58,12 @@ class Ridge:
                 "Ridge is for least squares. For classes or a GLM, put a penalised model, such as "
                 "scikit-learn's LogisticRegression, in Estimators."
             )
-        fitter = make_fitter(sample, design.with_indicators(intercept=design.formula.intercept))
-        return RidgePath(fitter, None if self.alpha is None else np.array(self.alpha)[::-1])
+        fitter = make_fitter(
+            sample, design.with_indicators(intercept=design.formula.intercept)
+        )
+        return RidgePath(
+            fitter, None if self.alpha is None else np.array(self.alpha)[::-1]
+        )
 
     def restore(self, sample: Sample, found: Any) -> Path:
         return Ridge(found).fit(sample)
@@ -66,7 +72,9 @@ class Ridge:
 class RidgePath(Path):
     structure = "Ridge"
 
-    def __init__(self, fitter: Fitter, alpha: FloatArray | None, scales: FloatArray | None = None) -> None:
+    def __init__(
+        self, fitter: Fitter, alpha: FloatArray | None, scales: FloatArray | None = None
+    ) -> None:
         self._fitter, r, sample = fitter, fitter.r, fitter.sample
         self._skip = skip = int(fitter.design.formula.intercept)
         centred, y = r[skip:, skip:-1], r[skip:, -1]
@@ -77,27 +85,41 @@ class RidgePath(Path):
             scales = varies * np.sqrt(total) / np.where(varies, lengths, 1)
         self._scales = scales
         u, s, vt = np.linalg.svd(centred * scales, full_matrices=False)
-        is_real = s > qr.RANK_TOLERANCE * (fitter.norms[skip:-1] * scales).max(initial=0)
-        u, s, self._axes = u[:, is_real], s[is_real, None], vt[is_real].T * scales[:, None]
+        is_real = s > qr.RANK_TOLERANCE * (fitter.norms[skip:-1] * scales).max(
+            initial=0
+        )
+        u, s, self._axes = (
+            u[:, is_real],
+            s[is_real, None],
+            vt[is_real].T * scales[:, None],
+        )
         self._alpha = _grid(s) if alpha is None else alpha
         self._inverse = 1 / (s**2 + self._alpha)
         self._means = r[0, 1:] / r[0, 0] if skip else np.zeros(r.shape[1])
 
         effects = (u.T @ y)[:, None]
         slopes = self._axes @ (s * self._inverse * effects)
-        self._params = np.vstack([self._means[-1] - self._means[:-1] @ slopes, slopes])[1 - skip :]
-        rss = np.sum((y - u @ effects[:, 0]) ** 2) + ((self._alpha * self._inverse * effects) ** 2).sum(
-            axis=0
-        )
+        self._params = np.vstack([self._means[-1] - self._means[:-1] @ slopes, slopes])[
+            1 - skip :
+        ]
+        rss = np.sum((y - u @ effects[:, 0]) ** 2) + (
+            (self._alpha * self._inverse * effects) ** 2
+        ).sum(axis=0)
         self._rss = np.maximum(rss, sample.rounding**2)
-        super().__init__(sample, self._alpha.tolist(), skip + (s**2 * self._inverse).sum(axis=0))
+        super().__init__(
+            sample, self._alpha.tolist(), skip + (s**2 * self._inverse).sum(axis=0)
+        )
         self.found = self.keys
         is_wide = 2 * len(s) > sample.nobs
-        self.advice = Advice("loo", "it is exact here, and the VC bound overshrinks", is_wide)
+        self.advice = Advice(
+            "loo", "it is exact here, and the VC bound overshrinks", is_wide
+        )
 
     @cached_property
     def empirical_risk(self) -> FloatArray:
-        return self._rss / self.nobs if self._fitter.is_native else super().empirical_risk
+        return (
+            self._rss / self.nobs if self._fitter.is_native else super().empirical_risk
+        )
 
     @cached_property
     def noise(self) -> Noise | None:
@@ -118,7 +140,9 @@ class RidgePath(Path):
         matrix = self._fitter.design.matrix(rows).T[self._skip :]
         matrix -= self._means[:-1, None]
         scores = self._axes.T @ matrix
-        return (self._inverse.T @ np.square(scores, out=scores)).T + self._skip / self._fitter.norms[0] ** 2
+        return (
+            self._inverse.T @ np.square(scores, out=scores)
+        ).T + self._skip / self._fitter.norms[0] ** 2
 
     def leave_one_out(self) -> HeldOut:
         return left_out_by_leverage(self, self.sample.weights)
@@ -136,28 +160,46 @@ class RidgePath(Path):
 
     def model(self, key: Hashable) -> RidgeModel:
         place = self.keys.index(key)
-        return RidgeModel(self._fitter.design, self._alpha[place].item(), self._params[:, place])
+        return RidgeModel(
+            self._fitter.design, self._alpha[place].item(), self._params[:, place]
+        )
 
     @cached_property
     def labels(self) -> list[str]:
-        spellings = ([f"alpha={alpha:.{digits}g}" for alpha in self.keys] for digits in range(6, 18))
+        spellings = (
+            [f"alpha={alpha:.{digits}g}" for alpha in self.keys]
+            for digits in range(6, 18)
+        )
         return next(labels for labels in spellings if len(set(labels)) == len(labels))
 
     def columns(self) -> dict[str, Any]:
         return {"alpha": self._alpha, **super().columns()}
 
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
-        return ((i, self._fitter.design.layout.labels, values) for i, values in enumerate(self._params.T))
+        return (
+            (i, self._fitter.design.layout.labels, values)
+            for i, values in enumerate(self._params.T)
+        )
 
     def edges(self) -> dict[int, str]:
         free = self.complexity - self._skip
         ends = {0: free[0] > 0.02, len(self) - 1: free[-1] < 0.98 * self._axes.shape[1]}
-        return {place: "widen alpha" for place, is_cut in ends.items() if is_cut and len(self) > 1}
+        return {
+            place: "widen alpha"
+            for place, is_cut in ends.items()
+            if is_cut and len(self) > 1
+        }
 
 
 def _grid(s: FloatArray) -> FloatArray:
     if not len(s):
         return np.ones(1)
-    high, low = (np.log10(100 * np.sum(s**2)), np.log10(max(s.min() ** 2 / 100, 1e-14 * s.max() ** 2)))
-    powers = np.arange(np.ceil(high * _STEPS_PER_DECADE), low * _STEPS_PER_DECADE - 1, -1) / _STEPS_PER_DECADE
+    high, low = (
+        np.log10(100 * np.sum(s**2)),
+        np.log10(max(s.min() ** 2 / 100, 1e-14 * s.max() ** 2)),
+    )
+    powers = (
+        np.arange(np.ceil(high * _STEPS_PER_DECADE), low * _STEPS_PER_DECADE - 1, -1)
+        / _STEPS_PER_DECADE
+    )
     return np.array([float(f"{10**power:.2g}") for power in powers])

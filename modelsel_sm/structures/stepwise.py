@@ -85,9 +85,14 @@ class _Walk:
         self._options, self._fitter, self._space = options, fitter, terms.space(fitter)
         self._terms = terms
         self._score = fitter.sample.guide(options.criterion)
-        self._start = tuple(range(len(self._space))) if options.direction != "forward" else ()
+        self._start = (
+            tuple(range(len(self._space))) if options.direction != "forward" else ()
+        )
         if options.start is not None:
-            names = [name if name in terms.labels else name.rpartition("~")[2] for name in options.start]
+            names = [
+                name if name in terms.labels else name.rpartition("~")[2]
+                for name in options.start
+            ]
             is_in = terms.closure(find_terms(names, terms.design, "start"))
             self._start = tuple(np.flatnonzero(is_in[terms.free]).tolist())
         elif options.direction == "both" and self.is_saturated:
@@ -98,26 +103,39 @@ class _Walk:
         columns, nobs = self._space.columns(self._start), self._fitter.sample.nobs
         rank = len(self._fitter.factorise(columns).columns)
         # Replicates leave a model with more columns than rows just short of an exact fit.
-        return rank >= self._fitter.saturation or (len(columns) >= nobs and 2 * rank > nobs)
+        return rank >= self._fitter.saturation or (
+            len(columns) >= nobs and 2 * rank > nobs
+        )
 
-    def _scores(self, totals: Totals, current: Subset, moved: Sequence[int], signs: Any) -> Any:
+    def _scores(
+        self, totals: Totals, current: Subset, moved: Sequence[int], signs: Any
+    ) -> Any:
         """Score the subsets that add (sign 1) or drop (sign −1) each of some terms."""
 
         def summed(values: FloatArray) -> FloatArray:
-            return values[list(current)].sum() + signs * (values[list(moved)] if moved else 0.0)
+            return values[list(current)].sum() + signs * (
+                values[list(moved)] if moved else 0.0
+            )
 
-        return self._score(Outline(self._terms, self._fitter, totals, len(current) + signs, summed))
+        return self._score(
+            Outline(self._terms, self._fitter, totals, len(current) + signs, summed)
+        )
 
     def listed(self) -> tuple[list[Subset], Subset]:
         """Return the subsets along the way, by complexity, and the one where R would stop."""
         space, direction = self._space, self._options.direction
         current = self._start
         totals = self._fitter.measure([space.columns(current)])
-        score, rank = self._scores(totals, current, [], np.zeros(1, dtype=int))[0], totals.rank[0]
+        score, rank = (
+            self._scores(totals, current, [], np.zeros(1, dtype=int))[0],
+            totals.rank[0],
+        )
         visited, stop = {current: (rank, totals.deviance[0])}, None
         while move := self._best_move(current, rank):
             subset, new_score, new_rank, deviance = move
-            is_forced = len(current) > space.max_terms or (new_rank == rank and len(subset) < len(current))
+            is_forced = len(current) > space.max_terms or (
+                new_rank == rank and len(subset) < len(current)
+            )
             is_escape = not np.isfinite(score) and len(subset) < len(current)
             if not (is_forced or is_escape or _is_lower(new_score, score)):
                 stop = current if stop is None else stop
@@ -131,41 +149,63 @@ class _Walk:
         allowed.sort(key=lambda subset: (*visited[subset], len(subset)))
         stop = current if stop is None else stop
         if direction == "backward":
-            lifetimes = np.bincount([term for subset in visited for term in subset], minlength=len(space))
-            in_order = {s: tuple(sorted(s, key=lambda term: -lifetimes[term])) for s in visited}
+            lifetimes = np.bincount(
+                [term for subset in visited for term in subset], minlength=len(space)
+            )
+            in_order = {
+                s: tuple(sorted(s, key=lambda term: -lifetimes[term])) for s in visited
+            }
             return [in_order[subset] for subset in allowed], in_order[stop]
         return allowed, stop
 
-    def _best_move(self, current: Subset, rank: int) -> tuple[Subset, float, int, float] | None:
+    def _best_move(
+        self, current: Subset, rank: int
+    ) -> tuple[Subset, float, int, float] | None:
         space, direction = self._space, self._options.direction
         added = space.addable(current) if direction != "backward" else []
-        dropped = space.droppable(current) if direction != "forward" or len(current) > space.max_terms else []
+        dropped = (
+            space.droppable(current)
+            if direction != "forward" or len(current) > space.max_terms
+            else []
+        )
         if not added and not dropped:
             return None
         totals = self._fitter.moves(space, current, added, dropped)
         is_added = np.arange(len(added) + len(dropped)) < len(added)
         scores = self._scores(totals, current, added + dropped, 2 * is_added - 1)
-        is_open = ~is_added | ((totals.rank > rank) & (totals.rank < self._fitter.saturation))
+        is_open = ~is_added | (
+            (totals.rank > rank) & (totals.rank < self._fitter.saturation)
+        )
         is_free = ~is_added & (totals.rank == rank)
-        if is_free.any():  # as in R, an aliased term goes first, and the last of several
+        if (
+            is_free.any()
+        ):  # as in R, an aliased term goes first, and the last of several
             place = int(np.flatnonzero(is_free)[-1])
         elif is_open.any():
             # Where the criterion is infinite everywhere, the fit still says which move is best.
             merits = np.where(
-                is_open, scores if np.isfinite(scores[is_open]).any() else totals.deviance, np.inf
+                is_open,
+                scores if np.isfinite(scores[is_open]).any() else totals.deviance,
+                np.inf,
             )
             place = int((merits <= merits.min() + 1e-12 * abs(merits.min())).argmax())
         else:
             return None
         term = (added + dropped)[place]
-        subset = (*current, term) if is_added[place] else tuple(t for t in current if t != term)
+        subset = (
+            (*current, term)
+            if is_added[place]
+            else tuple(t for t in current if t != term)
+        )
         return subset, scores[place], totals.rank[place], totals.deviance[place]
 
 
 class StepPath(SearchPath):
     structure = "Stepwise"
 
-    def __init__(self, options: Stepwise, terms: Terms, subsets: Sequence[Subset], stop: Subset) -> None:
+    def __init__(
+        self, options: Stepwise, terms: Terms, subsets: Sequence[Subset], stop: Subset
+    ) -> None:
         super().__init__(terms, subsets)
         self._options, self._stop, self.found = options, stop, (subsets, stop)
 

@@ -45,7 +45,9 @@ class Trigonometric:
 
     def __post_init__(self) -> None:
         if isinstance(self.variable, list | tuple):
-            raise TypeError(f"variable={self.variable!r} must be one name. Polynomial takes several.")
+            raise TypeError(
+                f"variable={self.variable!r} must be one name. Polynomial takes several."
+            )
         check_count("max_harmonics", self.max_harmonics, 0, optional=True)
         check_range(self.period, self.domain)
 

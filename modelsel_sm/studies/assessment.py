@@ -37,9 +37,16 @@ class _Nested:
         **options: Any,
     ) -> None:
         self.structures, self.rules = as_structures(structure), rules
-        self.outer = replace(cv if isinstance(cv, CrossValidation) else CrossValidation(cv), name="outer cv")
-        design = build_design(formula, data, namespace, weights, [*rules.criteria, self.outer])
-        self.sample = make_sample(design, self.structures, rules.criteria, **options, n_jobs=1)
+        self.outer = replace(
+            cv if isinstance(cv, CrossValidation) else CrossValidation(cv),
+            name="outer cv",
+        )
+        design = build_design(
+            formula, data, namespace, weights, [*rules.criteria, self.outer]
+        )
+        self.sample = make_sample(
+            design, self.structures, rules.criteria, **options, n_jobs=1
+        )
         self.splits = self.outer.splits(self.sample, _OUTER_STREAM)
         self.fewest_rows = min(len(train) for train, _ in self.splits)
         if self.fewest_rows < 2:
@@ -66,13 +73,18 @@ class _Nested:
             )
             columns = self.sample.design.rows.columns
             columns |= {key: columns[f"outer {key}"] for key in inner.per_row}
-            choosing = tuple(inner if criterion.name == "cv" else criterion for criterion in choosing)
+            choosing = tuple(
+                inner if criterion.name == "cv" else criterion for criterion in choosing
+            )
         self.rules = self.rules._replace(choosing=choosing)
 
     def judge(self, train: IntArray, test: IntArray) -> list[Outcome]:
         path, sample = self.fit(train), self.sample
         outcomes, risks = judge(
-            path, self.rules, sample.design.rows.take(test), lambda block, p: sample.losses(test[block], p)
+            path,
+            self.rules,
+            sample.design.rows.take(test),
+            lambda block, p: sample.losses(test[block], p),
         )
         return outcomes or [outcome_at(path, "model", 0, risks)]
 
@@ -115,11 +127,25 @@ def assess(
     """
     options = {"sigma": sigma, "family": family, "loss": loss, "rng": rng}
     nested = _Nested(
-        formula, data, caller_namespace(), structure, Rules.of(criteria, average), cv, weights, **options
+        formula,
+        data,
+        caller_namespace(),
+        structure,
+        Rules.of(criteria, average),
+        cv,
+        weights,
+        **options,
     )
     nested.settle_defaults(np.arange(nested.sample.nobs))
-    runs = each_run(lambda fold: nested.judge(*nested.splits[fold]), len(nested.splits), "Assessing", n_jobs)
-    return Study.of(runs, f"Held-out {nested.sample.loss.name} loss in {len(runs)} outer folds")
+    runs = each_run(
+        lambda fold: nested.judge(*nested.splits[fold]),
+        len(nested.splits),
+        "Assessing",
+        n_jobs,
+    )
+    return Study.of(
+        runs, f"Held-out {nested.sample.loss.name} loss in {len(runs)} outer folds"
+    )
 
 
 def learning_curve(
@@ -182,7 +208,10 @@ def learning_curve(
         train = nested.splits[fold][0]
         strata = None if sample.design.classes is None else sample.y[train]
         return train[
-            splits.spread(splits.shuffled(len(train), strata, sample.rng(_SIZE_STREAM, fold)), count)
+            splits.spread(
+                splits.shuffled(len(train), strata, sample.rng(_SIZE_STREAM, fold)),
+                count,
+            )
         ]
 
     if structure is not None:
@@ -196,7 +225,9 @@ def learning_curve(
         ]
 
     folds = each_run(run, len(nested.splits), "Learning curve", n_jobs)
-    runs = pd.DataFrame([row for fold in folds for row in fold], columns=["nobs", *Outcome._fields])
+    runs = pd.DataFrame(
+        [row for fold in folds for row in fold], columns=["nobs", *Outcome._fields]
+    )
     independent = splits.independent_folds(nested.splits)
 
     def error_of_mean(risks: pd.Series) -> float:
@@ -215,7 +246,12 @@ def _sizes(sizes: Iterable[float] | None, most: int, width: int) -> Sequence[int
     if sizes is None:
         least = min(max(most // 10, min(2 * width, most // 2), 10), most)
         return np.unique(np.geomspace(least, most, 8).round().astype(int)).tolist()
-    counts = sorted({round(size * most) if isinstance(size, float) and size <= 1 else size for size in sizes})
+    counts = sorted(
+        {
+            round(size * most) if isinstance(size, float) and size <= 1 else size
+            for size in sizes
+        }
+    )
     for count in counts or [0]:
         check_count("sizes", count, 2)
         if count > most:

@@ -57,7 +57,9 @@ def bias_variance(
     """
     check_count("runs", runs, 2)
     structures = as_structures(structure)
-    world = World(problem, structures, (), sigma=None, family=family, loss=loss, rng=rng)
+    world = World(
+        problem, structures, (), sigma=None, family=family, loss=loss, rng=rng
+    )
     test = draw_inputs(problem, world.template.rng(0, 2), problem.ntest)
 
     def work(numbers: Sequence[int]) -> Counter[str]:
@@ -77,15 +79,27 @@ def bias_variance(
         if pilot.is_searched
         else pilot.labels
     )
-    table = {"candidate": labels, "structure": pilot.structures(), "complexity": mean["complexity"]}
-    table |= _parts(mean, test.mean[:, None], runs, world.template.loss.name == "zero_one")
+    table = {
+        "candidate": labels,
+        "structure": pilot.structures(),
+        "complexity": mean["complexity"],
+    }
+    table |= _parts(
+        mean, test.mean[:, None], runs, world.template.loss.name == "zero_one"
+    )
     table |= {
         "noise": mean["noise"].item(),
         "training_error": mean["training"],
         "in_sample_error": mean["in_sample"],
     }
-    table |= {"optimism": mean["in_sample"] - mean["training"], "test_error": mean["test"]}
-    return BiasVariance(pd.DataFrame(table), f"{pilot.structure}: {runs:,} samples of {problem.nobs:,} rows")
+    table |= {
+        "optimism": mean["in_sample"] - mean["training"],
+        "test_error": mean["test"],
+    }
+    return BiasVariance(
+        pd.DataFrame(table),
+        f"{pilot.structure}: {runs:,} samples of {problem.nobs:,} rows",
+    )
 
 
 def _measure(world: World, pilot: Path, test: Draw, number: int) -> dict[str, Any]:
@@ -94,10 +108,15 @@ def _measure(world: World, pilot: Path, test: Draw, number: int) -> dict[str, An
 
     def expected_loss(mean: FloatArray, predictions: FloatArray) -> FloatArray:
         if sample.is_regression:
-            return loss(mean, predictions).mean(axis=0) + (world.problem.sigma or 0) ** 2
+            return (
+                loss(mean, predictions).mean(axis=0) + (world.problem.sigma or 0) ** 2
+            )
         if sample.is_categorical:
             ones = np.ones(len(mean))
-            return (mean @ loss(ones, predictions) + (1 - mean) @ loss(0 * ones, predictions)) / len(mean)
+            return (
+                mean @ loss(ones, predictions)
+                + (1 - mean) @ loss(0 * ones, predictions)
+            ) / len(mean)
         return loss(world.responses(mean, rng), predictions).mean(axis=0)
 
     predictions = path.predict(test.rows)
@@ -112,11 +131,15 @@ def _measure(world: World, pilot: Path, test: Draw, number: int) -> dict[str, An
         "squared_error": errors**2,
     }
     if loss.name == "zero_one":
-        measures["disagreement"] = np.abs(decisions(predictions) - decisions(test.mean[:, None])).mean(axis=0)
+        measures["disagreement"] = np.abs(
+            decisions(predictions) - decisions(test.mean[:, None])
+        ).mean(axis=0)
     return measures
 
 
-def _parts(mean: dict[str, Any], truth: FloatArray, runs: int, is_boundary: bool) -> dict[str, FloatArray]:
+def _parts(
+    mean: dict[str, Any], truth: FloatArray, runs: int, is_boundary: bool
+) -> dict[str, FloatArray]:
     variance = (mean["squared_error"] - mean["error"] ** 2).clip(0) * runs / (runs - 1)
     if not is_boundary:
         # The squared mean error overstates bias² by variance/runs, which matters for wild fits.

@@ -58,13 +58,17 @@ class Problem:
 
     def __post_init__(self) -> None:
         if not callable(self.target):
-            raise TypeError(f"target={self.target!r} must be a function of an array of inputs.")
+            raise TypeError(
+                f"target={self.target!r} must be a function of an array of inputs."
+            )
         check_count("nobs", self.nobs, 2)
         check_count("ntest", self.ntest, 1)
         if self.sigma is not None:
             check_positive("sigma", self.sigma, zero=True)
         if (self.bounds is None) == (self.inputs is None):
-            raise ValueError("Give either bounds, for uniform inputs, or inputs(rng, n).")
+            raise ValueError(
+                "Give either bounds, for uniform inputs, or inputs(rng, n)."
+            )
         if self.bounds is not None:
             pairs = np.array(self.bounds, dtype=float)
             if pairs.shape[1:] != (2,) or not (
@@ -138,23 +142,42 @@ class World:
                 "The problem needs sigma, unless family is binomial or Poisson or the loss is for classes."
             )
         if not needs_sigma and problem.sigma:
-            raise ValueError(f"sigma={problem.sigma} has no effect on classes or counts. Leave it out.")
-        self._dispersion = (problem.sigma or 0) ** 2 if self._noise.estimates_dispersion else 1.0
-        shape: dict[str, Any] = dict.fromkeys(self._noise.free_shape, (problem.sigma or 0) ** 2)
+            raise ValueError(
+                f"sigma={problem.sigma} has no effect on classes or counts. Leave it out."
+            )
+        self._dispersion = (
+            (problem.sigma or 0) ** 2 if self._noise.estimates_dispersion else 1.0
+        )
+        shape: dict[str, Any] = dict.fromkeys(
+            self._noise.free_shape, (problem.sigma or 0) ** 2
+        )
         self._noise = replace(self._noise, **shape)
         generator = np.random.default_rng(0)
         rows, mean = draw_inputs(problem, generator, problem.nobs)
-        (design,) = build_designs(["y ~ ."], {"y": self.responses(mean, generator), **rows.columns}, {})
-        self.template = make_sample(
-            design, structures, criteria, sigma=sigma, family=family, loss=loss, rng=rng, n_jobs=1
+        (design,) = build_designs(
+            ["y ~ ."], {"y": self.responses(mean, generator), **rows.columns}, {}
         )
-        self._wants_unlabelled = any(getattr(c, "wants_unlabelled", False) for c in criteria)
+        self.template = make_sample(
+            design,
+            structures,
+            criteria,
+            sigma=sigma,
+            family=family,
+            loss=loss,
+            rng=rng,
+            n_jobs=1,
+        )
+        self._wants_unlabelled = any(
+            getattr(c, "wants_unlabelled", False) for c in criteria
+        )
         self.template.design.layout  # noqa: B018  (every run then shares it)
 
     def responses(self, mean: FloatArray, rng: np.random.Generator) -> FloatArray:
         low, high = self._noise.means
         if (is_bad := (mean < low) | (mean > high)).any():
-            needed = "probabilities" if self._noise.is_binomial else "means of 0 or more"
+            needed = (
+                "probabilities" if self._noise.is_binomial else "means of 0 or more"
+            )
             raise ValueError(
                 f"For the {self._noise.name} family, target must return {needed}, "
                 f"not {listing(mean[is_bad], 2)}."
@@ -168,9 +191,16 @@ class World:
         design = self.template.design.with_rows(rows, self.responses(mean, rng))
         unlabelled = None
         if self._wants_unlabelled:
-            unlabelled = draw_inputs(self.problem, self.template.rng(number + 1, 1), self.problem.ntest).rows
+            unlabelled = draw_inputs(
+                self.problem, self.template.rng(number + 1, 1), self.problem.ntest
+            ).rows
         return (
-            replace(self.template, design=design, seed=int(rng.integers(2**62)), unlabelled=unlabelled),
+            replace(
+                self.template,
+                design=design,
+                seed=int(rng.integers(2**62)),
+                unlabelled=unlabelled,
+            ),
             mean,
             rng,
         )

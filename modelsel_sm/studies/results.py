@@ -18,17 +18,20 @@ class _Titled:
         return self.table
 
     def __repr__(self) -> str:
-        return (
-            f"{self.title}\n{self._shown().to_string(index=False, float_format='{:.4g}'.format, max_rows=60)}"
-        )
+        return f"{self.title}\n{self._shown().to_string(index=False, float_format='{:.4g}'.format, max_rows=60)}"
 
     def _repr_html_(self) -> str:
-        table = self._shown().to_html(index=False, float_format="{:.4g}".format, max_rows=60, border=0)
+        table = self._shown().to_html(
+            index=False, float_format="{:.4g}".format, max_rows=60, border=0
+        )
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(self.title)}</p>{table}</div>'
 
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.reduced(
-            "study", name=type(self).__name__, table=saving.pack_table(self.table), title=self.title
+            "study",
+            name=type(self).__name__,
+            table=saving.pack_table(self.table),
+            title=self.title,
         )
 
 
@@ -50,17 +53,41 @@ class Study(_Titled):
 
     @classmethod
     def of(cls, runs: list[list[Outcome]], title: str) -> "Study":
-        rows = [(run, *outcome[:4]) for run, outcomes in enumerate(runs) for outcome in outcomes]
-        return cls(pd.DataFrame(rows, columns=["run", "criterion", "candidate", "complexity", "risk"]), title)
+        rows = [
+            (run, *outcome[:4])
+            for run, outcomes in enumerate(runs)
+            for outcome in outcomes
+        ]
+        return cls(
+            pd.DataFrame(
+                rows, columns=["run", "criterion", "candidate", "complexity", "risk"]
+            ),
+            title,
+        )
 
     def summary(self) -> pd.DataFrame:
         """Return each criterion's risk at 5, 25, 50, 75 and 95%, its mean, and the median complexity."""
         rows = [
-            (name, *plots.quantiles(own.risk), own.risk.mean(), np.median(own.complexity))
+            (
+                name,
+                *plots.quantiles(own.risk),
+                own.risk.mean(),
+                np.median(own.complexity),
+            )
             for name, own in self.table.groupby("criterion", sort=False)
         ]
         return pd.DataFrame(
-            rows, columns=["criterion", "q05", "q25", "q50", "q75", "q95", "mean", "median_complexity"]
+            rows,
+            columns=[
+                "criterion",
+                "q05",
+                "q25",
+                "q50",
+                "q75",
+                "q95",
+                "mean",
+                "median_complexity",
+            ],
         )
 
     def _shown(self) -> pd.DataFrame:
@@ -111,4 +138,6 @@ class LearningCurve(_Titled):
 
 @saving.loader("study")
 def _load(state: saving.State) -> Any:
-    return saving.public(state["name"])(saving.unpack_table(state["table"]), state["title"])
+    return saving.public(state["name"])(
+        saving.unpack_table(state["table"]), state["title"]
+    )

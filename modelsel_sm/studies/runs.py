@@ -29,17 +29,30 @@ class Rules(NamedTuple):
     def of(cls, criteria: Any, average: Any) -> "Rules":
         choosing = resolve_all(criteria)
         known = {criterion.name: criterion for criterion in choosing}
-        names = average if isinstance(average, list | tuple) else [average] * (average is not None)
+        names = (
+            average
+            if isinstance(average, list | tuple)
+            else [average] * (average is not None)
+        )
         return cls(
-            choosing, resolve_all([known.get(c, c) if isinstance(c, str) else c for c in names] or None)
+            choosing,
+            resolve_all(
+                [known.get(c, c) if isinstance(c, str) else c for c in names] or None
+            ),
         )
 
     def with_defaults(self, pilot: Callable[[], Path]) -> "Rules":
-        return self if self.choosing else self._replace(choosing=default_criteria(pilot())[0])
+        return (
+            self
+            if self.choosing
+            else self._replace(choosing=default_criteria(pilot())[0])
+        )
 
     @property
     def criteria(self) -> tuple[Criterion, ...]:
-        return self.choosing + tuple(c for c in self.averaging if not any(c is own for own in self.choosing))
+        return self.choosing + tuple(
+            c for c in self.averaging if not any(c is own for own in self.choosing)
+        )
 
 
 class Outcome(NamedTuple):
@@ -51,32 +64,52 @@ class Outcome(NamedTuple):
 
 
 def judge(
-    path: Path, rules: Rules, rows: Rows, losses: Callable[[Positions, FloatArray], FloatArray]
+    path: Path,
+    rules: Rules,
+    rows: Rows,
+    losses: Callable[[Positions, FloatArray], FloatArray],
 ) -> tuple[list[Outcome], FloatArray]:
     """Return what each rule chose with its mean loss on ``rows``, and every candidate's mean loss."""
     risks = path.mean_losses(rows, losses)
-    scores = dict(zip(map(id, rules.criteria), score_all(path, rules.criteria), strict=True))
+    scores = dict(
+        zip(map(id, rules.criteria), score_all(path, rules.criteria), strict=True)
+    )
     outcomes = [
-        outcome_at(path, c.name, winner(path, c, scores[id(c)].values), risks) for c in rules.choosing
+        outcome_at(path, c.name, winner(path, c, scores[id(c)].values), risks)
+        for c in rules.choosing
     ]
     for criterion in rules.averaging:
         mixed = mixture(
-            path, criterion, scores[id(criterion)], listed_only=path.census is None, with_params=True
+            path,
+            criterion,
+            scores[id(criterion)],
+            listed_only=path.census is None,
+            with_params=True,
         )
         risk = losses(slice(None), mixed.predict(path, rows)[:, None]).mean()
         complexity = path.complexity @ mixed.listed / mixed.listed.sum()
-        outcomes.append(Outcome(f"average({criterion.name})", "(average)", complexity, risk, np.nan))
+        outcomes.append(
+            Outcome(f"average({criterion.name})", "(average)", complexity, risk, np.nan)
+        )
     return outcomes, risks
 
 
 def outcome_at(path: Path, criterion: str, place: int, risks: FloatArray) -> Outcome:
     return Outcome(
-        criterion, path.labels[place], path.complexity[place], risks[place], path.empirical_risk[place]
+        criterion,
+        path.labels[place],
+        path.complexity[place],
+        risks[place],
+        path.empirical_risk[place],
     )
 
 
 def in_batches(
-    work: Callable[[Sequence[int]], T], count: int, label: str, n_jobs: int | None, at_least: int = 1
+    work: Callable[[Sequence[int]], T],
+    count: int,
+    label: str,
+    n_jobs: int | None,
+    at_least: int = 1,
 ) -> list[T]:
     """Run ``work`` on batches of run numbers through joblib. The batches do not depend on n_jobs."""
     from joblib import Parallel, delayed
@@ -95,6 +128,8 @@ def in_batches(
         return Parallel(n_jobs, batch_size=1)(tasks())
 
 
-def each_run(work: Callable[[int], T], count: int, label: str, n_jobs: int | None) -> list[T]:
+def each_run(
+    work: Callable[[int], T], count: int, label: str, n_jobs: int | None
+) -> list[T]:
     batches = in_batches(lambda numbers: list(map(work, numbers)), count, label, n_jobs)
     return [result for batch in batches for result in batch]

@@ -64,15 +64,29 @@ def simulate(
     if isinstance(sigma, str):
         check_option("sigma", sigma, ("estimate", "true"))
         if sigma == "true" and not problem.sigma:
-            raise ValueError("sigma='true' needs a problem with noise. Give a small number instead.")
+            raise ValueError(
+                "sigma='true' needs a problem with noise. Give a small number instead."
+            )
         sigma = problem.sigma if sigma == "true" else None
     structures, rules = as_structures(structure), Rules.of(criteria, average)
-    world = World(problem, structures, rules.criteria, sigma=sigma, family=family, loss=loss, rng=rng)
+    world = World(
+        problem,
+        structures,
+        rules.criteria,
+        sigma=sigma,
+        family=family,
+        loss=loss,
+        rng=rng,
+    )
     return run_study(world, structures, rules, runs, n_jobs)
 
 
-def _against(world: World, mean: FloatArray) -> Callable[[Positions, FloatArray], FloatArray]:
-    return lambda positions, predictions: world.template.loss(mean[positions], predictions)
+def _against(
+    world: World, mean: FloatArray
+) -> Callable[[Positions, FloatArray], FloatArray]:
+    return lambda positions, predictions: world.template.loss(
+        mean[positions], predictions
+    )
 
 
 def run_study(
@@ -89,17 +103,25 @@ def run_study(
 
     def run(number: int) -> list[Outcome]:
         sample, _, rng = world.run(number)
-        path, test = (fit_path(sample, structures), draw_inputs(world.problem, rng, world.problem.ntest))
+        path, test = (
+            fit_path(sample, structures),
+            draw_inputs(world.problem, rng, world.problem.ntest),
+        )
         outcomes, risks = judge(path, rules, test.rows, _against(world, test.mean))
         outcomes.append(outcome_at(path, "oracle", int(np.nanargmin(risks)), risks))
         if is_relative:
-            return [o._replace(risk=100 * (o.risk - risks.min()) / np.ptp(risks)) for o in outcomes]
+            return [
+                o._replace(risk=100 * (o.risk - risks.min()) / np.ptp(risks))
+                for o in outcomes
+            ]
         return outcomes
 
     names = " and ".join(type(structure).__name__ for structure in structures)
     with world.template.computing():
         outcomes = each_run(run, runs, "Simulating", n_jobs)
-    return Study.of(outcomes, f"{names}: {runs:,} samples of {world.problem.nobs:,} rows")
+    return Study.of(
+        outcomes, f"{names}: {runs:,} samples of {world.problem.nobs:,} rows"
+    )
 
 
 def one_sample(world: World, structures: Sequence[Structure]) -> Selection:
@@ -110,4 +132,6 @@ def one_sample(world: World, structures: Sequence[Structure]) -> Selection:
         Selection(Source(sample, structures)),
         draw_inputs(world.problem, rng, world.problem.ntest),
     )
-    return with_true_risk(selection, selection.path.mean_losses(test.rows, _against(world, test.mean)))
+    return with_true_risk(
+        selection, selection.path.mean_losses(test.rows, _against(world, test.mean))
+    )

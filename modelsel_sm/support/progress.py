@@ -26,12 +26,16 @@ class Progress:
             self._bar.update(steps)
         elif time.monotonic() > self._due:
             self._due = float("inf")
-            is_watched = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())
+            is_watched = "ipykernel" in sys.modules or (
+                sys.stderr and sys.stderr.isatty()
+            )
             if is_watched and multiprocessing.parent_process() is None:
                 from tqdm import tqdm
 
                 scale = self._options["total"] is None
-                self._bar = tqdm(initial=self._done, leave=False, unit_scale=scale, **self._options)
+                self._bar = tqdm(
+                    initial=self._done, leave=False, unit_scale=scale, **self._options
+                )
 
     def __enter__(self) -> Self:
         return self
@@ -41,7 +45,9 @@ class Progress:
             self._bar.close()
 
 
-def tracked(items: Iterable[T], label: str, unit: str, total: int | None = None) -> Iterator[T]:
+def tracked(
+    items: Iterable[T], label: str, unit: str, total: int | None = None
+) -> Iterator[T]:
     """Yield the items under a progress bar."""
     with Progress(label, unit, total) as progress:
         for item in items:

@@ -18,7 +18,9 @@ def thread_count(n_jobs: int | None) -> int:
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     if n_jobs is None:
         is_main_thread = threading.current_thread() is threading.main_thread()
-        return cores if is_main_thread and multiprocessing.parent_process() is None else 1
+        return (
+            cores if is_main_thread and multiprocessing.parent_process() is None else 1
+        )
     return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
 
 

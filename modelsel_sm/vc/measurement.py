@@ -63,14 +63,23 @@ class Measurement:
 
     def plot(self, ax: Any = None) -> Any:
         """Plot the measured gaps with the fitted curve, and return the Axes."""
-        return plots.measurement(self.table, f"Measured VC dimension: {self.vc_dim:.3g}", ax)
+        return plots.measurement(
+            self.table, f"Measured VC dimension: {self.vc_dim:.3g}", ax
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return saving.reduced("measurement", vc_dim=self.vc_dim, table=saving.pack_table(self.table))
+        return saving.reduced(
+            "measurement", vc_dim=self.vc_dim, table=saving.pack_table(self.table)
+        )
 
 
 def measure(
-    estimator: Any, inputs: Any, *, repeats: int = 20, rng: Any = 0, n_jobs: int | None = None
+    estimator: Any,
+    inputs: Any,
+    *,
+    repeats: int = 20,
+    rng: Any = 0,
+    n_jobs: int | None = None,
 ) -> Measurement:
     """Measure the effective VC dimension of an estimator.
 
@@ -95,11 +104,16 @@ def measure(
     if not callable(inputs):
         check_count("inputs", inputs, 1)
     seed = as_seed(rng)
-    draw: Callable[..., Any] = inputs if callable(inputs) else lambda rng, n: rng.uniform(-1, 1, (n, inputs))
+    draw: Callable[..., Any] = (
+        inputs if callable(inputs) else lambda rng, n: rng.uniform(-1, 1, (n, inputs))
+    )
 
     def gap(nobs: int, repeat: int) -> float:
         rng = np.random.default_rng([seed, nobs, repeat])
-        x, y = np.reshape(draw(rng, 2 * nobs), (2 * nobs, -1)), rng.integers(2, size=2 * nobs)
+        x, y = (
+            np.reshape(draw(rng, 2 * nobs), (2 * nobs, -1)),
+            rng.integers(2, size=2 * nobs),
+        )
         if y.min() == y.max():
             return 1.0
         twin = fresh_copy(estimator, int(rng.integers(2**31)))
@@ -113,8 +127,15 @@ def measure(
         pilot[2 * last] = np.array([gap(2 * last, repeat) for repeat in range(3)])
     if pilot[last].mean() > 0.95:
         return _measurement(pilot, np.inf)
-    sizes = np.unique((_RATIOS * _fitted_dimension(pilot)).round().clip(3, _MOST_ROWS).astype(int)).tolist()
-    runs = each_run(lambda repeat: [gap(nobs, repeat + 3) for nobs in sizes], repeats, "Measuring", n_jobs)
+    sizes = np.unique(
+        (_RATIOS * _fitted_dimension(pilot)).round().clip(3, _MOST_ROWS).astype(int)
+    ).tolist()
+    runs = each_run(
+        lambda repeat: [gap(nobs, repeat + 3) for nobs in sizes],
+        repeats,
+        "Measuring",
+        n_jobs,
+    )
     gaps = dict(zip(sizes, np.transpose(runs), strict=True))
     return _measurement(gaps, _fitted_dimension(gaps))
 
@@ -125,7 +146,13 @@ def _fitted_dimension(gaps: dict[int, FloatArray]) -> float:
     def misfit(log_dimension: float) -> float:
         return float(np.sum((expected_gap(sizes / np.exp(log_dimension)) - means) ** 2))
 
-    return float(np.exp(minimize_scalar(misfit, bounds=(-3, np.log(2 * sizes.max())), method="bounded").x))
+    return float(
+        np.exp(
+            minimize_scalar(
+                misfit, bounds=(-3, np.log(2 * sizes.max())), method="bounded"
+            ).x
+        )
+    )
 
 
 def _measurement(gaps: dict[int, FloatArray], vc_dim: float) -> Measurement:
@@ -134,7 +161,12 @@ def _measurement(gaps: dict[int, FloatArray], vc_dim: float) -> Measurement:
     return Measurement(
         vc_dim,
         pd.DataFrame(
-            {"nobs": sizes, "gap": values.mean(axis=1), "se": se, "fitted": expected_gap(sizes / vc_dim)}
+            {
+                "nobs": sizes,
+                "gap": values.mean(axis=1),
+                "se": se,
+                "fitted": expected_gap(sizes / vc_dim),
+            }
         ),
     )
 

@@ -82,7 +82,9 @@ def _as_points(points: ArrayLike) -> FloatArray:
     x = np.asarray(points, dtype=float)
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim != 2 or not x.size or not np.isfinite(x).all():
-        raise ValueError(f"points must be rows of finite numbers, but has shape {x.shape} or missing values.")
+        raise ValueError(
+            f"points must be rows of finite numbers, but has shape {x.shape} or missing values."
+        )
     return x
 
 
@@ -91,7 +93,10 @@ def _affine_basis(x: FloatArray) -> FloatArray:
     centred = x - x.mean(axis=0)
     spread = np.abs(centred).max(axis=0)
     varies = spread > 1e-13 * np.abs(x).max(axis=0)
-    return orth(np.column_stack([np.ones(len(x)), centred[:, varies] / spread[varies]]), _LEAST_MARGIN)
+    return orth(
+        np.column_stack([np.ones(len(x)), centred[:, varies] / spread[varies]]),
+        _LEAST_MARGIN,
+    )
 
 
 def _check_size(count: int, nobs: int) -> None:
@@ -104,12 +109,16 @@ def _check_size(count: int, nobs: int) -> None:
 
 def _all(nobs: int) -> Iterator[tuple[bool, ...]]:
     _check_size(2**nobs, nobs)
-    return tracked(itertools.product((False, True), repeat=nobs), "Labellings", "fits", 2**nobs)
+    return tracked(
+        itertools.product((False, True), repeat=nobs), "Labellings", "fits", 2**nobs
+    )
 
 
 def _learns(classifier: Any, x: FloatArray, labels: tuple[bool, ...]) -> bool:
     y = np.array(labels, dtype=int)
-    if y.min() == y.max():  # most estimators refuse a single class, and any can predict one
+    if (
+        y.min() == y.max()
+    ):  # most estimators refuse a single class, and any can predict one
         return True
     twin = fresh_copy(classifier, 0)
     twin.fit(x, y)
@@ -119,23 +128,34 @@ def _learns(classifier: Any, x: FloatArray, labels: tuple[bool, ...]) -> bool:
 def _linear(x: FloatArray) -> list[tuple[bool, ...]]:
     """Extend the separable labellings one point at a time. A labelling's negation is separable too."""
     _check_size(2 * growth_bound(len(x) - 1, x.shape[1] - 1), len(x))
-    separable: list[tuple[tuple[bool, ...], FloatArray]] = [((True,), x[0] / np.abs(x[0]).max())]
+    separable: list[tuple[tuple[bool, ...], FloatArray]] = [
+        ((True,), x[0] / np.abs(x[0]).max())
+    ]
     for count in tracked(range(2, len(x) + 1), "Labellings", "points", len(x) - 1):
         extended = []
         for (labels, normal), label in itertools.product(separable, (False, True)):
             signed = np.where([*labels, label], 1, -1)[:, None] * x[:count]
-            witness = normal if signed[-1] @ normal > _LEAST_MARGIN else _separator(signed)
+            witness = (
+                normal if signed[-1] @ normal > _LEAST_MARGIN else _separator(signed)
+            )
             if witness is not None:
                 extended.append(((*labels, label), witness))
         separable = extended
-    return [made for labels, _ in separable for made in (labels, tuple(not label for label in labels))]
+    return [
+        made
+        for labels, _ in separable
+        for made in (labels, tuple(not label for label in labels))
+    ]
 
 
 def _separator(signed: FloatArray) -> FloatArray | None:
     """Maximise the least margin over normals in the unit cube, and return one if that is positive."""
     count, size = signed.shape
     result = linprog(
-        -np.eye(size + 1)[-1], np.column_stack([-signed, np.ones(count)]), np.zeros(count), bounds=(-1, 1)
+        -np.eye(size + 1)[-1],
+        np.column_stack([-signed, np.ones(count)]),
+        np.zeros(count),
+        bounds=(-1, 1),
     )
     normal = result.x[:-1]
     return normal if (signed @ normal).min() > _LEAST_MARGIN else None

@@ -31,7 +31,10 @@ def run(race, seeds):
             seconds, expected = peer()
         if expected is not None:
             np.testing.assert_allclose(
-                np.ravel(answer), np.ravel(expected), rtol=race.tolerance, err_msg=race.job
+                np.ravel(answer),
+                np.ravel(expected),
+                rtol=race.tolerance,
+                err_msg=race.job,
             )
         times.append((seconds, two, seconds / one, seconds / two))
     seconds, two, alone, paired = np.median(times, axis=0)
@@ -46,22 +49,33 @@ def run(race, seeds):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only the jobs whose names contain one of these")
+    parser = argparse.ArgumentParser(
+        prog="python -m tests.benchmarks", description=__doc__
+    )
+    parser.add_argument(
+        "words", nargs="*", help="run only the jobs whose names contain one of these"
+    )
     parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202, 203])
     options = parser.parse_args()
 
     def is_wanted(job):
-        return not options.words or any(word.lower() in job.lower() for word in options.words)
+        return not options.words or any(
+            word.lower() in job.lower() for word in options.words
+        )
 
-    print("| Job | Peer | Peer's time | Ours | Ratio, 1 thread | Ratio, 2 threads | Target |")
+    print(
+        "| Job | Peer | Peer's time | Ours | Ratio, 1 thread | Ratio, 2 threads | Target |"
+    )
     print("|---|---|--:|--:|--:|--:|--:|")
     for race in (race for race in RACES if is_wanted(race.job)):
         print(run(race, options.seeds), flush=True)
     print("\n| Job | Measured | Limit |\n|---|--:|--:|")
     for job, limit, unit, measure in (limit for limit in LIMITS if is_wanted(limit[0])):
         measured = np.median([measure(seed) for seed in options.seeds])
-        print(f"| {job} | {measured:.2g} {unit} | {f'{limit} {unit}' if limit else ''} |", flush=True)
+        print(
+            f"| {job} | {measured:.2g} {unit} | {f'{limit} {unit}' if limit else ''} |",
+            flush=True,
+        )
 
 
 main()

@@ -17,7 +17,9 @@ def regression(kind, columns, seed, rows=1000):
 
 
 def frame(x, y):
-    return pd.DataFrame(np.c_[x, y], columns=[*(f"x{j}" for j in range(x.shape[1])), "y"])
+    return pd.DataFrame(
+        np.c_[x, y], columns=[*(f"x{j}" for j in range(x.shape[1])), "y"]
+    )
 
 
 def diabetes(columns):
@@ -26,7 +28,9 @@ def diabetes(columns):
 
     x, y = load_diabetes(return_X_y=True)
     products = [x[:, i] * x[:, j] for i, j in itertools.combinations(range(10), 2)]
-    return frame(np.column_stack([x, np.delete(x, 1, axis=1) ** 2, *products])[:, :columns], y)
+    return frame(
+        np.column_stack([x, np.delete(x, 1, axis=1) ** 2, *products])[:, :columns], y
+    )
 
 
 def with_factors(seed, rows=1000):
@@ -50,7 +54,9 @@ def curve(rows, seed):
 def surface(rows, seed):
     rng = np.random.default_rng(seed)
     x = rng.random((rows, 3))
-    return frame(x, np.sin(4 * x[:, 0]) + x[:, 1] * x[:, 2] + 0.3 * rng.standard_normal(rows))
+    return frame(
+        x, np.sin(4 * x[:, 0]) + x[:, 1] * x[:, 2] + 0.3 * rng.standard_normal(rows)
+    )
 
 
 def classes(columns, seed, rows=1000):

@@ -15,7 +15,14 @@ for kind, name in (("independent", "independent"), ("ar", "AR(0.8)")):
         for seed in (201, 202, 203):
             ours, peer = all_sizes(data.regression(kind, columns, seed))
             ours(None)
-            rows.append((columns, name, "modelsel_sm", timed(lambda ours=ours: ours(None), 0.2)[0]))
+            rows.append(
+                (
+                    columns,
+                    name,
+                    "modelsel_sm",
+                    timed(lambda ours=ours: ours(None), 0.2)[0],
+                )
+            )
             if has_r("lmSubsets") and columns <= 50:
                 rows.append((columns, name, "lmSubsets", peer()[0]))
 
@@ -33,4 +40,6 @@ ax = sns.lineplot(
 )
 ax.set(yscale="log", title="Best subsets of all sizes, n = 1,000")
 sns.despine(ax=ax)
-ax.figure.savefig(Path(__file__).parents[2] / "docs/generated/growth.png", dpi=90, bbox_inches="tight")
+ax.figure.savefig(
+    Path(__file__).parents[2] / "docs/generated/growth.png", dpi=90, bbox_inches="tight"
+)

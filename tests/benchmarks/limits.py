@@ -13,12 +13,16 @@ _SEARCH = 'ms.select("y ~ .", frame, ms.BestSubset())'
 
 
 def _search(frame, structure=None, **options):
-    return timed(lambda: ms.select("y ~ .", frame, structure or ms.BestSubset(), **options).table)[0]
+    return timed(
+        lambda: ms.select("y ~ .", frame, structure or ms.BestSubset(), **options).table
+    )[0]
 
 
 def _sparse(seed):
     frame = data.regression("ar", 200, seed)
-    y = frame.iloc[:, 5:200:20].sum(axis=1) + np.random.default_rng([seed, 2]).standard_normal(len(frame))
+    y = frame.iloc[:, 5:200:20].sum(axis=1) + np.random.default_rng(
+        [seed, 2]
+    ).standard_normal(len(frame))
     return _search(frame.assign(y=y), ms.BestSubset(prune_by="ebic"))
 
 
@@ -34,7 +38,12 @@ def _compilation(seed):
 
 
 LIMITS = [
-    ("All sizes, diabetes, all 64 columns", 10, "s", lambda seed: _search(data.diabetes(64))),
+    (
+        "All sizes, diabetes, all 64 columns",
+        10,
+        "s",
+        lambda seed: _search(data.diabetes(64)),
+    ),
     ("`prune_by`, 10 signals among 200 AR(0.8) columns", None, "s", _sparse),
     (
         "Logistic best subset, 1,000 x 25",
@@ -47,14 +56,17 @@ LIMITS = [
         "All 16 panels of the paper, 100 runs each",
         5,
         "s",
-        lambda seed: timed(lambda: [ms.paper.figure(n, rng=seed) for n in ms.paper.FIGURES])[0],
+        lambda seed: timed(
+            lambda: [ms.paper.figure(n, rng=seed) for n in ms.paper.FIGURES]
+        )[0],
     ),
     (
         "Memory added by degrees 0 to 20 on 10,000,000 rows",
         1,
         "GB",
         lambda seed: added_gigabytes(
-            f"frame = data.curve(10**7, {seed})", 'ms.select("y ~ x", frame, ms.Polynomial(max_degree=20))'
+            f"frame = data.curve(10**7, {seed})",
+            'ms.select("y ~ x", frame, ms.Polynomial(max_degree=20))',
         ),
     ),
     (
@@ -62,7 +74,8 @@ LIMITS = [
         1,
         "GB",
         lambda seed: added_gigabytes(
-            f"frame = data.surface(10**5, {seed})", 'ms.select("y ~ .", frame, ms.KNN())'
+            f"frame = data.surface(10**5, {seed})",
+            'ms.select("y ~ .", frame, ms.KNN())',
         ),
     ),
     (
@@ -70,7 +83,9 @@ LIMITS = [
         0.2,
         "s",
         lambda seed: in_fresh_process(
-            _CLOCKED.format("import statsmodels.regression.linear_model", "import modelsel_sm")
+            _CLOCKED.format(
+                "import statsmodels.regression.linear_model", "import modelsel_sm"
+            )
         ),
     ),
     ("The first search, with compilation", 10, "s", _compilation),

@@ -30,9 +30,13 @@ def _has_sklearn():
 
 def all_sizes(frame):
     def ours(jobs):
-        return np.sort(ms.select("y ~ .", frame, ms.BestSubset(), n_jobs=jobs).table.rss[1:])
+        return np.sort(
+            ms.select("y ~ .", frame, ms.BestSubset(), n_jobs=jobs).table.rss[1:]
+        )
 
-    return ours, lambda: timed_in_r("lmSubsets", "lmSubsets(y ~ ., d)", "sort(fit$submodel$RSS)", frame)
+    return ours, lambda: timed_in_r(
+        "lmSubsets", "lmSubsets(y ~ ., d)", "sort(fit$submodel$RSS)", frame
+    )
 
 
 def factors(seed):
@@ -40,16 +44,22 @@ def factors(seed):
     plain = data.frame(ms.ols(formula, frame).exog[:, 1:], frame.y)
 
     def full_rss(formula, frame, jobs):
-        return ms.select(formula, frame, ms.BestSubset(), n_jobs=jobs).table.rss.iloc[-1]
+        return ms.select(formula, frame, ms.BestSubset(), n_jobs=jobs).table.rss.iloc[
+            -1
+        ]
 
-    return lambda jobs: full_rss(formula, frame, jobs), lambda: timed(lambda: full_rss("y ~ .", plain, None))
+    return lambda jobs: full_rss(formula, frame, jobs), lambda: timed(
+        lambda: full_rss("y ~ .", plain, None)
+    )
 
 
 def one_criterion(seed):
     frame = data.regression("ar", 50, seed)
 
     def ours(jobs):
-        table = ms.select("y ~ .", frame, ms.BestSubset(prune_by="bic"), n_jobs=jobs).table
+        table = ms.select(
+            "y ~ .", frame, ms.BestSubset(prune_by="bic"), n_jobs=jobs
+        ).table
         return table.rss[table.bic.idxmin()]
 
     return ours, lambda: timed_in_r(
@@ -66,7 +76,9 @@ def degrees(rows, seed):
     frame = data.curve(rows, seed)
     return (
         lambda jobs: ms.select("y ~ x", frame, ms.Polynomial(max_degree=20)).table.rss,
-        lambda: timed(lambda: [smf.ols(_power_formula(d), frame).fit().ssr for d in range(21)]),
+        lambda: timed(
+            lambda: [smf.ols(_power_formula(d), frame).fit().ssr for d in range(21)]
+        ),
     )
 
 
@@ -80,14 +92,22 @@ def cv_of_degrees(seed):
     pipe = make_pipeline(PolynomialFeatures(), LinearRegression(fit_intercept=False))
 
     def peer():
-        options = {"param_name": "polynomialfeatures__degree", "param_range": range(21), "cv": folds}
-        return -validation_curve(pipe, frame[["x"]], frame.y, scoring="neg_mean_squared_error", **options)[
-            1
-        ].mean(axis=1)
+        options = {
+            "param_name": "polynomialfeatures__degree",
+            "param_range": range(21),
+            "cv": folds,
+        }
+        return -validation_curve(
+            pipe, frame[["x"]], frame.y, scoring="neg_mean_squared_error", **options
+        )[1].mean(axis=1)
 
     criterion = ms.CrossValidation(folds)
     return (
-        lambda jobs: ms.select("y ~ x", frame, ms.Polynomial(max_degree=20), criteria=criterion).table.cv,
+        lambda jobs: (
+            ms.select(
+                "y ~ x", frame, ms.Polynomial(max_degree=20), criteria=criterion
+            ).table.cv
+        ),
         lambda: timed(peer),
     )
 
@@ -109,10 +129,20 @@ def neighbours(seed):
     return (
         lambda jobs: (
             ms.select(
-                "y ~ .", frame, ms.KNN(range(1, 51)), criteria=ms.CrossValidation(folds), n_jobs=jobs
+                "y ~ .",
+                frame,
+                ms.KNN(range(1, 51)),
+                criteria=ms.CrossValidation(folds),
+                n_jobs=jobs,
             ).table.cv
         ),
-        lambda: timed(lambda: -search.fit(frame.drop(columns="y"), frame.y).cv_results_["mean_test_score"]),
+        lambda: timed(
+            lambda: (
+                -search.fit(frame.drop(columns="y"), frame.y).cv_results_[
+                    "mean_test_score"
+                ]
+            )
+        ),
     )
 
 
@@ -124,8 +154,12 @@ def ridge(seed):
     frame, alphas = data.regression("ar", 100, seed, 50_000), np.logspace(-2, 6, 100)
     pipe = make_pipeline(StandardScaler(), RidgeCV(alphas))
     return (
-        lambda jobs: ms.select("y ~ .", frame, ms.Ridge(alphas), criteria="loo").table.loo.min(),
-        lambda: timed(lambda: -pipe.fit(frame.drop(columns="y"), frame.y)[-1].best_score_),
+        lambda jobs: ms.select(
+            "y ~ .", frame, ms.Ridge(alphas), criteria="loo"
+        ).table.loo.min(),
+        lambda: timed(
+            lambda: -pipe.fit(frame.drop(columns="y"), frame.y)[-1].best_score_
+        ),
     )
 
 
@@ -139,7 +173,9 @@ def forward(seed):
 
 
 def one_fit(rows, seed):
-    frame = data.regression("ar", 4, seed, rows).assign(g=pd.Categorical(np.resize(list("abc"), rows)))
+    frame = data.regression("ar", 4, seed, rows).assign(
+        g=pd.Categorical(np.resize(list("abc"), rows))
+    )
     formula = "y ~ x0 + x1 * g + I(x2**2) + np.exp(x3)"
     return lambda jobs: ms.ols(formula, frame).fit().params, lambda: timed(
         lambda: smf.ols(formula, frame).fit().params
@@ -163,7 +199,12 @@ def study(seed, formula):
             )
             train["y"] = np.sin(np.pi * train.x) ** 2 + 0.2 * rng.standard_normal(30)
             fits = [smf.ols(formula(d), train).fit() for d in range(20)]
-            risks.append([np.mean((fit.predict(test) - np.sin(np.pi * test.x) ** 2) ** 2) for fit in fits])
+            risks.append(
+                [
+                    np.mean((fit.predict(test) - np.sin(np.pi * test.x) ** 2) ** 2)
+                    for fit in fits
+                ]
+            )
 
     def ours(jobs):
         ms.simulate(setup.problem, setup.structure, runs=runs, rng=seed).summary()
@@ -177,26 +218,54 @@ def logistic(seed):
     sampled = [np.r_[True, rng.random(15) < 0.5] for _ in range(200)]
 
     def refit(columns):
-        return sm.GLM(frame.y, x.loc[:, columns], family=sm.families.Binomial()).fit().deviance
+        return (
+            sm.GLM(frame.y, x.loc[:, columns], family=sm.families.Binomial())
+            .fit()
+            .deviance
+        )
 
     return (
-        lambda jobs: ms.select("y ~ .", frame, ms.BestSubset(), family="binomial").table.deviance.iloc[-1],
-        lambda: (timed(lambda: list(map(refit, sampled)))[0] * 2**15 / len(sampled), refit(slice(None))),
+        lambda jobs: ms.select(
+            "y ~ .", frame, ms.BestSubset(), family="binomial"
+        ).table.deviance.iloc[-1],
+        lambda: (
+            timed(lambda: list(map(refit, sampled)))[0] * 2**15 / len(sampled),
+            refit(slice(None)),
+        ),
     )
 
 
 def _subsets(job, target, make):
-    return Race(job, "lmSubsets", target, lambda seed: all_sizes(make(seed)), lambda: has_r("lmSubsets"))
+    return Race(
+        job,
+        "lmSubsets",
+        target,
+        lambda seed: all_sizes(make(seed)),
+        lambda: has_r("lmSubsets"),
+    )
 
 
 RACES = [
     _subsets(
-        "All sizes, independent columns, p = 50", 250, lambda seed: data.regression("independent", 50, seed)
+        "All sizes, independent columns, p = 50",
+        250,
+        lambda seed: data.regression("independent", 50, seed),
     ),
-    _subsets("All sizes, AR(0.8) columns, p = 50", 150, lambda seed: data.regression("ar", 50, seed)),
-    _subsets("All sizes, diabetes with squares and products, p = 50", 150, lambda seed: data.diabetes(50)),
+    _subsets(
+        "All sizes, AR(0.8) columns, p = 50",
+        150,
+        lambda seed: data.regression("ar", 50, seed),
+    ),
+    _subsets(
+        "All sizes, diabetes with squares and products, p = 50",
+        150,
+        lambda seed: data.diabetes(50),
+    ),
     Race(
-        "All sizes, 30 terms with 10 factors and hierarchy", "the same 47 columns as plain terms", 1, factors
+        "All sizes, 30 terms with 10 factors and hierarchy",
+        "the same 47 columns as plain terms",
+        1,
+        factors,
     ),
     Race(
         "One criterion (`prune_by`), AR(0.8), p = 50",
@@ -219,18 +288,57 @@ RACES = [
         lambda seed: degrees(1_000_000, seed),
         tolerance=1e-6,
     ),
-    Race("10-fold `cv` of those, n = 100,000", "`validation_curve`", 40, cv_of_degrees, _has_sklearn, 1e-3),
-    Race("k = 1 to 50, 5-fold, n = 20,000", "`GridSearchCV`", 25, neighbours, _has_sklearn),
-    Race("100 ridge penalties by `loo`, 50,000 x 100", "`RidgeCV`", 5, ridge, _has_sklearn),
+    Race(
+        "10-fold `cv` of those, n = 100,000",
+        "`validation_curve`",
+        40,
+        cv_of_degrees,
+        _has_sklearn,
+        1e-3,
+    ),
+    Race(
+        "k = 1 to 50, 5-fold, n = 20,000",
+        "`GridSearchCV`",
+        25,
+        neighbours,
+        _has_sklearn,
+    ),
+    Race(
+        "100 ridge penalties by `loo`, 50,000 x 100",
+        "`RidgeCV`",
+        5,
+        ridge,
+        _has_sklearn,
+    ),
     Race("Forward stepwise, 10,000 x 200", "leaps", 3, forward, lambda: has_r("leaps")),
-    Race("One `ms.ols(...).fit()`, n = 100", "`smf.ols`", 1, lambda seed: one_fit(100, seed)),
-    Race("One `ms.ols(...).fit()`, n = 1,000,000", "`smf.ols`", 1, lambda seed: one_fit(1_000_000, seed)),
+    Race(
+        "One `ms.ols(...).fit()`, n = 100",
+        "`smf.ols`",
+        1,
+        lambda seed: one_fit(100, seed),
+    ),
+    Race(
+        "One `ms.ols(...).fit()`, n = 1,000,000",
+        "`smf.ols`",
+        1,
+        lambda seed: one_fit(1_000_000, seed),
+    ),
     Race(
         "A study of 100 runs, degrees 0 to 19, n = 30",
         "a loop over `smf.ols` with `I(x**k)` terms",
         100,
         lambda seed: study(seed, _term_formula),
     ),
-    Race("The same study", "that loop with `np.vander`", 100, lambda seed: study(seed, _power_formula)),
-    Race("Logistic best subset, 1,000 x 15", "`sm.GLM` on every subset (200 timed)", 200, logistic),
+    Race(
+        "The same study",
+        "that loop with `np.vander`",
+        100,
+        lambda seed: study(seed, _power_formula),
+    ),
+    Race(
+        "Logistic best subset, 1,000 x 15",
+        "`sm.GLM` on every subset (200 timed)",
+        200,
+        logistic,
+    ),
 ]

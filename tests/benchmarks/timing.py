@@ -25,7 +25,10 @@ def timed(call, budget=1.0):
 @cache
 def has_r(package):
     command = ["Rscript", "-e", f"library({package})"]
-    return bool(shutil.which("Rscript")) and not subprocess.run(command, capture_output=True).returncode
+    return (
+        bool(shutil.which("Rscript"))
+        and not subprocess.run(command, capture_output=True).returncode
+    )
 
 
 def timed_in_r(package, call, answer, data):
@@ -37,14 +40,21 @@ def timed_in_r(package, call, answer, data):
     """
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(Path(folder, "d.csv"), index=False)
-        seconds, *numbers = map(float, subprocess.check_output(["Rscript", "-e", script], cwd=folder).split())
+        seconds, *numbers = map(
+            float,
+            subprocess.check_output(["Rscript", "-e", script], cwd=folder).split(),
+        )
     return seconds, np.array(numbers)
 
 
 def in_fresh_process(code, **environment):
     """Run code that prints one number. Bytecode is cached, as it is in an installed package."""
     environment["PYTHONDONTWRITEBYTECODE"] = ""
-    return float(subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment))
+    return float(
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | environment
+        )
+    )
 
 
 def added_gigabytes(setup, call):

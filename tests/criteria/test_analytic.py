@@ -55,22 +55,27 @@ def test_weighted_totals_equal_statsmodels(d, formula):
 
 
 def test_the_vc_bound_is_infinite_where_it_is_vacuous(d):
-    table = ms.select("y ~ x", d, ms.Polynomial(max_degree=23), criteria="vc_bound").table
+    table = ms.select(
+        "y ~ x", d, ms.Polynomial(max_degree=23), criteria="vc_bound"
+    ).table
     p = table.complexity / 24
     margin = 1 - np.sqrt(p - p * np.log(p) + np.log(24) / 48)
-    assert values(table.vc_bound) == close(np.where(margin > 0, table.empirical_risk / margin, np.inf))
+    assert values(table.vc_bound) == close(
+        np.where(margin > 0, table.empirical_risk / margin, np.inf)
+    )
 
 
 def test_the_general_bounds_take_their_constants(d):
     bound = ms.VCBound(a1=0.5, a2=2, c=0.9, eta=0.1)
     epsilon = 0.5 * (4 * (math.log(2 * 24 / 4) + 1) - math.log(0.1 / 4)) / 24
-    assert ms.compare(["y ~ x + g"], d, criteria=bound).table.vc_bound.item() == pytest.approx(
-        3.337222 / 24 / (1 - 0.9 * epsilon**0.5)
-    )
+    assert ms.compare(
+        ["y ~ x + g"], d, criteria=bound
+    ).table.vc_bound.item() == pytest.approx(3.337222 / 24 / (1 - 0.9 * epsilon**0.5))
     pima = datasets.load("MASS", "Pima.tr")
     sel = ms.compare(["type ~ glu"], pima, loss="zero_one", criteria="vc_bound")
     error = np.mean(
-        (smf.logit("I(1 * (type == 'Yes')) ~ glu", pima).fit(disp=0).predict() > 0.5) != (pima.type == "Yes")
+        (smf.logit("I(1 * (type == 'Yes')) ~ glu", pima).fit(disp=0).predict() > 0.5)
+        != (pima.type == "Yes")
     )
     epsilon = 4 * (2 * (math.log(2 * 200 / 2) + 1) - math.log(0.05 / 4)) / 200
     assert sel.table.vc_bound.item() == pytest.approx(
@@ -83,36 +88,55 @@ def test_the_evidence_equals_numerical_integration(d, is_weighted):
     d = d[:9]
     w = d.x.to_numpy() if is_weighted else np.ones(9)
     z = d.z.to_numpy() - np.average(d.z, weights=w)
-    shape = stats.multivariate_normal(cov=np.diag(1 / w) + 9 * np.outer(z, z) / (w @ z**2))
+    shape = stats.multivariate_normal(
+        cov=np.diag(1 / w) + 9 * np.outer(z, z) / (w @ z**2)
+    )
     intercepts, log_sigmas = np.linspace(-25, 30, 1500), np.linspace(-3, 4, 300)
     density = [
-        shape.pdf((d.y.to_numpy() - intercepts[:, None]) / np.exp(s)) * np.exp(-9 * s) for s in log_sigmas
+        shape.pdf((d.y.to_numpy() - intercepts[:, None]) / np.exp(s)) * np.exp(-9 * s)
+        for s in log_sigmas
     ]
     evidence = integrate.trapezoid(integrate.trapezoid(density, intercepts), log_sigmas)
     sel = ms.compare(["y ~ z"], d, weights=w, criteria="neg_log_evidence")
-    assert sel.table.neg_log_evidence.item() == pytest.approx(-np.log(evidence), abs=1e-4)
+    assert sel.table.neg_log_evidence.item() == pytest.approx(
+        -np.log(evidence), abs=1e-4
+    )
 
 
 def test_dee_by_hand(auto):
     few = auto[::12]
     sel = ms.select(
-        "mpg ~ weight", few, ms.Polynomial(max_degree=3), criteria=ms.DEE(auto.drop(columns="mpg"))
+        "mpg ~ weight",
+        few,
+        ms.Polynomial(max_degree=3),
+        criteria=ms.DEE(auto.drop(columns="mpg")),
     )
     for row in sel.table.itertuples():
-        seen, unseen = (np.vander(frame.weight / 3000, row.degree + 1) for frame in (few, auto))
+        seen, unseen = (
+            np.vander(frame.weight / 3000, row.degree + 1) for frame in (few, auto)
+        )
         trace = np.trace(np.linalg.solve(seen.T @ seen / 33, unseen.T @ unseen / 392))
-        assert row.dee == pytest.approx(row.empirical_risk / (1 - row.complexity / 33) * (1 + trace / 33))
+        assert row.dee == pytest.approx(
+            row.empirical_risk / (1 - row.complexity / 33) * (1 + trace / 33)
+        )
     with pytest.raises(ValueError, match=r"DEE\(unlabelled=frame\)"):
         ms.select("mpg ~ weight", few, ms.Polynomial(), criteria="dee")
 
 
 @pytest.mark.parametrize(
-    ("loss", "function"), [("absolute", np.abs), (lambda y, p: (y - p) ** 4, lambda e: e**4)]
+    ("loss", "function"),
+    [("absolute", np.abs), (lambda y, p: (y - p) ** 4, lambda e: e**4)],
 )
 def test_other_losses(d, loss, function):
-    sel, stock = (ms.compare(["y ~ x + g"], d, loss=loss, criteria="loo"), smf.ols("y ~ x + g", d).fit())
+    sel, stock = (
+        ms.compare(["y ~ x + g"], d, loss=loss, criteria="loo"),
+        smf.ols("y ~ x + g", d).fit(),
+    )
     assert values(sel.table[["empirical_risk", "loo"]].iloc[0]) == close(
-        [function(stock.resid).mean(), function(stock.get_influence().resid_press).mean()]
+        [
+            function(stock.resid).mean(),
+            function(stock.get_influence().resid_press).mean(),
+        ]
     )
     assert "rss" not in sel.table
     with pytest.raises(ValueError, match="one loss for each row"):

@@ -19,10 +19,15 @@ FORMS = {
     "arrow": lambda d: d.convert_dtypes(dtype_backend="pyarrow"),
     "object": lambda d: d.astype(object),
     "object with NA": lambda d: d.convert_dtypes().astype(object),
-    "decimal": lambda d: d.assign(x=[None if np.isnan(x) else decimal.Decimal(x) for x in d.x]),
+    "decimal": lambda d: d.assign(
+        x=[None if np.isnan(x) else decimal.Decimal(x) for x in d.x]
+    ),
     "category": lambda d: d.assign(g=pd.Categorical(d.g, ["c", "unused", "a", "b"])),
     "padded": lambda d: d.assign(
-        g=[f"{' ' * (i % 2)}{g} " if isinstance(g, str) else " " for i, g in enumerate(d.g)]
+        g=[
+            f"{' ' * (i % 2)}{g} " if isinstance(g, str) else " "
+            for i, g in enumerate(d.g)
+        ]
     ),
     "polars": lambda d: pl.from_pandas(d.convert_dtypes()),
     "dict": lambda d: d.to_dict("list"),
@@ -44,7 +49,9 @@ def test_every_dtype_gives_the_same_table(d, form, has_gaps):
         clean = clean[4:]
     formula = "y ~ x + g + log(count + 1) + flag + I(flag * w) + count"
     sel = ms.select(formula, FORMS[form](messy), ms.BestSubset())
-    assert sel.table.rss.iloc[-1] == pytest.approx(smf.ols(formula.replace("log", "np.log"), clean).fit().ssr)
+    assert sel.table.rss.iloc[-1] == pytest.approx(
+        smf.ols(formula.replace("log", "np.log"), clean).fit().ssr
+    )
     assert_same_scores(sel, ms.select(formula, clean, ms.BestSubset()))
     predicted = sel.model(sel.table.candidate.iloc[-1]).predict(FORMS[form](messy))
     assert predicted.isna().sum() == 4 * has_gaps
@@ -101,12 +108,21 @@ def test_any_column_name_works(d, name):
     assert_formulas_refit(sel, d)
     for spelling in (f"`{name}`", f"Q({name!r})"):
         assert ms.ols(f"y ~ {spelling} + C(g)", d).fit().ssr == pytest.approx(3.337222)
-        assert ms.ols(f"y ~ I(2 * {spelling}) + g", d).fit().ssr == pytest.approx(3.337222)
+        assert ms.ols(f"y ~ I(2 * {spelling}) + g", d).fit().ssr == pytest.approx(
+            3.337222
+        )
     assert_formulas_refit(ms.select(f"y ~ `{name}` + g", d, ms.Polynomial(name, 2)), d)
     assert name == "Intercept" or name in set(sel.params.term)
 
 
-@given(st.lists(st.text(st.characters(codec="utf-8"), max_size=6), min_size=3, max_size=3, unique=True))
+@given(
+    st.lists(
+        st.text(st.characters(codec="utf-8"), max_size=6),
+        min_size=3,
+        max_size=3,
+        unique=True,
+    )
+)
 def test_arbitrary_names_refit(names):
     d = datasets.small()[["y", "x", "g"]].set_axis(names, axis=1)
     sel = ms.select(f"Q({names[0]!r}) ~ .", d, ms.BestSubset())
@@ -118,7 +134,9 @@ def test_arbitrary_names_refit(names):
 
 def test_names_stay_text_in_html_and_plots(d):
     d = d.rename(columns={"x": "<script>", "z": r"$\oops{$"})
-    sel = ms.compare(["y ~ `<script>`", r"y ~ `$\oops{$`"], d, criteria=ms.AIC(name=r"_$\oops{$"))
+    sel = ms.compare(
+        ["y ~ `<script>`", r"y ~ `$\oops{$`"], d, criteria=ms.AIC(name=r"_$\oops{$")
+    )
     assert "<script>" not in sel._repr_html_()
     assert "&lt;script&gt;" in sel._repr_html_()
     assert "<script>" not in sel.best().summary()._repr_html_()
@@ -130,15 +148,27 @@ def test_names_stay_text_in_html_and_plots(d):
 def test_integer_labels(d):
     d.columns = range(5)
     sel = ms.select("Q(0) ~ .", d, ms.BestSubset())
-    assert sel.model("1 + 4").ssr == ms.ols("`0` ~ `1` + Q('4')", d).fit().ssr == pytest.approx(3.337222)
+    assert (
+        sel.model("1 + 4").ssr
+        == ms.ols("`0` ~ `1` + Q('4')", d).fit().ssr
+        == pytest.approx(3.337222)
+    )
     assert_formulas_refit(sel, d)
 
 
 def test_dotted_names_need_no_quotes():
     iris = datasets.load("datasets", "iris")
-    fit = ms.ols("Sepal.Length ~ log(Petal.Length) + I(Petal.Width - Petal.Width.mean())", iris).fit()
-    assert list(fit.params.index) == ["Intercept", "log(Petal.Length)", "I(Petal.Width - Petal.Width.mean())"]
-    with pytest.raises(ValueError, match=r"'Petal\.Lenght'.*Did you mean 'Petal\.Length'"):
+    fit = ms.ols(
+        "Sepal.Length ~ log(Petal.Length) + I(Petal.Width - Petal.Width.mean())", iris
+    ).fit()
+    assert list(fit.params.index) == [
+        "Intercept",
+        "log(Petal.Length)",
+        "I(Petal.Width - Petal.Width.mean())",
+    ]
+    with pytest.raises(
+        ValueError, match=r"'Petal\.Lenght'.*Did you mean 'Petal\.Length'"
+    ):
         ms.ols("Sepal.Length ~ Petal.Lenght", iris)
 
 
@@ -156,7 +186,10 @@ def test_dotted_names_need_no_quotes():
 )
 @pytest.mark.parametrize("formula", ["y ~ .", "x ~ y"])
 def test_numbers_as_text_are_refused(d, spell, formula):
-    with pytest.raises(ValueError, match=r"'x' is text, but mostly numbers \(such as '.*to_numeric.*C\(x\)"):
+    with pytest.raises(
+        ValueError,
+        match=r"'x' is text, but mostly numbers \(such as '.*to_numeric.*C\(x\)",
+    ):
         ms.select(formula, d.assign(x=[spell(x) for x in d.x]), ms.BestSubset())
 
 
@@ -183,12 +216,18 @@ def test_text_in_arithmetic_is_refused(d, term):
     ],
 )
 def test_labels_with_digits_are_factors(d, levels):
-    assert ms.ols("y ~ x + g", d.assign(g=levels * 8)).fit().ssr == pytest.approx(3.337222)
+    assert ms.ols("y ~ x + g", d.assign(g=levels * 8)).fit().ssr == pytest.approx(
+        3.337222
+    )
 
 
-@pytest.mark.parametrize("levels", [["<40", ">=40"], ["0", "1", "2", "3+"], ["< 7.25", ">= 7.25"]])
+@pytest.mark.parametrize(
+    "levels", [["<40", ">=40"], ["0", "1", "2", "3+"], ["< 7.25", ">= 7.25"]]
+)
 def test_bounds_are_labels(d, levels):
-    assert ms.ols("y ~ g", d.assign(g=np.resize(levels, 24))).fit().complexity == len(levels)
+    assert ms.ols("y ~ g", d.assign(g=np.resize(levels, 24))).fit().complexity == len(
+        levels
+    )
 
 
 @pytest.mark.parametrize(
@@ -210,7 +249,9 @@ def test_measurements_are_refused_in_a_small_frame(d, levels):
         ms.ols("y ~ g", d[:8].assign(g=np.resize(levels, 8)))
 
 
-@pytest.mark.parametrize("numbers", [np.arange(5000) / 7, np.arange(1, 30) * 1e-7, np.arange(30) % 3])
+@pytest.mark.parametrize(
+    "numbers", [np.arange(5000) / 7, np.arange(1, 30) * 1e-7, np.arange(30) % 3]
+)
 def test_a_row_of_units_is_quoted(numbers):
     frame = pd.DataFrame({"x": ["mg/l", *map(str, numbers)], "y": 1.0})
     with pytest.raises(ValueError, match=r"such as 'mg/l'\).*skiprows=\[1\]"):
@@ -229,7 +270,9 @@ def test_lazy_frames_are_told_how_to_compute(d):
 @pytest.mark.parametrize("dtype", [object, "category"])
 def test_an_identifier_is_refused_unless_declared(d, dtype):
     d["id"] = pd.Series([f"p{i}" for i in [0, *range(23)]], dtype=dtype)
-    with pytest.raises(ValueError, match=r"'id' has 23 different values in 24 rows \('p0'.*C\(id\)"):
+    with pytest.raises(
+        ValueError, match=r"'id' has 23 different values in 24 rows \('p0'.*C\(id\)"
+    ):
         ms.select("y ~ .", d, ms.BestSubset())
     assert ms.ols("y ~ C(id)", d).fit().complexity == 23
 
@@ -249,14 +292,22 @@ def test_dates_are_days(d):
         fit = ms.ols("y ~ t", frame).fit()
         assert fit.params["t"] == pytest.approx(expected.params["x"] / 4)
         assert values(fit.predict(frame[5:8])) == close(expected.fittedvalues[5:8])
-        assert_same_scores(ms.select("y ~ t", frame, ms.Polynomial()), ms.select("y ~ x", d, ms.Polynomial()))
+        assert_same_scores(
+            ms.select("y ~ t", frame, ms.Polynomial()),
+            ms.select("y ~ x", d, ms.Polynomial()),
+        )
     frame = d.assign(t=dates)
-    assert ms.ols("y ~ C(t.dt.day_of_week) + I(t^2) + I(t > '2020-01-10')", frame).fit().complexity == 9
+    assert (
+        ms.ols("y ~ C(t.dt.day_of_week) + I(t^2) + I(t > '2020-01-10')", frame)
+        .fit()
+        .complexity
+        == 9
+    )
     with pytest.raises(ValueError, match="'t' holds text in new_data"):
         ms.ols("y ~ t", frame).fit().predict({"t": ["2020-01-05"]})
-    assert ms.ols("y ~ t", frame).fit().predict({"t": datetime.date(2020, 1, 2)}).item() == pytest.approx(
-        expected.fittedvalues[0]
-    )
+    assert ms.ols("y ~ t", frame).fit().predict(
+        {"t": datetime.date(2020, 1, 2)}
+    ).item() == pytest.approx(expected.fittedvalues[0])
 
 
 def test_complexity_is_the_rank(d):
@@ -270,8 +321,12 @@ def test_complexity_is_the_rank(d):
 
 
 def test_a_level_on_dropped_rows_only_changes_nothing(d):
-    extra = pd.concat([d, pd.DataFrame({"y": [np.nan], "x": 1.0, "g": "0 first"})], ignore_index=True)
-    assert values(ms.ols("y ~ x + g", extra).fit().params) == close(smf.ols("y ~ x + g", d).fit().params)
+    extra = pd.concat(
+        [d, pd.DataFrame({"y": [np.nan], "x": 1.0, "g": "0 first"})], ignore_index=True
+    )
+    assert values(ms.ols("y ~ x + g", extra).fit().params) == close(
+        smf.ols("y ~ x + g", d).fit().params
+    )
 
 
 @pytest.mark.parametrize("alias", [lambda d: 2 * d.x, lambda d: 7.0])
@@ -279,9 +334,13 @@ def test_aliased_terms_are_named_and_ties_follow_the_formula(d, alias):
     d = d.assign(x2=alias(d), gc=(d.g == "c").astype(int))
     sel = ms.select("y ~ x + x2 + z + w + gc", d, ms.BestSubset())
     assert sel.table.terms[2] == ("x", "gc")
-    assert values(sel.model("x + gc").params) == close([2.129531, 0.447078, 2.039356], abs=1e-6)
+    assert values(sel.model("x + gc").params) == close(
+        [2.129531, 0.447078, 2.039356], abs=1e-6
+    )
     assert sel.table.complexity.tolist() == [1, 2, 3, 4, 5]
-    assert "Aliased with earlier columns, and not counted in complexity: 'x2'" in repr(sel)
+    assert "Aliased with earlier columns, and not counted in complexity: 'x2'" in repr(
+        sel
+    )
     assert ms.ols("y ~ x + x2", d).fit().aliased == ["x2"]
 
 
@@ -308,13 +367,15 @@ def test_an_unseen_level_is_named(d):
 
 
 def _mixed_case(d):
-    return d.assign(g=[g.upper() if i % 5 == 0 else g for i, g in enumerate(d.g)]).to_csv(index=False)
+    return d.assign(
+        g=[g.upper() if i % 5 == 0 else g for i, g in enumerate(d.g)]
+    ).to_csv(index=False)
 
 
 def _dated(spelling):
-    return lambda d: d.assign(x=pd.to_datetime(18262 + d.x // 2, unit="D").dt.strftime(spelling)).to_csv(
-        index=False
-    )
+    return lambda d: d.assign(
+        x=pd.to_datetime(18262 + d.x // 2, unit="D").dt.strftime(spelling)
+    ).to_csv(index=False)
 
 
 @pytest.mark.parametrize(
@@ -324,13 +385,23 @@ def _dated(spelling):
         (lambda d: d.to_csv(index=False, decimal=","), "decimal="),
         (lambda d: "Trial results,,,,\n" + d.to_csv(index=False), "skiprows="),
         (lambda d: d.to_csv(), "index_col=0"),
-        (lambda d: d.to_csv(index=False).replace("\n", ",\n"), "ends in a separator. Drop it"),
+        (
+            lambda d: d.to_csv(index=False).replace("\n", ",\n"),
+            "ends in a separator. Drop it",
+        ),
         (lambda d: "w,y,x,z\n" + "1.5,2,3,4,\n2.5,3,4,5,\n", "index_col=False"),
         (lambda d: d.to_csv(index=False) + d.to_csv(index=False), "mostly numbers"),
         (_mixed_case, "differ only in case or spacing: 'A', 'a'"),
         *[
             (_dated(s), "pd.to_datetime")
-            for s in ("%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT%H:%M")
+            for s in (
+                "%Y-%m-%d",
+                "%d.%m.%Y",
+                "%m/%d/%y",
+                "%d %b %Y",
+                "%B %d, %Y",
+                "%Y-%m-%dT%H:%M",
+            )
         ],
     ],
 )
@@ -340,11 +411,18 @@ def test_files_that_pandas_misreads_are_refused(d, save, message):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda text: text.replace("\n", "\n,,,,\n"), lambda text: text.replace(",a\n", ", a \n", 3)]
+    "change",
+    [
+        lambda text: text.replace("\n", "\n,,,,\n"),
+        lambda text: text.replace(",a\n", ", a \n", 3),
+    ],
 )
 def test_empty_rows_and_padding_change_nothing(d, change):
     messy = pd.read_csv(io.StringIO(change(d.to_csv(index=False))))
-    assert_same_scores(ms.select("y ~ .", messy, ms.BestSubset()), ms.select("y ~ .", d, ms.BestSubset()))
+    assert_same_scores(
+        ms.select("y ~ .", messy, ms.BestSubset()),
+        ms.select("y ~ .", d, ms.BestSubset()),
+    )
 
 
 def test_an_accent_is_the_same_however_it_was_typed(d):

@@ -13,7 +13,12 @@ from tests.datasets import r_numbers, r_words
 from tests.helpers import assert_formulas_refit, close, noise, values
 
 NEW = pd.DataFrame(
-    {"horsepower": [50, 98.5, 220], "weight": [1700, 3000, 5000], "origin": [1, 2, 3], "year": [70, 76, 82]}
+    {
+        "horsepower": [50, 98.5, 220],
+        "weight": [1700, 3000, 5000],
+        "origin": [1, 2, 3],
+        "year": [70, 76, 82],
+    }
 )
 
 
@@ -39,14 +44,19 @@ def test_r_formulas_give_r_answers(auto, formula):
     fit = ms.ols(formula, auto).fit()
     assert values(fit.params) == close(r_numbers(f"params: {formula}"), 1e-8)
     assert values(fit.predict(NEW)) == close(r_numbers(f"predictions: {formula}"))
-    assert values(fit.get_prediction(NEW).predicted_mean) == close(r_numbers(f"predictions: {formula}"))
+    assert values(fit.get_prediction(NEW).predicted_mean) == close(
+        r_numbers(f"predictions: {formula}")
+    )
     assert values(fit.fittedvalues) == close(fit.predict(auto))
 
 
 @pytest.mark.parametrize("degree", [1, 2, 5, 10])
 def test_poly_equals_r(auto, degree):
     sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(max_degree=10))
-    fit, label = ms.ols(f"mpg ~ poly(horsepower, {degree})", auto).fit(), f"degree {degree}"
+    fit, label = (
+        ms.ols(f"mpg ~ poly(horsepower, {degree})", auto).fit(),
+        f"degree {degree}",
+    )
     listed = sel.params.query("candidate == @label")
     assert list(listed.term) == list(fit.params.index)
     for params in (fit.params, sel.model(label).params, listed.estimate):
@@ -58,7 +68,9 @@ def test_poly_equals_r(auto, degree):
 def test_cut_equals_r(auto):
     fit = ms.ols("mpg ~ 0 + cut(weight, 4)", auto).fit()
     assert values(fit.predict(auto[:30])) == close(r_numbers("cut fitted"))
-    assert list(fit.params.index) == [f"cut(weight, 4)[{level}]" for level in r_words("cut levels")]
+    assert list(fit.params.index) == [
+        f"cut(weight, 4)[{level}]" for level in r_words("cut levels")
+    ]
 
 
 def test_dot_leaves_out_the_response(d):
@@ -90,13 +102,18 @@ def test_patsy_formulas_give_the_statsmodels_fit(d, formula):
     assert list(fit.params.index) == list(stock.params.index)
     assert values(fit.bse) == close(stock.bse, 1e-7)
     assert values(fit.predict(d[3:9])) == close(stock.fittedvalues[3:9])
-    assert (fit.rsquared, fit.df_model) == (pytest.approx(stock.rsquared), stock.df_model)
+    assert (fit.rsquared, fit.df_model) == (
+        pytest.approx(stock.rsquared),
+        stock.df_model,
+    )
 
 
 ALGEBRA = st.recursive(
     st.sampled_from("abcde"),
     lambda inner: st.one_of(
-        st.tuples(inner, st.sampled_from([" + ", " - ", ":", " * ", "/"]), inner).map("".join),
+        st.tuples(inner, st.sampled_from([" + ", " - ", ":", " * ", "/"]), inner).map(
+            "".join
+        ),
         inner.map("({})".format),
         inner.map("({} + a + e)^2".format),
     ),
@@ -111,8 +128,13 @@ def test_the_algebra_equals_patsy(text, ending):
     except ValueError as error:
         assume(not any(cause in str(error) for cause in ("a power of", "has no terms")))
         raise
-    expected = patsy.ModelDesc.from_formula(f"y ~ {text.replace('^', '**')}{ending}").rhs_termlist
-    found = {frozenset(f.code for f in term) for term in [*formula.terms, *[()] * formula.intercept]}
+    expected = patsy.ModelDesc.from_formula(
+        f"y ~ {text.replace('^', '**')}{ending}"
+    ).rhs_termlist
+    found = {
+        frozenset(f.code for f in term)
+        for term in [*formula.terms, *[()] * formula.intercept]
+    }
     assert found == {frozenset(f.code for f in term.factors) for term in expected}
     assert parse(formula.text(), "abcdey", lambda factor: ["y"]) == formula
 
@@ -121,7 +143,9 @@ def test_the_algebra_equals_patsy(text, ending):
     st.recursive(
         st.sampled_from(["`a b`", "k", "2", "x"]),
         lambda inner: st.one_of(
-            st.tuples(inner, st.sampled_from(["+", " - ", "*", " / "]), inner).map("".join),
+            st.tuples(inner, st.sampled_from(["+", " - ", "*", " / "]), inner).map(
+                "".join
+            ),
             inner.map("({})^2".format),
             inner.map("sqrt(abs({}))".format),
         ),
@@ -133,14 +157,18 @@ def test_r_arithmetic_equals_numpy(text):
     names = {"z": d["a b"], "k": d.k.astype(float), "x": d.x, "sqrt": np.sqrt}
     try:
         with np.errstate(all="ignore"):
-            expected = eval(f"x + {text}".replace("^", "**").replace("`a b`", "z"), names)
+            expected = eval(
+                f"x + {text}".replace("^", "**").replace("`a b`", "z"), names
+            )
     except ZeroDivisionError:
         expected = np.nan
     assume(np.isfinite(expected).all())
     assert ms.ols(f"y ~ I(x + {text})", d).exog[:, 1] == close(expected)
 
 
-@pytest.mark.parametrize("formula", ["y ~ x + x**2", "y ~ x^2", "y ~ log(x)^2", "y ~ x*x"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + x**2", "y ~ x^2", "y ~ log(x)^2", "y ~ x*x"]
+)
 def test_a_power_of_one_variable_is_refused(d, formula):
     with pytest.raises(ValueError, match=r"I\(.*poly\("):
         ms.ols(formula, d)
@@ -168,7 +196,9 @@ def test_mistakes_name_the_cause(d, formula, message):
 
 def test_powers_of_whole_numbers_do_not_overflow(d):
     d["t"] = np.arange(2001, 2025)
-    assert ms.ols("y ~ I(t**6)", d).exog[:, 1] == close([float(t**6) for t in range(2001, 2025)])
+    assert ms.ols("y ~ I(t**6)", d).exog[:, 1] == close(
+        [float(t**6) for t in range(2001, 2025)]
+    )
 
 
 def test_the_callers_names_resolve(d):
@@ -177,7 +207,9 @@ def test_the_callers_names_resolve(d):
 
     width, degree, outside, column = 3.0, 2, d.z.to_numpy(), "w"  # noqa: F841
     fit = ms.ols("y ~ squash(x) + poly(x, degree) + outside + Q(column)", d).fit()
-    assert fit.ssr == pytest.approx(smf.ols("y ~ squash(x) + x + I(x**2) + z + w", d).fit().ssr)
+    assert fit.ssr == pytest.approx(
+        smf.ols("y ~ squash(x) + x + I(x**2) + z + w", d).fit().ssr
+    )
     assert values(fit.predict(d.assign(outside=d.z)[:3])) == close(fit.fittedvalues[:3])
 
 
@@ -223,13 +255,17 @@ def test_a_thousand_terms():
     frame = noise(1100, 1000)
     fit = ms.ols("y ~ " + " + ".join(frame.columns[:-1]), frame).fit()
     assert fit.ssr == pytest.approx(
-        np.linalg.lstsq(np.c_[np.ones(1100), frame.iloc[:, :-1]], frame.y, rcond=None)[1][0]
+        np.linalg.lstsq(np.c_[np.ones(1100), frame.iloc[:, :-1]], frame.y, rcond=None)[
+            1
+        ][0]
     )
     sel = ms.select("y ~ .", frame, ms.BestSubset(max_terms=2), criteria="ebic")
     assert sel.table.terms[1] == (frame.corr().y.drop("y").abs().idxmax(),)
 
 
-@pytest.mark.parametrize("structure", [ms.BestSubset(), ms.Stepwise("forward"), ms.Polynomial("x")], ids=repr)
+@pytest.mark.parametrize(
+    "structure", [ms.BestSubset(), ms.Stepwise("forward"), ms.Polynomial("x")], ids=repr
+)
 @pytest.mark.parametrize("formula", ["y ~ 0 + x + z", "y ~ 0 + x", "y ~ x - 1 + g"])
 def test_no_intercept_appears_unasked(d, formula, structure):
     sel = ms.select(formula, d, structure)
@@ -254,14 +290,18 @@ def test_a_formula_with_no_terms(d):
 )
 def test_degree_one_is_the_formula_as_written(d, formula, quadratic):
     sel = ms.select(formula, d, ms.Polynomial("x", 3))
-    assert values(sel.table.rss[1:3]) == close([smf.ols(f, d).fit().ssr for f in (formula, quadratic)])
+    assert values(sel.table.rss[1:3]) == close(
+        [smf.ols(f, d).fit().ssr for f in (formula, quadratic)]
+    )
     assert_formulas_refit(sel, d)
 
 
 @pytest.mark.parametrize("reference", "abc")
 def test_a_factor_enters_whole(d, reference):
     d["g"] = pd.Categorical(d.g, [reference, *sorted(set("abc") - {reference})])
-    table = ms.select("y ~ x + z + w + g", d, ms.BestSubset()).table.set_index("complexity")
+    table = ms.select("y ~ x + z + w + g", d, ms.BestSubset()).table.set_index(
+        "complexity"
+    )
     assert (table.candidate[4], table.rss[4]) == ("x + g", pytest.approx(3.337222))
 
 
@@ -269,4 +309,6 @@ def test_an_interaction_needs_its_parts(d):
     d["y"] = 3 * d.x * d.z + 0.1 * d.w
     listed = ms.select("y ~ x * z", d, ms.BestSubset(nbest="all")).table.terms
     assert sorted(listed) == [(), ("x",), ("x", "z"), ("x", "z", "x:z"), ("z",)]
-    assert ms.select("y ~ x * z", d, ms.BestSubset(hierarchy=False)).table.terms[1] == ("x:z",)
+    assert ms.select("y ~ x * z", d, ms.BestSubset(hierarchy=False)).table.terms[1] == (
+        "x:z",
+    )

@@ -19,7 +19,15 @@ def cases():
     a = np.repeat([-1, 2, NA], 3)
     m = np.tile([-3, 4, NA], 3)
     flag = pd.array([False, True, None] * 3, "boolean")
-    return pd.DataFrame({"y": np.arange(9.0) ** 2, "a": a, "m": m, "flag": flag, "g": ["p", "q", None] * 3})
+    return pd.DataFrame(
+        {
+            "y": np.arange(9.0) ** 2,
+            "a": a,
+            "m": m,
+            "flag": flag,
+            "g": ["p", "q", None] * 3,
+        }
+    )
 
 
 # What R gives for each row. A row with NA is dropped.
@@ -55,7 +63,9 @@ def test_missing_values_follow_r(cases, term):
     fit = pickle.loads(pickle.dumps(model.fit()))
     predictions = fit.params.iloc[0] + fit.params.iloc[1] * expected
     assert values(fit.predict(cases)) == close(predictions)
-    assert [fit.predict(cases[row : row + 1]).item() for row in range(9)] == close(predictions)
+    assert [fit.predict(cases[row : row + 1]).item() for row in range(9)] == close(
+        predictions
+    )
 
 
 def fill(column):

@@ -60,7 +60,9 @@ def test_positional_terms_equal_patsy(gappy, formula):
 
 
 def test_a_window_of_time_sees_the_index(gappy):
-    gappy.index = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(24) ** 1.2, "D")
+    gappy.index = pd.Timestamp("2020-01-01") + pd.to_timedelta(
+        np.arange(24) ** 1.2, "D"
+    )
     formula = "y ~ z.rolling('4D').sum()"
     assert ms.ols(formula, gappy).exog == close(smf.ols(formula, gappy).exog)
 
@@ -68,7 +70,9 @@ def test_a_window_of_time_sees_the_index(gappy):
 def test_a_subset_and_zero_weights_do_not_close_the_gaps(d):
     is_kept = np.arange(24) % 3 > 0
     for options in ({"subset": is_kept}, {"weights": is_kept * 1.0}):
-        assert ms.ols("y ~ z.shift()", d, **options).exog[:, 1] == close(previous(d.z)[is_kept])
+        assert ms.ols("y ~ z.shift()", d, **options).exog[:, 1] == close(
+            previous(d.z)[is_kept]
+        )
 
 
 def test_summaries_and_transforms_learn_from_the_usable_rows(gappy):
@@ -95,7 +99,9 @@ def test_a_comparison_with_a_lag_is_missing_where_the_lag_is(d):
 def test_a_basis_of_a_lag_is_that_of_the_column(gappy, make):
     criteria = ["aic", "cv", "loo"]
     sel = ms.select("y ~ z.shift() + g", gappy, make("z.shift()", 3), criteria=criteria)
-    plain = ms.select("y ~ z + g", gappy.assign(z=previous(gappy.z)), make("z", 3), criteria=criteria)
+    plain = ms.select(
+        "y ~ z + g", gappy.assign(z=previous(gappy.z)), make("z", 3), criteria=criteria
+    )
     assert_same_scores(sel, plain)
     assert_formulas_refit(sel, gappy)
     label = sel.table.candidate[2]
@@ -107,7 +113,9 @@ def test_a_basis_of_a_lag_is_that_of_the_column(gappy, make):
 def test_folds_and_glms_see_the_same_lag(gappy):
     gappy["lag"] = previous(gappy.z)
     tables = [
-        ms.compare([f"y ~ {term}", "y ~ x"], gappy, family="gamma", criteria=["aic", "cv"])
+        ms.compare(
+            [f"y ~ {term}", "y ~ x"], gappy, family="gamma", criteria=["aic", "cv"]
+        )
         for term in ("z.shift()", "lag")
     ]
     assert_same_scores(*tables)
@@ -141,7 +149,9 @@ def test_a_statsmodels_fit_with_a_lag_can_be_extended(gappy):
 
 
 def test_the_log_of_a_negative_change_is_not_a_gap(d):
-    with pytest.raises(ValueError, match=r"log\(z.diff\(\)\) is infinite or undefined in rows 1, "):
+    with pytest.raises(
+        ValueError, match=r"log\(z.diff\(\)\) is infinite or undefined in rows 1, "
+    ):
         ms.ols("y ~ log(z.diff())", d)
 
 

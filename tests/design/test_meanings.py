@@ -18,7 +18,9 @@ T = np.arange(1, 25)
 
 @pytest.fixture
 def frame(d):
-    return d.assign(t=T, cyl=np.resize([4, 6, 8, 6], 24), h=np.resize(list("uv"), 24), b=d.z > 0)
+    return d.assign(
+        t=T, cyl=np.resize([4, 6, 8, 6], 24), h=np.resize(list("uv"), 24), b=d.z > 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,7 +49,9 @@ def test_operators_bind_as_in_their_own_language(frame, text, expected):
     assert ms.ols(model.formula, frame).exog[:, 1] == close(expected)
 
 
-@pytest.mark.parametrize("knots", ["c(1, 2) * 2", "c(1, 1) + c(1, 3)", "2^c(1, 2)", "-c(-2, c(-4))"])
+@pytest.mark.parametrize(
+    "knots", ["c(1, 2) * 2", "c(1, 1) + c(1, 3)", "2^c(1, 2)", "-c(-2, c(-4))"]
+)
 def test_c_makes_a_vector(frame, knots):
     expected = ms.ols("y ~ ns(t, knots=[2, 4])", frame).exog
     assert ms.ols(f"y ~ ns(t, knots={knots})", frame).exog == close(expected)
@@ -126,11 +130,15 @@ def test_nullable_integers_become_text_as_integers(frame):
 
 def test_a_basis_keeps_the_integers_of_its_variable(frame):
     term = "I(x * t.astype(str).str.len())"
-    assert_formulas_refit(sel := ms.select(f"y ~ {term}", frame, ms.Polynomial(max_degree=2)), frame)
+    assert_formulas_refit(
+        sel := ms.select(f"y ~ {term}", frame, ms.Polynomial(max_degree=2)), frame
+    )
     assert sel.model("degree 2").ssr == pytest.approx(sel.table.rss[2])
 
 
-@pytest.mark.parametrize("term", ["t.pow(6)", "np.power(t, 6)", "sixth(t)", "I(t.astype(int)**6)"])
+@pytest.mark.parametrize(
+    "term", ["t.pow(6)", "np.power(t, 6)", "sixth(t)", "I(t.astype(int)**6)"]
+)
 def test_no_spelling_of_a_power_overflows(frame, term):
     def sixth(column):
         return column**6 / 1
@@ -179,7 +187,9 @@ def test_what_could_mean_two_things_is_refused(frame, formula, message):
     ],
 )
 def test_a_huge_argument_is_refused_before_any_work(d, term):
-    with pytest.raises(ValueError, match=r"(breaks|degree|df|harmonics)=.*(more than 5,000|too high)"):
+    with pytest.raises(
+        ValueError, match=r"(breaks|degree|df|harmonics)=.*(more than 5,000|too high)"
+    ):
         ms.ols(f"y ~ {term}", d)
 
 
@@ -201,28 +211,44 @@ def test_an_enormous_expression_is_refused(d, term, message):
 
 
 def test_a_long_expression_works(d):
-    assert ms.ols("y ~ I(" + " + ".join(["x"] * 200) + ")", d).exog[:, 1] == close(200 * d.x)
+    assert ms.ols("y ~ I(" + " + ".join(["x"] * 200) + ")", d).exog[:, 1] == close(
+        200 * d.x
+    )
     assert ms.ols("y ~ " + "(" * 100 + "x" + ")" * 100, d).formula == "y ~ x"
 
 
 @pytest.mark.parametrize(
     "term",
-    ["poly(x, 3)", "poly(x, z, degree=2)", "trig(x, 2)", "trig(x, 3, period=5)", "ns(x, 3)", "scale(x)"],
+    [
+        "poly(x, 3)",
+        "poly(x, z, degree=2)",
+        "trig(x, 2)",
+        "trig(x, 3, period=5)",
+        "ns(x, 3)",
+        "scale(x)",
+    ],
 )
 def test_transforms_learn_from_every_chunk(d, term):
     def chunks():
         return (d[start : start + 3] for start in range(0, 24, 3))
 
     info = patsy.incr_dbuilder(term, chunks, patsy.EvalEnvironment([FORMULA_NAMES]))
-    assert np.asarray(patsy.dmatrix(info, d)) == close(ms.ols(f"y ~ {term}", d).exog, abs=1e-14)
+    assert np.asarray(patsy.dmatrix(info, d)) == close(
+        ms.ols(f"y ~ {term}", d).exog, abs=1e-14
+    )
 
 
 def test_a_polars_categorical_is_sorted_and_an_enum_is_not(d):
     labels = np.where(d.w > 0, "yes", "no").tolist()
     assert labels[0] == "yes"
-    expected = smf.logit("event ~ z", d.assign(event=(d.w > 0) * 1)).fit(disp=False).params
+    expected = (
+        smf.logit("event ~ z", d.assign(event=(d.w > 0) * 1)).fit(disp=False).params
+    )
     for dtype, sign in ((pl.Categorical, 1), (pl.Enum(["yes", "no"]), -1)):
-        columns = {"event": pl.Series(labels, dtype=dtype), "z": pl.Series(d.z.to_numpy())}
+        columns = {
+            "event": pl.Series(labels, dtype=dtype),
+            "z": pl.Series(d.z.to_numpy()),
+        }
         for data in (pl.DataFrame(columns), columns):
             fit = ms.glm("event ~ z", data, family="binomial").fit()
             assert values(fit.params) == close(sign * expected, 1e-6)

@@ -25,10 +25,14 @@ def test_an_empty_column_in_use_is_named(d):
         ms.select("y ~ .", d.assign(empty=np.nan), ms.BestSubset())
 
 
-@pytest.mark.parametrize("term", ["poly(x, 2)", "center(x)", "standardize(x)", "bs(x, df=4)", "cr(x, df=3)"])
+@pytest.mark.parametrize(
+    "term", ["poly(x, 2)", "center(x)", "standardize(x)", "bs(x, df=4)", "cr(x, df=3)"]
+)
 def test_transforms_learn_after_the_rows_are_settled(d, term):
     poly = ms.poly  # noqa: F841
-    expected = smf.ols(f"y ~ {term}", d.drop(index=3)).fit() if "cr" not in term else None
+    expected = (
+        smf.ols(f"y ~ {term}", d.drop(index=3)).fit() if "cr" not in term else None
+    )
     d.loc[3, "x"] = np.nan
     fit = ms.ols(f"y ~ {term}", d).fit()
     assert fit.nobs == 23
@@ -45,7 +49,15 @@ def test_a_term_that_fills_gaps_keeps_their_rows(d):
 
 
 @pytest.mark.parametrize(
-    "formula", ["y ~ x", "y ~ poly(x, 2)", "y ~ ns(x, df=3)", "x ~ y", "y ~ I(1 / x)", "y ~ center(x)"]
+    "formula",
+    [
+        "y ~ x",
+        "y ~ poly(x, 2)",
+        "y ~ ns(x, df=3)",
+        "x ~ y",
+        "y ~ I(1 / x)",
+        "y ~ center(x)",
+    ],
 )
 def test_infinity_names_the_column_and_the_row(d, formula):
     d.index += 100
@@ -55,7 +67,9 @@ def test_infinity_names_the_column_and_the_row(d, formula):
 
 
 def test_the_log_of_a_negative_names_the_term_and_the_rows(d):
-    with pytest.raises(ValueError, match=r"log\(z\) is infinite or undefined in rows 0, 1, 4"):
+    with pytest.raises(
+        ValueError, match=r"log\(z\) is infinite or undefined in rows 0, 1, 4"
+    ):
         ms.select("y ~ log(z)", d, ms.Polynomial())
 
 
@@ -66,8 +80,14 @@ def test_the_log_of_a_negative_names_the_term_and_the_rows(d):
         (lambda d: smf.ols("y ~ x", d), r"different rows \(23 and 24"),
         (lambda d: smf.ols("y ~ x", d[1:].reset_index()), "different responses"),
         (lambda d: smf.wls("y ~ x", d[:-1], weights=d.x[:-1]), "different weights"),
-        (lambda d: smf.ols("np.log(y) ~ x", d[:-1]), r"different responses \(y and np.log\(y\)\)"),
-        (lambda d: ms.glm("y ~ x", d[:-1], family="poisson"), "a density and a probability"),
+        (
+            lambda d: smf.ols("np.log(y) ~ x", d[:-1]),
+            r"different responses \(y and np.log\(y\)\)",
+        ),
+        (
+            lambda d: ms.glm("y ~ x", d[:-1], family="poisson"),
+            "a density and a probability",
+        ),
     ],
 )
 def test_unlike_fits_are_refused(d, other, message):
@@ -89,7 +109,9 @@ def test_weight_zero_is_an_absent_row(d):
 
 
 def test_bad_weights_are_refused(d):
-    with pytest.raises(ValueError, match="weights is negative or infinite in rows 0, 1"):
+    with pytest.raises(
+        ValueError, match="weights is negative or infinite in rows 0, 1"
+    ):
         ms.ols("y ~ x", d, weights=d.z)
     with pytest.raises(ValueError, match="each of the 24 rows"):
         ms.ols("y ~ x", d, weights=[1, 2])
@@ -100,7 +122,9 @@ def test_bad_weights_are_refused(d):
 def test_weights_align_by_index(d):
     expected = smf.wls("y ~ z", d, weights=d.x).fit().params
     for weights in (d.x[::-1], "x", d.x.to_numpy(), d.x.tolist()):
-        assert values(ms.ols("y ~ z", d, weights=weights).fit().params) == close(expected)
+        assert values(ms.ols("y ~ z", d, weights=weights).fit().params) == close(
+            expected
+        )
 
 
 def test_subset_takes_booleans_or_labels(d):
@@ -126,7 +150,10 @@ def test_a_repeated_index_loses_no_row(d):
 def test_prediction_keeps_every_row(d, make):
     fit, new = make(d), pd.DataFrame({"x": [1, np.nan, 3]}, index=[7, 7, 9])
     expected = [fit.fittedvalues[3], np.nan, fit.fittedvalues[11]]
-    for predicted in (fit.predict(new), fit.get_prediction(new).summary_frame()["mean"]):
+    for predicted in (
+        fit.predict(new),
+        fit.get_prediction(new).summary_frame()["mean"],
+    ):
         assert list(predicted.index) == [7, 7, 9]
         assert values(predicted) == close(expected)
 
@@ -134,10 +161,14 @@ def test_prediction_keeps_every_row(d, make):
 def test_a_missing_input_spoils_only_the_candidates_that_use_it(d):
     sel = ms.select("y ~ x + g + z", d, ms.BestSubset())
     predicted = sel.predict(d[:2].assign(z=[np.nan, 0], g=["a", None]))
-    assert predicted.isna().to_numpy().tolist() == [[t in terms for terms in sel.table.terms] for t in "zg"]
+    assert predicted.isna().to_numpy().tolist() == [
+        [t in terms for terms in sel.table.terms] for t in "zg"
+    ]
 
 
-@pytest.mark.parametrize("structure", [ms.Polynomial("x"), ms.BestSubset(), ms.KNN(), ms.Ridge()], ids=repr)
+@pytest.mark.parametrize(
+    "structure", [ms.Polynomial("x"), ms.BestSubset(), ms.KNN(), ms.Ridge()], ids=repr
+)
 def test_new_data_may_be_empty_or_all_missing(d, structure):
     sel = ms.select("y ~ x + g", d, structure)
     assert len(sel.predict(d[:0])) == len(sel.best().predict(d[:0])) == 0

@@ -20,16 +20,26 @@ LINKS = {
     "sqrt": (L.Sqrt(), np.square, (0, np.inf)),
     "inverse": (L.InversePower(), lambda eta: 1 / eta, (0, np.inf)),
     "inverse squared": (L.InverseSquared(), lambda eta: eta**-0.5, (0, np.inf)),
-    "nbinom": (L.NegativeBinomial(0.7), lambda eta: 1 / (0.7 * np.expm1(-eta)), (-np.inf, 0)),
+    "nbinom": (
+        L.NegativeBinomial(0.7),
+        lambda eta: 1 / (0.7 * np.expm1(-eta)),
+        (-np.inf, 0),
+    ),
 }
 
 UNIT_DEVIANCES = {
-    "binomial": lambda y, m: 2 * (special.rel_entr(y, m) + special.rel_entr(1 - y, 1 - m)),
+    "binomial": lambda y, m: (
+        2 * (special.rel_entr(y, m) + special.rel_entr(1 - y, 1 - m))
+    ),
     "poisson": lambda y, m: 2 * special.kl_div(y, m),
-    "nbinom": lambda y, m: 2 * (special.rel_entr(y, m) - special.rel_entr(y + 1 / 0.7, m + 1 / 0.7)),
+    "nbinom": lambda y, m: (
+        2 * (special.rel_entr(y, m) - special.rel_entr(y + 1 / 0.7, m + 1 / 0.7))
+    ),
     "gamma": lambda y, m: 2 * (y / m - 1 - np.log(y / m)),
     "inverse gaussian": lambda y, m: (y / m - 1) ** 2 / y,
-    "tweedie": lambda y, m: 4 * np.where(y > 0, (y**0.5 - m**0.5) ** 2 / m**0.5, m**0.5),
+    "tweedie": lambda y, m: (
+        4 * np.where(y > 0, (y**0.5 - m**0.5) ** 2 / m**0.5, m**0.5)
+    ),
     "gaussian": lambda y, m: (y - m) ** 2,
 }
 
@@ -45,7 +55,10 @@ MAKERS = {
 
 # Under these the deviance has one minimum. Under the rest it may have several.
 CONVEX = [
-    *(("binomial", link) for link in ("logit", "probit", "cloglog", "loglog", "logc", "log", "identity")),
+    *(
+        ("binomial", link)
+        for link in ("logit", "probit", "cloglog", "loglog", "logc", "log", "identity")
+    ),
     *(("poisson", link) for link in ("log", "identity", "sqrt")),
     *(("nbinom", link) for link in ("log", "nbinom")),
     *(("gamma", link) for link in ("log", "inverse")),
@@ -146,7 +159,11 @@ def is_separated(kind, link, frame, exog):
     low, high = valid_range(kind, link)
     falls = link not in ("logc", "inverse")
     sides = np.zeros(len(frame))
-    if kind not in ("gamma", "inverse gaussian") and np.isinf(low if falls else high) and link != "logc":
+    if (
+        kind not in ("gamma", "inverse gaussian")
+        and np.isinf(low if falls else high)
+        and link != "logc"
+    ):
         sides[frame.y == 0] = -1 if falls else 1
     if kind == "binomial" and (np.isinf(high) or link == "logc"):
         sides[frame.y == 1] = 1 if falls else -1
@@ -156,6 +173,11 @@ def is_separated(kind, link, frame, exog):
         return False
     still = scaled[sides == 0]
     best = optimize.linprog(
-        -moved.sum(axis=0), -moved, np.zeros(len(moved)), still, np.zeros(len(still)), bounds=(-1, 1)
+        -moved.sum(axis=0),
+        -moved,
+        np.zeros(len(moved)),
+        still,
+        np.zeros(len(still)),
+        bounds=(-1, 1),
     )
     return bool(-best.fun > 1e-7)

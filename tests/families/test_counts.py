@@ -23,7 +23,11 @@ def quine():
 def problem(name):
     """Return a formula, its data and its weights."""
     if name == "offset":
-        return "Claims ~ District + offset(log(Holders))", datasets.load("MASS", "Insurance"), None
+        return (
+            "Claims ~ District + offset(log(Holders))",
+            datasets.load("MASS", "Insurance"),
+            None,
+        )
     if name == "weights":
         frame = datasets.load("pscl", "bioChemists")
         return "art ~ ment + phd", frame, frame.kid5 + 1
@@ -36,17 +40,28 @@ def problem(name):
 def test_a_negative_binomial_is_that_of_glm_nb(name):
     formula, frame, weights = problem(name)
     alpha, aic, bic, deviance = r_numbers(f"nb {name}")
-    selection = ms.compare([formula], frame, family=NB, weights=weights, criteria=["aic", "bic"])
+    selection = ms.compare(
+        [formula], frame, family=NB, weights=weights, criteria=["aic", "bic"]
+    )
     row = selection.table.iloc[0]
-    assert [row.alpha, row.aic, row.bic, row.deviance] == close([alpha, aic, bic, deviance], rel=1e-6)
-    for fit in (selection.best(), ms.glm(formula, frame, family=NB, weights=weights).fit()):
-        assert [fit.family.alpha, fit.aic, fit.bic] == close([alpha, aic, bic], rel=1e-6)
+    assert [row.alpha, row.aic, row.bic, row.deviance] == close(
+        [alpha, aic, bic, deviance], rel=1e-6
+    )
+    for fit in (
+        selection.best(),
+        ms.glm(formula, frame, family=NB, weights=weights).fit(),
+    ):
+        assert [fit.family.alpha, fit.aic, fit.bic] == close(
+            [alpha, aic, bic], rel=1e-6
+        )
         assert values(fit.params) == close(r_numbers(f"nb params {name}"), rel=1e-5)
         assert values(fit.bse) == close(r_numbers(f"nb errors {name}"), rel=1e-5)
 
 
 def test_each_subset_has_its_own_alpha():
-    every = ms.select(ABSENCES, quine(), ms.BestSubset(nbest="all"), family=NB, criteria="aic")
+    every = ms.select(
+        ABSENCES, quine(), ms.BestSubset(nbest="all"), family=NB, criteria="aic"
+    )
     ranked = every.table.sort_values("aic")
     assert values(ranked.aic) == close(r_numbers("nb subsets aic"))
     assert values(ranked.alpha) == close(r_numbers("nb subsets alpha"), rel=1e-6)
@@ -69,7 +84,9 @@ def test_underdispersed_counts_are_poisson_and_still_pay_for_alpha():
     assert selection.table.alpha.item() == 0
     assert selection.table.aic.item() == close(poisson.aic + 2)
     # glm.nb stops at its iteration limit, a little short of that.
-    assert selection.table.aic.item() == close(r_numbers("nb underdispersed")[0], rel=1e-5)
+    assert selection.table.aic.item() == close(
+        r_numbers("nb underdispersed")[0], rel=1e-5
+    )
     assert values(selection.best().bse) == close(poisson.bse)
 
 
@@ -86,7 +103,11 @@ def test_the_loss_of_a_negative_binomial_is_the_poisson_deviance():
 def test_quasi_rankings_and_weights_are_those_of_dredge(name, criterion):
     formula, frame, _ = problem(name)
     selection = ms.select(
-        formula, frame, ms.BestSubset(nbest="all"), family=f"quasi{name}", criteria=criterion
+        formula,
+        frame,
+        ms.BestSubset(nbest="all"),
+        family=f"quasi{name}",
+        criteria=criterion,
     )
     ranked = selection.tidy().sort_values("score")
     key = f"{name} q{criterion}"
@@ -111,9 +132,16 @@ def test_quasi_errors_and_p_values_are_rs(name):
 @pytest.mark.parametrize("unit", [1e-4, 1e-7])
 def test_separated_rates_keep_their_size_in_any_unit(family, unit):
     frame = pd.DataFrame(
-        {"g": list("aaaabbbbcccc"), "r": np.array([0, 0, 0, 0, 2, 3, 2, 4, 9, 8, 11, 10]) * unit}
+        {
+            "g": list("aaaabbbbcccc"),
+            "r": np.array([0, 0, 0, 0, 2, 3, 2, 4, 9, 8, 11, 10]) * unit,
+        }
     )
-    means = ms.select("r ~ g", frame, ms.BestSubset(), family=family).best().predict({"g": list("abc")})
+    means = (
+        ms.select("r ~ g", frame, ms.BestSubset(), family=family)
+        .best()
+        .predict({"g": list("abc")})
+    )
     assert (means / unit).tolist() == pytest.approx([0, 2.75, 9.5], abs=0.05)
 
 
@@ -121,7 +149,11 @@ def test_a_quasi_choice_ignores_the_scale_of_the_weights():
     quine = datasets.load("MASS", "quine")
     choices = [
         ms.select(
-            "Days ~ .", quine, ms.BestSubset(), family="quasipoisson", weights=np.full(146, weight)
+            "Days ~ .",
+            quine,
+            ms.BestSubset(),
+            family="quasipoisson",
+            weights=np.full(146, weight),
         ).choices.candidate.tolist()
         for weight in (1, 1 / 146, 2.5)
     ]
@@ -130,7 +162,11 @@ def test_a_quasi_choice_ignores_the_scale_of_the_weights():
 
 def test_a_rate_is_not_predicted_beside_a_count():
     claims = datasets.load("MASS", "Insurance")
-    rate = smf.glm("Claims ~ Age", claims, family=sm.families.Poisson(), exposure=claims.Holders).fit()
-    count = ms.glm("Claims ~ Group + offset(log(Holders))", claims, family="poisson").fit()
+    rate = smf.glm(
+        "Claims ~ Age", claims, family=sm.families.Poisson(), exposure=claims.Holders
+    ).fit()
+    count = ms.glm(
+        "Claims ~ Group + offset(log(Holders))", claims, family="poisson"
+    ).fit()
     with pytest.raises(ValueError, match="lacks the offset or exposure"):
         ms.compare([rate, count]).predict(claims)

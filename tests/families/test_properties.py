@@ -42,17 +42,30 @@ def test_fits_are_at_their_maximum(kind, link, shape, seed):
         predictions = selection.predict(frame)
         for row in selection.table.itertuples():
             fit = selection.model(row.candidate)
-            assert values(fit.fittedvalues) == close(predictions[row.candidate], 1e-4, 1e-5)
+            assert values(fit.fittedvalues) == close(
+                predictions[row.candidate], 1e-4, 1e-5
+            )
             assert fit.separated == row.separated
             if not row.separated:
-                assert [fit.deviance, fit.aic, fit.bic] == close([row.deviance, row.aic, row.bic], 1e-6)
+                assert [fit.deviance, fit.aic, fit.bic] == close(
+                    [row.deviance, row.aic, row.bic], 1e-6
+                )
 
     # SciPy finds nothing lower, and by its own formula our coefficients reach our deviance.
     full = rows[-1]
     exog = ms.ols(full.formula, frame).exog
-    assert full.deviance <= cases.least_deviance(kind, link, frame, exog) * (1 + 1e-6) + 1e-7
-    fit = maximum_likelihood(full.formula, frame, family) if full.separated else subsets.model(full.candidate)
-    reached = cases.deviance(kind, link, values(frame.y), values(frame.w), exog @ values(fit.params))
+    assert (
+        full.deviance
+        <= cases.least_deviance(kind, link, frame, exog) * (1 + 1e-6) + 1e-7
+    )
+    fit = (
+        maximum_likelihood(full.formula, frame, family)
+        if full.separated
+        else subsets.model(full.candidate)
+    )
+    reached = cases.deviance(
+        kind, link, values(frame.y), values(frame.w), exog @ values(fit.params)
+    )
     assert reached == pytest.approx(full.deviance, rel=1e-6, abs=1e-6)
     if kind != "gaussian":
         assert full.separated == cases.is_separated(kind, link, frame, exog)

@@ -21,19 +21,28 @@ SEPARATED = "dead ~ C(stage) + albumin"
 
 def select(name, **options):
     options.setdefault("criteria", "aic")
-    return ms.select(SEPARATED, frames.pbc(), ms.BestSubset(), family=FAMILIES[name], **options)
+    return ms.select(
+        SEPARATED, frames.pbc(), ms.BestSubset(), family=FAMILIES[name], **options
+    )
 
 
-@pytest.mark.parametrize("structure", [ms.BestSubset(), ms.BestSubset(max_terms=2), ms.Stepwise("forward")])
+@pytest.mark.parametrize(
+    "structure", [ms.BestSubset(), ms.BestSubset(max_terms=2), ms.Stepwise("forward")]
+)
 def test_a_level_with_one_row_does_not_ban_its_factor(structure):
     rng = np.random.default_rng(1)
     level = rng.integers(3, size=400)
-    frame = noise(400, 6).assign(g=np.array(list("abc"))[level], y=rng.binomial(1, 0.1 + 0.4 * level))
+    frame = noise(400, 6).assign(
+        g=np.array(list("abc"))[level], y=rng.binomial(1, 0.1 + 0.4 * level)
+    )
     frame.loc[0, "g"] = "alone"
     selection = ms.select("y ~ .", frame, structure, family="binomial", criteria="bic")
     assert selection.choices.candidate[0] == "g"
     rates = frame.groupby("g").y.transform("mean")
-    limit = -2 * (special.xlogy(frame.y, rates) + special.xlogy(1 - frame.y, 1 - rates)).sum()
+    limit = (
+        -2
+        * (special.xlogy(frame.y, rates) + special.xlogy(1 - frame.y, 1 - rates)).sum()
+    )
     assert selection.table.set_index("candidate").deviance["g"] == close(limit)
     inclusion = selection.inclusion(listed_only=isinstance(structure, ms.Stepwise))
     assert inclusion.set_index("term").probability["g"] > 0.999
@@ -44,10 +53,14 @@ def test_a_level_with_one_row_does_not_ban_its_factor(structure):
 def test_steps_end_where_they_do_in_r(name, direction):
     formula = "dead ~ age + bili + albumin + protime + sex + trt + factor(stage)"
     formula += " + site" * ("site" in name)
-    table = ms.select(formula, frames.pbc(), ms.Stepwise(direction), family="binomial", criteria="aic").table
+    table = ms.select(
+        formula, frames.pbc(), ms.Stepwise(direction), family="binomial", criteria="aic"
+    ).table
     end = table[table.stop].iloc[0]
     assert end.separated
-    assert set(end.candidate.split(" + ")) == set(r_words(f"pbc terms {name} {direction}"))
+    assert set(end.candidate.split(" + ")) == set(
+        r_words(f"pbc terms {name} {direction}")
+    )
     assert end.aic == close(r_numbers(f"pbc {name} {direction}")[0])
 
 
@@ -69,13 +82,19 @@ def test_the_row_is_the_limit_and_the_winner_is_firths(name):
 class EveryThirdRow:
     def split(self, rows, *_, **__):
         fold = np.arange(len(rows)) % 3
-        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(3)]
+        return [
+            (np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(3)
+        ]
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_fold_predicts_with_firths_coefficients(name):
-    selection = select(name, criteria=ms.CrossValidation(EveryThirdRow()), loss="squared")
-    assert selection.table.cv.iloc[-1] == close(r_numbers(f"firth cv {name}")[0], rel=1e-6)
+    selection = select(
+        name, criteria=ms.CrossValidation(EveryThirdRow()), loss="squared"
+    )
+    assert selection.table.cv.iloc[-1] == close(
+        r_numbers(f"firth cv {name}")[0], rel=1e-6
+    )
 
 
 @pytest.mark.parametrize("name", FAMILIES)

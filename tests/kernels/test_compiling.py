@@ -42,17 +42,25 @@ except RuntimeError as error:
 
 
 def run(code, folder, **variables):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA")}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("NUMBA")
+    }
     environment = inherited | {"PYTHONDONTWRITEBYTECODE": "1"} | variables
     command = [sys.executable, "-W", "error", "-c", code]
-    return subprocess.check_output(command, cwd=folder, env=environment, text=True).strip()
+    return subprocess.check_output(
+        command, cwd=folder, env=environment, text=True
+    ).strip()
 
 
 @pytest.fixture
 def kernels(tmp_path):
     """A copy of the kernels, with an entry point that is quick to compile."""
     package = tmp_path / "modelsel_sm"
-    shutil.copytree(Path(ms.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        Path(ms.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
     (package / "__init__.py").write_text("")
     (package / "kernels/helper.py").write_text(HELPER.format(1))
     (package / "kernels/entry.py").write_text(ENTRY)
@@ -70,9 +78,14 @@ def test_no_writable_folder_is_needed(kernels, tmp_path):
     # A file in the folder's place stops even a user who ignores permissions.
     blocked = kernels / "__pycache__"
     blocked.write_text("")
-    assert run(CALL, tmp_path, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == "1 compiled"
+    assert (
+        run(CALL, tmp_path, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
+        == "1 compiled"
+    )
 
 
 def test_a_disabled_compiler_is_named():
     root = Path(ms.__file__).parents[1]
-    assert "NUMBA_DISABLE_JIT is set" in run(WITHOUT_COMPILER, root, NUMBA_DISABLE_JIT="1")
+    assert "NUMBA_DISABLE_JIT is set" in run(
+        WITHOUT_COMPILER, root, NUMBA_DISABLE_JIT="1"
+    )

@@ -27,7 +27,9 @@ def sample():
         }
     )
     frame["y"] = frame.x + rng.normal(size=size)
-    frame["k"] = rng.poisson(frame.t * np.exp(1 + 0.5 * frame.x + 0.6 * rng.normal(size=size)))
+    frame["k"] = rng.poisson(
+        frame.t * np.exp(1 + 0.5 * frame.x + 0.6 * rng.normal(size=size))
+    )
     frame["s"] = rng.binomial(9, 1 / (1 + np.exp(-frame.x)))
     frame["f"] = 9 - frame.s
     return frame
@@ -38,7 +40,10 @@ def reloaded(fit):
 
 
 def least_squares_fits(formula, data):
-    fits = [ms.ols(formula, data).fit(), ms.compare([formula], data, criteria="aic").best()]
+    fits = [
+        ms.ols(formula, data).fit(),
+        ms.compare([formula], data, criteria="aic").best(),
+    ]
     return fits + [reloaded(fit) for fit in fits]
 
 

@@ -40,7 +40,9 @@ def test_anova_with_an_empty_cell():
             table = anova_lm(fit, typ=kind)
             assert list(table.df[["g", "h", "g:h"]]) == [2, 2, 3]
             assert table.sum_sq["g:h"] == close(interaction)
-        assert anova_lm(fit, typ=2).sum_sq["g"] == close(rss("y ~ h", GAPPED) - additive)
+        assert anova_lm(fit, typ=2).sum_sq["g"] == close(
+            rss("y ~ h", GAPPED) - additive
+        )
         pair = anova_lm(ms.ols("y ~ g + h", GAPPED).fit(), fit)
         assert [pair.df_diff[1], pair.ss_diff[1]] == close([3, interaction])
         tests = fit.wald_test_terms(scalar=True).table
@@ -65,7 +67,9 @@ def test_wald_tests_of_a_glm_and_of_arrays():
         warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
         stock = sm.OLS(DATA.y, DATA[["x", "z"]].assign(twice=2 * DATA.x)).fit()
     expected = sm.OLS(DATA.y, DATA[["x", "z"]]).fit().wald_test_terms(scalar=True).table
-    assert values(ms.extend(stock).wald_test_terms(scalar=True).table) == close(expected)
+    assert values(ms.extend(stock).wald_test_terms(scalar=True).table) == close(
+        expected
+    )
 
 
 @pytest.mark.parametrize("kind", [1, 2, 3])
@@ -93,7 +97,9 @@ def test_robust_errors_count_the_rank(options):
     stock = smf.ols("y ~ x + z", DATA).fit(**options)
     assert [fit.fvalue, fit.f_pvalue] == close([stock.fvalue, stock.f_pvalue])
     counts = ms.glm("k ~ x + I(2 * x) + z", DATA, family="poisson").fit(**options)
-    stock_counts = smf.glm("k ~ x + z", DATA, family=sm.families.Poisson()).fit(**options)
+    stock_counts = smf.glm("k ~ x + z", DATA, family=sm.families.Poisson()).fit(
+        **options
+    )
     for ours, theirs in ((fit, stock), (counts, stock_counts)):
         assert values(ours.bse.dropna()) == close(theirs.bse, 1e-5)
         assert values(ours.conf_int().dropna()) == close(theirs.conf_int(), 1e-5)
@@ -106,7 +112,9 @@ def test_diagnostics_count_the_rank():
     assert values(fit.get_influence().summary_frame()) == close(expected, 1e-7)
     fit = ms.glm("k ~ x + I(2 * x) + z", DATA, family="poisson").fit()
     stock = stock_poisson("k ~ x + z", DATA)
-    assert fit.get_influence().cooks_distance[0] == close(stock.get_influence().cooks_distance[0], 1e-5)
+    assert fit.get_influence().cooks_distance[0] == close(
+        stock.get_influence().cooks_distance[0], 1e-5
+    )
     extra = values(DATA[["w"]])
     assert fit.score_test(extra)[1] == close(stock.score_test(extra)[1], 1e-5)
     effects = fit.get_margeff().summary_frame().dropna()

@@ -33,7 +33,11 @@ def test_names_stay_text(family):
         columns={"k": "<i>k_", "copy": "<u>_"}
     )
     formula = "`<i>k_` ~ g + x + `<u>_`"
-    model = ms.ols(formula, data) if family == "gaussian" else ms.glm(formula, data, family=family)
+    model = (
+        ms.ols(formula, data)
+        if family == "gaussian"
+        else ms.glm(formula, data, family=family)
+    )
     fit = model.fit()
     escaped = r"d\textless{}b\textgreater{}a\_1 \& \{5\%\}\textasciicircum{}\textbackslash{}x, \$"
     for summary in (fit.summary(), fit.summary2()):
@@ -41,5 +45,9 @@ def test_names_stay_text(family):
         assert not any(tag in summary.as_html() for tag in ("<b>", "<i>", "<u>"))
         assert escaped in summary.as_latex()
         assert "_" not in summary.as_latex().replace(r"\_", "")
-    rows = {row[0]: row for row in csv.reader(fit.summary().as_csv().splitlines()) if row}
-    assert float(rows[f"g[T.{name}]"][1]) == pytest.approx(fit.params[f"g[T.{name}]"], abs=1e-4)
+    rows = {
+        row[0]: row for row in csv.reader(fit.summary().as_csv().splitlines()) if row
+    }
+    assert float(rows[f"g[T.{name}]"][1]) == pytest.approx(
+        fit.params[f"g[T.{name}]"], abs=1e-4
+    )

@@ -67,10 +67,14 @@ def error_over_mgcv(package, name, response, predictor):
         train, test = frame[frame.fold != fold], frame[frame.fold == fold]
         test = test[test.x.between(train.x.min(), train.x.max())]
         sel = ms.select("y ~ x", train, ms.Polynomial())
-        errors.append([sel.best(rule).predict(test) - test.y for rule in (None, "bic_fixed")])
+        errors.append(
+            [sel.best(rule).predict(test) - test.y for rule in (None, "bic_fixed")]
+        )
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(Path(folder, "d.csv"), index=False)
-        mgcv = float(subprocess.check_output(["Rscript", "-e", MGCV], cwd=folder, text=True))
+        mgcv = float(
+            subprocess.check_output(["Rscript", "-e", MGCV], cwd=folder, text=True)
+        )
     return np.mean(np.hstack(errors) ** 2, axis=1) / mgcv
 
 
@@ -89,7 +93,9 @@ def uneven(rows, count=10, **options):
 
 
 def overdispersed(count):
-    return lambda rng: columns(rng, 200, count, False).assign(y=rng.poisson(rng.gamma(0.5, 6, 200)))
+    return lambda rng: columns(rng, 200, count, False).assign(
+        y=rng.poisson(rng.gamma(0.5, 6, 200))
+    )
 
 
 def heavy_tailed(rng):
@@ -99,7 +105,9 @@ def heavy_tailed(rng):
 def weak_signal(skewed):
     def draw(rng):
         frame = columns(rng, 200, 10, skewed)
-        return frame.assign(y=3.2 / 200**0.5 * frame.x0 / frame.x0.std() + rng.standard_normal(200))
+        return frame.assign(
+            y=3.2 / 200**0.5 * frame.x0 / frame.x0.std() + rng.standard_normal(200)
+        )
 
     return draw
 
@@ -121,7 +129,10 @@ CASES = {
     "Subsets, uneven noise, n = 200": (uneven(200), subsets()),
     "The same, n = 100": (uneven(100), subsets()),
     "The same, n = 50": (uneven(50), subsets()),
-    "The same, n = 200, columns correlated 0.5": (uneven(200, correlation=0.5), subsets()),
+    "The same, n = 200, columns correlated 0.5": (
+        uneven(200, correlation=0.5),
+        subsets(),
+    ),
     "Subsets, overdispersed Poisson": (overdispersed(5), subsets(family="poisson")),
     "Subsets, gamma fitted to a lognormal": (heavy_tailed, subsets(family=LOG_GAMMA)),
     "A curve, uneven noise, n = 200": (uneven(200, 1), curve()),
@@ -144,8 +155,15 @@ def main(samples=1000):
             has_term.append(sizes[[lead, lead.removeprefix("robust_")]].to_numpy() > 1)
         robust, plain = 100 * np.mean(has_term, axis=0)
         print(f"| {name} | {robust:.1f}% | {plain:.1f}% |", flush=True)
-    ratios = np.array([error_over_mgcv(*line.split()) for line in CURVES.strip().splitlines()])
-    print("geometric mean", np.exp(np.log(ratios).mean(axis=0)), "median", np.median(ratios, axis=0))
+    ratios = np.array(
+        [error_over_mgcv(*line.split()) for line in CURVES.strip().splitlines()]
+    )
+    print(
+        "geometric mean",
+        np.exp(np.log(ratios).mean(axis=0)),
+        "median",
+        np.median(ratios, axis=0),
+    )
     print("worst", ratios.max(axis=0), "best", ratios.min(axis=0))
 
 

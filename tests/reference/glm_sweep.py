@@ -77,7 +77,9 @@ def options_for(case: Case, family: str) -> dict[str, Any]:
 
 def our_rows(case: Case, family: str) -> list[Row]:
     options = options_for(case, family)
-    selection = ms.select(case.formula, case.frame, ms.BestSubset(), criteria="aic", **options)
+    selection = ms.select(
+        case.formula, case.frame, ms.BestSubset(), criteria="aic", **options
+    )
     has_scale = case.kind == "positive"
     # R reads the weights of a density as frequencies, and has no quasi AIC.
     has_same_aic = "quasi" not in family and not (has_scale and options["weights"])
@@ -105,9 +107,16 @@ def our_rows(case: Case, family: str) -> list[Row]:
 
 def our_walk(case: Case, family: str) -> Answer:
     options = options_for(case, family)
-    table = ms.select(case.formula, case.frame, ms.Stepwise(), criteria="aic", **options).table
+    table = ms.select(
+        case.formula, case.frame, ms.Stepwise(), criteria="aic", **options
+    ).table
     end = table[table.stop].iloc[0]
-    job = {"family": family, "formula": case.formula, "base": case.base, "terms": case.terms}
+    job = {
+        "family": family,
+        "formula": case.formula,
+        "base": case.base,
+        "terms": case.terms,
+    }
     ours = re.findall(r"x\d", end.formula)
     return job | {"ours": ours, "aic": end.aic + 2 * (case.kind == "positive")}
 
@@ -191,7 +200,10 @@ def check(case: Case, tally: collections.Counter[str]) -> None:
                 walks.append(our_walk(case, family))
     answers = ask_r(case, rows, walks)
     tally[f"data sets: {case.kind}"] += 1
-    for name, judge, ours in (("rows", row_verdict, rows), ("walks", walk_verdict, walks)):
+    for name, judge, ours in (
+        ("rows", row_verdict, rows),
+        ("walks", walk_verdict, walks),
+    ):
         for one, answer in zip(ours, answers[name], strict=True):
             verdict = judge(one, answer)
             tally[f"{name}: {verdict}"] += 1

@@ -23,8 +23,12 @@ SETS = {
 with tempfile.TemporaryDirectory() as folder:
     for package, names in SETS.items():
         for name in names:
-            datasets.load(package, name).to_csv(Path(folder, f"{name}.csv"), index=False)
+            datasets.load(package, name).to_csv(
+                Path(folder, f"{name}.csv"), index=False
+            )
     for make in (frames.pbc, frames.cbpp):
         make().to_csv(Path(folder, f"{make.__name__}.csv"), index=False)
-    printed = subprocess.check_output(["Rscript", HERE / "answers.R"], cwd=folder, text=True)
+    printed = subprocess.check_output(
+        ["Rscript", HERE / "answers.R"], cwd=folder, text=True
+    )
 (HERE / "answers.tsv").write_text(printed.replace("\t\n", "\n"))

@@ -22,7 +22,9 @@ def frame():
     d = small()[:16]
     when = pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(d.x, "D")
     return d.assign(
-        label=np.resize(list("pqqpq"), 16), when=when, count=(d.y * (1 + d.w) ** 2).round()
+        label=np.resize(list("pqqpq"), 16),
+        when=when,
+        count=(d.y * (1 + d.w) ** 2).round(),
     ).set_axis(list("abcdefghijklmnop"))
 
 
@@ -30,10 +32,18 @@ def build():
     d = frame()
     bare = ms.ols("y ~ poly(x, 2) + g", d, sigma=0.5).fit(cov_type="HC1")
     bare.remove_data()
-    subsets = ms.select("y ~ x + z + g", d, ms.BestSubset(), criteria=["bic", ms.CrossValidation(4)])
-    mixed = ms.select("y ~ x + g", d, [ms.KNN([3]), ms.Ridge([1]), ms.Trigonometric("x", 1), ms.Stepwise()])
+    subsets = ms.select(
+        "y ~ x + z + g", d, ms.BestSubset(), criteria=["bic", ms.CrossValidation(4)]
+    )
+    mixed = ms.select(
+        "y ~ x + g",
+        d,
+        [ms.KNN([3]), ms.Ridge([1]), ms.Trigonometric("x", 1), ms.Stepwise()],
+    )
     return {
-        "ols": ms.ols("y ~ poly(when, 2) + ns(z, df=2) + C(g, Sum) + cut(w, 2)", d, weights="x").fit(),
+        "ols": ms.ols(
+            "y ~ poly(when, 2) + ns(z, df=2) + C(g, Sum) + cut(w, 2)", d, weights="x"
+        ).fit(),
         "without data": bare,
         "extended": ms.extend(smf.ols("y ~ center(x) + np.exp(z)", d).fit()),
         "glm": ms.glm("label ~ scale(x) + offset(z)", d, family="binomial").fit(),
@@ -57,26 +67,46 @@ def build_rarer():
     bare = ms.glm("count ~ x + offset(log(x))", d, family="poisson").fit()
     bare.remove_data()
     exposed = smf.glm("count ~ z", d, family=families.Poisson(), exposure=d.x).fit()
-    logistic = ms.select("label ~ x + z + w", d, ms.BestSubset(nbest=2), criteria=["aic", "mdl"])
+    logistic = ms.select(
+        "label ~ x + z + w", d, ms.BestSubset(nbest=2), criteria=["aic", "mdl"]
+    )
     steep = d.assign(y=np.exp(3 * d.x))
     return {
         "glm without data": bare,
         "exposure": ms.extend(exposed),
-        "fixed alpha": ms.glm("count ~ x", d, family=families.NegativeBinomial(alpha=0.3)).fit(),
-        "probit": ms.glm("label ~ x", d, family=families.Binomial(links.Probit())).fit(),
-        "trials": ms.select("cbind(count, 30 - count) ~ x + z", d, ms.Stepwise("backward")),
-        "gamma": ms.select("y ~ x + z + g", d, ms.BestSubset(), family=families.Gamma(links.Log())),
+        "fixed alpha": ms.glm(
+            "count ~ x", d, family=families.NegativeBinomial(alpha=0.3)
+        ).fit(),
+        "probit": ms.glm(
+            "label ~ x", d, family=families.Binomial(links.Probit())
+        ).fit(),
+        "trials": ms.select(
+            "cbind(count, 30 - count) ~ x + z", d, ms.Stepwise("backward")
+        ),
+        "gamma": ms.select(
+            "y ~ x + z + g", d, ms.BestSubset(), family=families.Gamma(links.Log())
+        ),
         "logistic": logistic,
         "logistic average": logistic.average(),
-        "fits": ms.compare([smf.ols(f"y ~ {terms}", d).fit() for terms in ("x", "x + g")]),
+        "fits": ms.compare(
+            [smf.ols(f"y ~ {terms}", d).fit() for terms in ("x", "x + g")]
+        ),
         "steep": ms.select("y ~ x", steep, ms.Polynomial()),
         "surface": ms.select("y ~ x + z", d, ms.Polynomial(["x", "z"], 2), weights="x"),
-        "waves": ms.select("y ~ x * g", d, ms.Trigonometric("x", 1, period=5), criteria="loo"),
-        "every subset": ms.select("y ~ 0 + x + g", d, ms.BestSubset(nbest="all"), sigma=1),
-        "pruned": ms.select("y ~ x + z + w", d, ms.BestSubset(prune_by="bic", include="z")),
+        "waves": ms.select(
+            "y ~ x * g", d, ms.Trigonometric("x", 1, period=5), criteria="loo"
+        ),
+        "every subset": ms.select(
+            "y ~ 0 + x + g", d, ms.BestSubset(nbest="all"), sigma=1
+        ),
+        "pruned": ms.select(
+            "y ~ x + z + w", d, ms.BestSubset(prune_by="bic", include="z")
+        ),
         "default ridge": ms.select("y ~ x + z + g", d, ms.Ridge()),
         "default knn": ms.select("y ~ x + z", d, ms.KNN()),
-        "stacked": ms.select("y ~ x", d, [ms.Polynomial(max_degree=3), ms.KNN([2, 4])]).average(),
+        "stacked": ms.select(
+            "y ~ x", d, [ms.Polynomial(max_degree=3), ms.KNN([2, 4])]
+        ).average(),
         "learning curve": ms.learning_curve("y ~ x", d, cv=2),
     }
 
@@ -93,7 +123,9 @@ def answers(saved):
     if hasattr(saved, "best"):
         found["best"] = saved.best().predict(frame()).tolist()
     if hasattr(saved, "vc_bound"):
-        found["statistics"] = np.array([saved.vc_bound, saved.aic, saved.nobs, *saved.bse]).tolist()
+        found["statistics"] = np.array(
+            [saved.vc_bound, saved.aic, saved.nobs, *saved.bse]
+        ).tolist()
     return found
 
 
@@ -101,4 +133,8 @@ if __name__ == "__main__":
     warnings.simplefilter("error")
     builder = build_rarer if "rarer" in sys.argv[1] else build
     with open(sys.argv[1], "wb") as file:
-        pickle.dump({name: (saved, answers(saved)) for name, saved in builder().items()}, file, protocol=4)
+        pickle.dump(
+            {name: (saved, answers(saved)) for name, saved in builder().items()},
+            file,
+            protocol=4,
+        )

@@ -54,7 +54,9 @@ def quietly(make):
 def fit(model):
     # On truncated counts, the default optimiser stops far from the maximum.
     kinds = HurdleCountModel | TruncatedLFPoisson | TruncatedLFNegativeBinomialP
-    return model.fit(method="newton" if isinstance(model, kinds) else "bfgs", maxiter=500, disp=0)
+    return model.fit(
+        method="newton" if isinstance(model, kinds) else "bfgs", maxiter=500, disp=0
+    )
 
 
 def articles(kind, **options):
@@ -101,8 +103,14 @@ def exposed():
     formula = "Claims ~ District + Age"
     return {
         "exposed": smf.poisson(formula, CLAIMS, exposure=CLAIMS.Holders).fit(disp=0),
-        "offset nb": fit(smf.negativebinomial("Claims ~ District", CLAIMS, offset=np.log(CLAIMS.Holders))),
-        "exposed glm": smf.glm(formula, CLAIMS, family=F.Poisson(), exposure=CLAIMS.Holders).fit(),
+        "offset nb": fit(
+            smf.negativebinomial(
+                "Claims ~ District", CLAIMS, offset=np.log(CLAIMS.Holders)
+            )
+        ),
+        "exposed glm": smf.glm(
+            formula, CLAIMS, family=F.Poisson(), exposure=CLAIMS.Holders
+        ).fit(),
     }
 
 
@@ -130,13 +138,17 @@ def shares():
     precision = sm.add_constant(BIRTHS.smoke)
     return {
         "beta": fit(BetaModel.from_formula("share ~ smoke", BIRTHS)),
-        "uneven beta": fit(BetaModel.from_formula("share ~ smoke", BIRTHS, exog_precision=precision)),
+        "uneven beta": fit(
+            BetaModel.from_formula("share ~ smoke", BIRTHS, exog_precision=precision)
+        ),
     }
 
 
 def mixed(reml):
     intercepts = smf.mixedlm("Reaction ~ Days", SLEEP, groups="Subject")
-    slopes = smf.mixedlm("Reaction ~ Days", SLEEP, groups="Subject", re_formula="~ Days")
+    slopes = smf.mixedlm(
+        "Reaction ~ Days", SLEEP, groups="Subject", re_formula="~ Days"
+    )
     diagonal = MixedLMParams.from_components(np.ones(2), np.eye(2))
     method = "reml" if reml else "ml"
     return {
@@ -164,14 +176,19 @@ def densities():
 @quietly
 def alphas():
     families = {str(alpha): F.NegativeBinomial(alpha=alpha) for alpha in (0.05, 0.7, 5)}
-    return {label: smf.glm("Days ~ Eth + Age", QUINE, family=one).fit() for label, one in families.items()}
+    return {
+        label: smf.glm("Days ~ Eth + Age", QUINE, family=one).fit()
+        for label, one in families.items()
+    }
 
 
 @quietly
 def constrained():
     formula = "art ~ kid5 + ment"
     return {
-        "held glm": smf.glm(formula, CHEMISTS, family=F.Poisson()).fit_constrained("kid5 = 0"),
+        "held glm": smf.glm(formula, CHEMISTS, family=F.Poisson()).fit_constrained(
+            "kid5 = 0"
+        ),
         "held": smf.poisson(formula, CHEMISTS).fit_constrained("kid5 = 0", disp=0),
         "left out": smf.glm("art ~ ment", CHEMISTS, family=F.Poisson()).fit(),
     }
@@ -180,7 +197,10 @@ def constrained():
 @quietly
 def scaled():
     formulas = {"full": "Days ~ Eth + Sex + Age + Lrn", "part": "Days ~ Eth + Age"}
-    models = {label: smf.glm(text, QUINE, family=F.Poisson()) for label, text in formulas.items()}
+    models = {
+        label: smf.glm(text, QUINE, family=F.Poisson())
+        for label, text in formulas.items()
+    }
     return {label: model.fit(scale="X2") for label, model in models.items()}
 
 
@@ -223,13 +243,18 @@ def rows(fits):
     ("group", "labels"),
     [
         (counts, ["Poisson", "nb2", "geometric", "zip", "hurdle", "hurdle nb"]),
-        *((group, None) for group in (inflated, binary, classes, densities, restricted)),
+        *(
+            (group, None)
+            for group in (inflated, binary, classes, densities, restricted)
+        ),
     ],
 )
 def test_aic_and_bic_are_rs(group, labels):
     table = rows(group())
     for label in labels or group():
-        assert values(table.loc[label, ["aic", "bic"]]) == close(r_numbers(f"fits {label}"), abs=2e-3), label
+        assert values(table.loc[label, ["aic", "bic"]]) == close(
+            r_numbers(f"fits {label}"), abs=2e-3
+        ), label
 
 
 @pytest.mark.parametrize(
@@ -247,7 +272,9 @@ def test_every_parameter_is_counted(group, parameters):
     for label, count in parameters.items():
         own = group()[label]
         penalties = count * np.array([2, np.log(len(own.model.endog))])
-        assert values(table.loc[label, ["aic", "bic"]]) == close(penalties - 2 * own.llf), label
+        assert values(table.loc[label, ["aic", "bic"]]) == close(
+            penalties - 2 * own.llf
+        ), label
 
 
 def test_beside_a_beta_model_least_squares_counts_its_scale():
@@ -262,7 +289,9 @@ def test_a_redundant_column_is_not_counted_in_any_equation():
 
 
 def test_the_variants_of_one_class_are_told_apart():
-    assert rows(counts()).family[["nb1", "nb2", "geometric", "nbp", "generalized"]].tolist() == [
+    assert rows(counts()).family[
+        ["nb1", "nb2", "geometric", "nbp", "generalized"]
+    ].tolist() == [
         "NegativeBinomial(nb1)",
         "NegativeBinomial(nb2)",
         "NegativeBinomial(geometric)",
@@ -275,7 +304,9 @@ def test_the_variants_of_one_class_are_told_apart():
 def test_a_comparison_reports_and_gives_back_its_fits(group):
     selection = compare(group())
     aic = selection.table.set_index("candidate").aic
-    assert values(selection.best().params) == close(group()[selection.choices.candidate[0]].params, rel=1e-6)
+    assert values(selection.best().params) == close(
+        group()[selection.choices.candidate[0]].params, rel=1e-6
+    )
     odds = np.exp((aic.min() - aic) / 2)
     assert values(selection.average().weights) == close(odds / odds.sum(), abs=1e-12)
     assert len(selection.tidy()) == 2 * len(group())
@@ -294,14 +325,17 @@ def test_predictions_are_each_fits_own(group):
     assert values(selection.average().predict(new)) == close(predictions @ weights)
 
 
-@pytest.mark.parametrize(("group", "cause"), [(inflated, "exog_infl"), (classes, "no single mean")])
+@pytest.mark.parametrize(
+    ("group", "cause"), [(inflated, "exog_infl"), (classes, "no single mean")]
+)
 def test_predict_says_when_only_the_fit_itself_can(group, cause):
     with pytest.raises(ValueError, match=cause):
         compare(group()).predict(GROUPS[group])
 
 
 @pytest.mark.parametrize(
-    ("group", "terms"), [(classes, {"age", "C(race)"}), (truncated, {"fem", "kid5", "ment"})]
+    ("group", "terms"),
+    [(classes, {"age", "C(race)"}), (truncated, {"fem", "kid5", "ment"})],
 )
 def test_a_model_that_changes_its_data_keeps_its_terms(group, terms):
     inclusion = compare(group()).inclusion()
@@ -312,15 +346,24 @@ def test_a_model_that_changes_its_data_keeps_its_terms(group, terms):
 def test_truncation_and_missing_values_both_drop_rows():
     frame = CHEMISTS.iloc[::-3].assign(ment=lambda d: d.ment.where(d.index % 7 > 0))
     positive = frame[frame.art > 0]
-    models = [TruncatedLFPoisson.from_formula(ARTICLES, frame), smf.poisson(ARTICLES, positive)]
+    models = [
+        TruncatedLFPoisson.from_formula(ARTICLES, frame),
+        smf.poisson(ARTICLES, positive),
+    ]
     selection = compare(quietly(lambda: list(map(fit, models)))())
     assert selection.nobs == len(positive.dropna())
     assert set(selection.table.formula) == {ARTICLES}
 
 
 def test_ordered_labels_compare_with_their_codes():
-    labels = pd.Categorical.from_codes(BIRTHS.visits, ["none", "one", "more"], ordered=True)
-    labelled = fit(OrderedModel.from_formula("visits ~ age + C(race)", BIRTHS.assign(visits=labels)))
+    labels = pd.Categorical.from_codes(
+        BIRTHS.visits, ["none", "one", "more"], ordered=True
+    )
+    labelled = fit(
+        OrderedModel.from_formula(
+            "visits ~ age + C(race)", BIRTHS.assign(visits=labels)
+        )
+    )
     table = rows(classes() | {"labelled": labelled})
     assert table.aic["labelled"] == close(table.aic["ordered"])
 
@@ -340,7 +383,9 @@ def test_ordered_labels_compare_with_their_codes():
 )
 def test_arrays_score_as_formulas_do(group, label, kind):
     model = group()[label].model
-    arrays = type(model)(kind(model.data.orig_endog.squeeze()), kind(model.data.orig_exog))
+    arrays = type(model)(
+        kind(model.data.orig_endog.squeeze()), kind(model.data.orig_exog)
+    )
     table = rows({"formula": group()[label], "arrays": quietly(lambda: fit(arrays))()})
     assert table.aic["arrays"] == close(table.aic["formula"], rel=1e-7)
 
@@ -358,15 +403,24 @@ pickle.dump(answers, sys.stdout.buffer)
 
 def test_comparisons_load_in_a_fresh_process():
     saved = [
-        (compare(group()), None if group is inflated else data.head(3)) for group, data in GROUPS.items()
+        (compare(group()), None if group is inflated else data.head(3))
+        for group, data in GROUPS.items()
     ]
-    printed = subprocess.check_output([sys.executable, "-c", LOAD], input=pickle.dumps(saved))
-    for (selection, new), (tidy, weights, predictions) in zip(saved, pickle.loads(printed), strict=True):
+    printed = subprocess.check_output(
+        [sys.executable, "-c", LOAD], input=pickle.dumps(saved)
+    )
+    for (selection, new), (tidy, weights, predictions) in zip(
+        saved, pickle.loads(printed), strict=True
+    ):
         pd.testing.assert_frame_equal(tidy, selection.tidy())
         pd.testing.assert_series_equal(weights, selection.average("aicc").weights)
         if new is not None:
-            for label, loaded in zip(selection.table.candidate, predictions, strict=True):
-                assert values(loaded) == close(selection.model(label).predict(new)), label
+            for label, loaded in zip(
+                selection.table.candidate, predictions, strict=True
+            ):
+                assert values(loaded) == close(selection.model(label).predict(new)), (
+                    label
+                )
 
 
 def test_cv_refits_a_model_that_is_also_a_glm():
@@ -378,12 +432,16 @@ def test_cv_refits_a_model_that_is_also_a_glm():
     ]
     for own, data, family in cases:
         expected = ms.compare([own.model.formula], data, family=family, criteria="cv")
-        assert ms.compare([own], criteria="cv").table.cv.item() == close(expected.table.cv.item())
+        assert ms.compare([own], criteria="cv").table.cv.item() == close(
+            expected.table.cv.item()
+        )
 
 
 def test_cv_keeps_the_exposure():
     formula = "Claims ~ District + Age + offset(log(Holders))"
-    expected = ms.compare([formula], CLAIMS, family="poisson", criteria="cv").table.cv.item()
+    expected = ms.compare(
+        [formula], CLAIMS, family="poisson", criteria="cv"
+    ).table.cv.item()
     cv = ms.compare(exposed(), criteria="cv").table.set_index("candidate").cv
     assert values(cv[["exposed", "exposed glm"]]) == close([expected, expected])
 
@@ -411,10 +469,14 @@ def test_a_pearson_scale_makes_a_quasi_comparison():
     terms = datasets.r_words("poisson qaic terms")
     qaic = dict(zip(terms, r_numbers("poisson qaic"), strict=True))
     aic = rows(scaled()).aic
-    assert [aic["part"], aic["full"]] == close([qaic["1+Age+Eth"], qaic["1+Age+Eth+Lrn+Sex"]], rel=1e-7)
+    assert [aic["part"], aic["full"]] == close(
+        [qaic["1+Age+Eth"], qaic["1+Age+Eth+Lrn+Sex"]], rel=1e-7
+    )
 
 
-@pytest.mark.parametrize(("group", "label"), [(scaled, "part"), (custom, "custom"), (alphas, "5")])
+@pytest.mark.parametrize(
+    ("group", "label"), [(scaled, "part"), (custom, "custom"), (alphas, "5")]
+)
 def test_a_scale_or_a_variance_survives_compare_extend_and_pickling(group, label):
     own = group()[label]
     for kept in (compare(group()).model(label), ms.extend(own)):
@@ -430,24 +492,42 @@ def test_a_custom_variance_is_scored_at_its_own_means():
 
 
 def test_a_fit_that_did_not_converge_is_named():
-    early = quietly(lambda: sm.NegativeBinomial.from_formula(ARTICLES, CHEMISTS).fit(maxiter=1, disp=0))()
-    with pytest.warns(UserWarning, match=r"NegativeBinomial fit 'art ~ .* did not converge"):
+    early = quietly(
+        lambda: sm.NegativeBinomial.from_formula(ARTICLES, CHEMISTS).fit(
+            maxiter=1, disp=0
+        )
+    )()
+    with pytest.warns(
+        UserWarning, match=r"NegativeBinomial fit 'art ~ .* did not converge"
+    ):
         compare([early])
 
 
 REFUSED = {
     "different rows": lambda: [counts()["Poisson"], truncated()["truncated"]],
-    "different responses": lambda: [binary()["logit"], smf.logit("smoke ~ lwt", BIRTHS).fit(disp=0)],
-    "a density and a probability": lambda: [smf.ols(ARTICLES, CHEMISTS).fit(), counts()["zip"]],
+    "different responses": lambda: [
+        binary()["logit"],
+        smf.logit("smoke ~ lwt", BIRTHS).fit(disp=0),
+    ],
+    "a density and a probability": lambda: [
+        smf.ols(ARTICLES, CHEMISTS).fit(),
+        counts()["zip"],
+    ],
     "quasi-likelihood.* and a probability": lambda: [scaled()["part"], alphas()["5"]],
     "same fixed effects": lambda: [
         restricted()["intercepts reml"],
         smf.mixedlm("Reaction ~ 1", SLEEP, groups="Subject").fit(),
     ],
     "reml=False": lambda: [restricted()["intercepts reml"], densities()["ols"]],
-    "GEE fit has no finite likelihood": lambda: [smf.gee("Reaction ~ Days", "Subject", SLEEP).fit()],
-    "RLM fit has no finite likelihood": lambda: [smf.rlm("Reaction ~ Days", SLEEP).fit()],
-    "QuantReg fit has no finite likelihood": lambda: [smf.quantreg("Reaction ~ Days", SLEEP).fit()],
+    "GEE fit has no finite likelihood": lambda: [
+        smf.gee("Reaction ~ Days", "Subject", SLEEP).fit()
+    ],
+    "RLM fit has no finite likelihood": lambda: [
+        smf.rlm("Reaction ~ Days", SLEEP).fit()
+    ],
+    "QuantReg fit has no finite likelihood": lambda: [
+        smf.quantreg("Reaction ~ Days", SLEEP).fit()
+    ],
     "between 0 and 1": lambda: [smf.logit("share ~ smoke", BIRTHS).fit(disp=0)],
 }
 
@@ -462,12 +542,16 @@ def test_what_cannot_be_compared_is_refused(cause):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: smf.ols("art ~ kid5 + phd", CHEMISTS).fit_regularized(alpha=0.1, refit=True),
-        lambda: smf.glm("art ~ kid5 + phd", CHEMISTS, family=F.Poisson()).fit_regularized(
+        lambda: smf.ols("art ~ kid5 + phd", CHEMISTS).fit_regularized(
             alpha=0.1, refit=True
         ),
+        lambda: smf.glm(
+            "art ~ kid5 + phd", CHEMISTS, family=F.Poisson()
+        ).fit_regularized(alpha=0.1, refit=True),
         lambda: smf.ols("art ~ kid5 + phd", CHEMISTS).fit_regularized(alpha=0.1),
-        lambda: smf.poisson("art ~ kid5 + phd", CHEMISTS).fit_regularized(alpha=1, disp=0),
+        lambda: smf.poisson("art ~ kid5 + phd", CHEMISTS).fit_regularized(
+            alpha=1, disp=0
+        ),
     ],
 )
 def test_a_regularized_fit_is_refused_with_the_cause(make):

@@ -34,7 +34,11 @@ CASES = {
     "compare": ("y", None, LINEAR),
     "two searches": ("y", [ms.BestSubset(), ms.Stepwise("forward")], EVERY),
     "smoothers": ("y", [ms.KNN([3, 5]), ms.Ridge(1), ms.Polynomial("x", 1)], SMOOTHER),
-    "with a tree": ("y", [ms.Polynomial("x", 1), TREE], RESAMPLING | {"covariance_penalty"}),
+    "with a tree": (
+        "y",
+        [ms.Polynomial("x", 1), TREE],
+        RESAMPLING | {"covariance_penalty"},
+    ),
     "logistic polynomial": ("label", ms.Polynomial("x", 1), FOR_CLASSES - SEARCH),
     "logistic subsets": ("label", ms.BestSubset(), FOR_CLASSES),
     "logistic steps": ("label", ms.Stepwise(), FOR_CLASSES),
@@ -42,14 +46,20 @@ CASES = {
     "negative binomial": ("count", ms.BestSubset(), FOR_CLASSES),
     "quasipoisson": ("count", ms.Polynomial("x", 2), FOR_CLASSES - SEARCH),
     "quasibinomial": ("share", None, FOR_CLASSES - SEARCH),
-    "three classes": ("kind", ms.KNN([3, 5]), RESAMPLING | {"vc_bound", "covariance_penalty"}),
+    "three classes": (
+        "kind",
+        ms.KNN([3, 5]),
+        RESAMPLING | {"vc_bound", "covariance_penalty"},
+    ),
     "classifiers": (
         "kind",
         [ms.KNN(3), ms.Estimators({"tree": DecisionTreeClassifier()})],
         RESAMPLING | {"covariance_penalty"},
     ),
 }
-DATA = datasets.small().assign(label=np.resize(list("pqqpq"), 24), kind=np.resize(list("rstt"), 24))
+DATA = datasets.small().assign(
+    label=np.resize(list("pqqpq"), 24), kind=np.resize(list("rstt"), 24)
+)
 DATA = DATA.assign(count=(DATA.y * (1 + DATA.w) ** 2).round(), share=DATA.y / 10)
 FAMILIES = {
     "negative binomial": "negative_binomial",
@@ -67,9 +77,18 @@ def run(case, criteria):
     response, structure, _ = CASES[case]
     if structure is None:
         return ms.compare(
-            [f"{response} ~ x + g", f"{response} ~ z"], DATA, criteria=criteria, family=FAMILIES.get(case)
+            [f"{response} ~ x + g", f"{response} ~ z"],
+            DATA,
+            criteria=criteria,
+            family=FAMILIES.get(case),
         )
-    return ms.select(f"{response} ~ x + z + g", DATA, structure, criteria=criteria, family=FAMILIES.get(case))
+    return ms.select(
+        f"{response} ~ x + z + g",
+        DATA,
+        structure,
+        criteria=criteria,
+        family=FAMILIES.get(case),
+    )
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -79,7 +98,10 @@ def test_what_does_not_work_lists_what_does(case):
     for name in EVERY - supported:
         with pytest.raises(ValueError, match=f"'{name}' needs") as error:
             run(case, name)
-        assert set(re.findall(r"'(\w+)'", str(error.value).partition("work:")[2])) == supported
+        assert (
+            set(re.findall(r"'(\w+)'", str(error.value).partition("work:")[2]))
+            == supported
+        )
 
 
 @pytest.mark.parametrize("case", CASES)

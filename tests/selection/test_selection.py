@@ -30,14 +30,24 @@ def test_the_default_criteria(d, structure, criteria):
 
 
 def test_with_few_degrees_of_freedom_sigma_is_not_trusted(d):
-    assert list(ms.select("y ~ x", d[:8], ms.Polynomial()).choices.criterion) == ["vc_bound"]
+    assert list(ms.select("y ~ x", d[:8], ms.Polynomial()).choices.criterion) == [
+        "vc_bound"
+    ]
     assert len(ms.select("y ~ x", d[:8], ms.Polynomial(), sigma=1).choices) == 4
     with pytest.raises(ValueError, match="Give sigma="):
         ms.select("y ~ .", noise(8, 9), ms.BestSubset(), criteria="aic_fixed")
 
 
 def test_the_columns_are_as_documented(d):
-    common = ["formula", "complexity", "vc_dim", "empirical_risk", "rss", "rsquared_adj", "cv"]
+    common = [
+        "formula",
+        "complexity",
+        "vc_dim",
+        "empirical_risk",
+        "rss",
+        "rsquared_adj",
+        "cv",
+    ]
     for structure, own in [
         (ms.Polynomial("x"), ["degree"]),
         (ms.Trigonometric("x"), ["harmonics"]),
@@ -55,15 +65,28 @@ def test_the_columns_are_as_documented(d):
 
 
 def test_a_list_gives_one_table_with_shared_folds_and_sigma(d):
-    structures = [ms.KNN([2, 6]), ms.Polynomial("x", 2), ms.Polynomial("z", 2), ms.BestSubset()]
+    structures = [
+        ms.KNN([2, 6]),
+        ms.Polynomial("x", 2),
+        ms.Polynomial("z", 2),
+        ms.BestSubset(),
+    ]
     sel = ms.select("y ~ x + z + g", d, structures, criteria=["cv", "loo"])
     for structure, name in zip(
         structures, ["KNN", "Polynomial 1", "Polynomial 2", "BestSubset"], strict=True
     ):
         alone = ms.select("y ~ x + z + g", d, structure, criteria=["cv", "loo"]).table
-        assert values(sel.table[sel.table.structure == name][["cv", "loo"]]) == close(alone[["cv", "loo"]])
-    largest = min(smf.ols(f"y ~ x + z + g + I({v}**2)", d).fit().mse_resid for v in "xz")
-    assert sel.sigma**2 == sel.model("BestSubset: x + g").sigma ** 2 == pytest.approx(largest)
+        assert values(sel.table[sel.table.structure == name][["cv", "loo"]]) == close(
+            alone[["cv", "loo"]]
+        )
+    largest = min(
+        smf.ols(f"y ~ x + z + g + I({v}**2)", d).fit().mse_resid for v in "xz"
+    )
+    assert (
+        sel.sigma**2
+        == sel.model("BestSubset: x + g").sigma ** 2
+        == pytest.approx(largest)
+    )
 
 
 def test_compare_takes_formulas_fits_and_dicts(d):
@@ -79,16 +102,21 @@ def test_compare_takes_formulas_fits_and_dicts(d):
 
 
 def test_fits_from_different_frames_keep_their_own_columns(d):
-    fits = {"x": ms.ols("y ~ x", d).fit(), "z as x": ms.ols("y ~ x", d.assign(x=d.z)).fit()}
+    fits = {
+        "x": ms.ols("y ~ x", d).fit(),
+        "z as x": ms.ols("y ~ x", d.assign(x=d.z)).fit(),
+    }
     assert_same_scores(
-        ms.compare(fits, criteria=["cv", "loo"]), ms.compare(["y ~ x", "y ~ z"], d, criteria=["cv", "loo"])
+        ms.compare(fits, criteria=["cv", "loo"]),
+        ms.compare(["y ~ x", "y ~ z"], d, criteria=["cv", "loo"]),
     )
 
 
 def test_row_order_does_not_matter(d):
     for structure in (ms.BestSubset(), ms.Polynomial("x"), ms.Stepwise(), ms.Ridge()):
         assert_same_scores(
-            ms.select("y ~ .", d, structure), ms.select("y ~ .", d.sample(frac=1, random_state=0), structure)
+            ms.select("y ~ .", d, structure),
+            ms.select("y ~ .", d.sample(frac=1, random_state=0), structure),
         )
 
 
@@ -109,7 +137,10 @@ def test_params_are_those_of_each_model(d):
 def test_the_summary_marks_winners_and_edges(d):
     sel = ms.select("y ~ x + g", d, ms.Polynomial("x", 1))
     lines = str(sel.summary()).splitlines()
-    assert [line.count("*") for line in lines if line.startswith("degree")][:2] == [0, 4]
+    assert [line.count("*") for line in lines if line.startswith("degree")][:2] == [
+        0,
+        4,
+    ]
     assert "at the edge of the range: raise max_degree" in lines[-1]
     assert sel._repr_html_().count("★") == 4
     long = ms.select("y ~ .", noise(50, 8), ms.BestSubset(nbest="all"))
@@ -136,9 +167,20 @@ def test_a_criterion_outside_the_table_is_computed(d):
         (lambda d: ms.select("y ~ x", d, ms.Polynomial), r"Write Polynomial\(\)"),
         (lambda d: ms.select("y ~ x", d, LinearRegression()), "ms.Estimators"),
         (lambda d: ms.select("y ~ x", d.to_numpy(), ms.KNN()), "must be a DataFrame"),
-        (lambda d: ms.select("y ~ x", d, ms.KNN(), criteria="AIC"), "Did you mean 'aic'"),
-        (lambda d: ms.select("y ~ x", d, ms.KNN(), criteria=["cv", ms.CrossValidation(5)]), "name="),
-        (lambda d: ms.select("y ~ x", d, ms.KNN(), criteria=ms.GCV(name="k")), "column of the table"),
+        (
+            lambda d: ms.select("y ~ x", d, ms.KNN(), criteria="AIC"),
+            "Did you mean 'aic'",
+        ),
+        (
+            lambda d: ms.select(
+                "y ~ x", d, ms.KNN(), criteria=["cv", ms.CrossValidation(5)]
+            ),
+            "name=",
+        ),
+        (
+            lambda d: ms.select("y ~ x", d, ms.KNN(), criteria=ms.GCV(name="k")),
+            "column of the table",
+        ),
         (lambda d: ms.select("y ~ x", d, ms.KNN(30)), "Use k=24 or less"),
         (lambda d: ms.select("y ~ x", d, ms.KNN()).model("k=300"), "not a candidate"),
         (lambda d: ms.Polynomial(5), "max_degree=5"),
@@ -154,7 +196,9 @@ def test_mistakes_name_the_remedy(d, call, message):
 
 
 def stars(ax):
-    return [tuple(line.get_xydata()[0]) for line in ax.lines if line.get_marker() == "*"]
+    return [
+        tuple(line.get_xydata()[0]) for line in ax.lines if line.get_marker() == "*"
+    ]
 
 
 def test_the_plot_stars_winners_and_parts_units(d):
@@ -186,7 +230,12 @@ class Shrunk:
 
 
 def test_a_users_structure_works_everywhere(d):
-    sel = ms.select("y ~ x", d, [Shrunk(), ms.Polynomial(max_degree=0)], criteria=["cv", "loo", "bootstrap"])
+    sel = ms.select(
+        "y ~ x",
+        d,
+        [Shrunk(), ms.Polynomial(max_degree=0)],
+        criteria=["cv", "loo", "bootstrap"],
+    )
     table = sel.table.set_index("candidate")
     assert values(table.loc["1.0"].iloc[-3:]) == close(table.loc["degree 0"].iloc[-3:])
     assert values(sel.model("1.0").predict(d[:2])) == close([d.y.mean()] * 2)

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 import sklearn
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
+from sklearn.compose import (
+    ColumnTransformer,
+    TransformedTargetRegressor,
+    make_column_selector,
+)
 from sklearn.ensemble import (
     AdaBoostRegressor,
     RandomForestRegressor,
@@ -29,20 +33,32 @@ FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
 @pytest.mark.parametrize("as_numbers", [False, True])
-@pytest.mark.parametrize(("loss", "scoring"), [(None, "accuracy"), ("log_loss", "neg_log_loss")])
+@pytest.mark.parametrize(
+    ("loss", "scoring"), [(None, "accuracy"), ("log_loss", "neg_log_loss")]
+)
 def test_three_classes_equal_scikit_learn(as_numbers, loss, scoring):
     iris = datasets.load("datasets", "iris")
     if as_numbers:
         iris = iris.assign(Species=iris.Species.factorize()[0] * 5)
     estimators = {"logistic": LogisticRegression(max_iter=500)}
     if loss is None:
-        estimators |= {"svm": SVC(), "tree": DecisionTreeClassifier(max_depth=2, random_state=0)}
+        estimators |= {
+            "svm": SVC(),
+            "tree": DecisionTreeClassifier(max_depth=2, random_state=0),
+        }
     sel = ms.select(
-        "Species ~ .", iris, ms.Estimators(estimators), criteria=ms.CrossValidation(FOLDS), loss=loss
+        "Species ~ .",
+        iris,
+        ms.Estimators(estimators),
+        criteria=ms.CrossValidation(FOLDS),
+        loss=loss,
     )
     x = iris.iloc[:, :4].to_numpy()
     scores = np.array(
-        [cross_val_score(e, x, iris.Species, cv=FOLDS, scoring=scoring).mean() for e in estimators.values()]
+        [
+            cross_val_score(e, x, iris.Species, cv=FOLDS, scoring=scoring).mean()
+            for e in estimators.values()
+        ]
     )
     assert values(sel.table.cv) == close((loss is None) - scores, 1e-4)
     expected = LogisticRegression(max_iter=500).fit(x, iris.Species)
@@ -51,7 +67,9 @@ def test_three_classes_equal_scikit_learn(as_numbers, loss, scoring):
         == list(sel.predict(iris).logistic)
         == list(expected.predict(x))
     )
-    assert values(sel.model("logistic").predict_proba(iris)) == close(expected.predict_proba(x), abs=1e-4)
+    assert values(sel.model("logistic").predict_proba(iris)) == close(
+        expected.predict_proba(x), abs=1e-4
+    )
     assert not hasattr(estimators["logistic"], "coef_")
 
 
@@ -77,7 +95,9 @@ def test_weights_and_factors_reach_the_estimator(d):
     )
     assert values(theirs.table[["rss", "cv"]]) == close(ours.table[["rss", "cv"]])
     with pytest.raises(ValueError, match="takes no sample_weight"):
-        ms.select("y ~ x", d, ms.Estimators({"knn": KNeighborsRegressor()}), weights="x")
+        ms.select(
+            "y ~ x", d, ms.Estimators({"knn": KNeighborsRegressor()}), weights="x"
+        )
 
 
 def test_random_estimators_repeat(d):
@@ -87,9 +107,9 @@ def test_random_estimators_repeat(d):
 
 def test_a_given_vc_dimension_makes_the_bound_work(d):
     line = ms.Estimators({"line": LinearRegression()}, vc_dim={"line": 4})
-    assert ms.select("y ~ x + g", d, line, criteria="vc_bound").table.vc_bound.item() == pytest.approx(
-        0.513183, abs=1e-6
-    )
+    assert ms.select(
+        "y ~ x + g", d, line, criteria="vc_bound"
+    ).table.vc_bound.item() == pytest.approx(0.513183, abs=1e-6)
 
 
 def fitted(estimator, frame, formula="y ~ x0 + x1", **options):
@@ -104,11 +124,17 @@ def scaled(model):
 def test_stacks_equal_scikit_learn():
     frame = noise(80, 2).assign(label=lambda f: f.y > 0)
     x = values(frame[["x0", "x1"]])
-    stack = StackingRegressor([("line", LinearRegression()), ("knn", KNeighborsRegressor())])
-    assert values(fitted(stack, frame).predict(frame)) == close(stack.fit(x, frame.y).predict(x))
+    stack = StackingRegressor(
+        [("line", LinearRegression()), ("knn", KNeighborsRegressor())]
+    )
+    assert values(fitted(stack, frame).predict(frame)) == close(
+        stack.fit(x, frame.y).predict(x)
+    )
     stack = StackingClassifier([("logistic", LogisticRegression())])
     model = fitted(stack, frame, "label ~ x0 + x1", loss="log_loss")
-    assert values(model.predict_proba(frame)) == close(stack.fit(x, frame.label).predict_proba(x), 1e-6)
+    assert values(model.predict_proba(frame)) == close(
+        stack.fit(x, frame.label).predict_proba(x), 1e-6
+    )
 
 
 def test_a_pipeline_without_a_model_is_refused():
@@ -132,7 +158,9 @@ WRAPPED_LINES = {
     "vote of a pipeline": vote(scaled(LinearRegression())),
     "search of that": search(vote(scaled(LinearRegression())), scoring="r2"),
     "vote of a search": scaled(vote(search(scaled(LinearRegression())))),
-    "transformed": TransformedTargetRegressor(LinearRegression(), transformer=StandardScaler()),
+    "transformed": TransformedTargetRegressor(
+        LinearRegression(), transformer=StandardScaler()
+    ),
 }
 
 
@@ -149,7 +177,9 @@ def test_weights_reach_wrapped_regressors(name, is_routing):
 
 
 @pytest.mark.parametrize(
-    "wrap", [search, lambda model: VotingClassifier([("one", model)], voting="soft")], ids=["search", "vote"]
+    "wrap",
+    [search, lambda model: VotingClassifier([("one", model)], voting="soft")],
+    ids=["search", "vote"],
 )
 def test_weights_reach_wrapped_classifiers(wrap):
     frame = noise(60, 2).assign(y=lambda f: f.y > 0)
@@ -188,7 +218,9 @@ PICKERS = {
 
 
 @pytest.mark.parametrize("name", PICKERS)
-@pytest.mark.parametrize("wrap", [lambda model: model, search], ids=["alone", "in a search"])
+@pytest.mark.parametrize(
+    "wrap", [lambda model: model, search], ids=["alone", "in a search"]
+)
 def test_columns_are_picked_by_name_or_by_position(name, wrap):
     frame = noise(40, 2)
     model = fitted(wrap(make_pipeline(PICKERS[name], LinearRegression())), frame)
@@ -214,4 +246,6 @@ def test_a_plain_object_gets_arrays_and_weights():
     frame = noise(20, 2)
     weights = np.exp(frame.y)
     model = fitted(Mean(), frame, weights=weights)
-    assert values(model.predict(frame)) == close(np.full(20, np.average(frame.y, weights=weights)))
+    assert values(model.predict(frame)) == close(
+        np.full(20, np.average(frame.y, weights=weights))
+    )

@@ -12,13 +12,19 @@ FORCED = "law + C(state) + C(year)"
 FREE = "prisoners + afam + cauc + male + log(income) + density + log(population)"
 
 
-@pytest.mark.parametrize("folds", [{"groups": "state"}, {"time": "year", "folds": 4}], ids=str)
-@pytest.mark.parametrize("kind", [ms.BestSubset, lambda include: ms.Stepwise("forward", include=include)])
+@pytest.mark.parametrize(
+    "folds", [{"groups": "state"}, {"time": "year", "folds": 4}], ids=str
+)
+@pytest.mark.parametrize(
+    "kind", [ms.BestSubset, lambda include: ms.Stepwise("forward", include=include)]
+)
 def test_folds_that_lose_levels_score_the_same_models(kind, folds):
     guns, cv = datasets.load("AER", "Guns"), ms.CrossValidation(**folds)
     formulas = [f"log(violent) ~ {FORCED}", f"log(violent) ~ {FORCED} + {FREE}"]
     table = ms.select(formulas[1], guns, kind(include=FORCED), criteria=cv).table
-    assert values(table.cv.iloc[[0, -1]]) == close(ms.compare(formulas, guns, criteria=cv).table.cv)
+    assert values(table.cv.iloc[[0, -1]]) == close(
+        ms.compare(formulas, guns, criteria=cv).table.cv
+    )
     assert table.cv.round(10).is_unique
     if "groups" in folds:
         assert table.cv[0] == pytest.approx(0.4277, abs=5e-5)
@@ -38,7 +44,9 @@ def test_a_searched_factor_keeps_its_size_where_a_fold_lacks_a_level(family):
 
 
 def test_saturation_depends_on_the_distinct_rows():
-    meats = datasets.load("modeldata", "meats").head(60).drop(columns=["water", "protein"])
+    meats = (
+        datasets.load("modeldata", "meats").head(60).drop(columns=["water", "protein"])
+    )
     assert meats.duplicated().sum() == 4
     sel = ms.select("fat ~ .", meats, ms.Stepwise())
     assert sel.best().complexity < 25
@@ -47,7 +55,9 @@ def test_saturation_depends_on_the_distinct_rows():
 
 def test_copied_rows_do_not_let_an_interpolating_polynomial_win():
     frame = pd.concat([noise(10, 1), noise(10, 1).head(3)])
-    table = ms.select("y ~ x0", frame, ms.Polynomial(max_degree=9), criteria="aic").table
+    table = ms.select(
+        "y ~ x0", frame, ms.Polynomial(max_degree=9), criteria="aic"
+    ).table
     assert table.aic.iloc[-1] == np.inf
 
 

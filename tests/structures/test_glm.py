@@ -30,7 +30,9 @@ FAMILIES = {
 def problem(kind, seed, rows=120):
     rng = np.random.default_rng(seed)
     frame = noise(rows, 4, seed).assign(
-        g=rng.choice(list("abc"), rows), w=rng.integers(1, 4, rows), o=rng.uniform(0, 0.1, rows)
+        g=rng.choice(list("abc"), rows),
+        w=rng.integers(1, 4, rows),
+        o=rng.uniform(0, 0.1, rows),
     )
     frame["x1"] += frame.x0
     eta = 0.5 * np.tanh(frame.x0) - 0.3 * np.tanh(frame.x2) + 0.4 * (frame.g == "b")
@@ -38,9 +40,13 @@ def problem(kind, seed, rows=120):
         return frame.assign(y=rng.binomial(1, expit(2 * eta))), "y"
     if kind == "trials":
         trials = rng.integers(1, 9, rows)
-        return frame.assign(y=(won := rng.binomial(trials, expit(eta))), lost=trials - won), "y + lost"
+        return frame.assign(
+            y=(won := rng.binomial(trials, expit(eta))), lost=trials - won
+        ), "y + lost"
     return frame.assign(
-        y=rng.poisson(np.exp(1 + eta)) if kind == "poisson" else rng.gamma(5, np.exp(eta) / 5)
+        y=rng.poisson(np.exp(1 + eta))
+        if kind == "poisson"
+        else rng.gamma(5, np.exp(eta) / 5)
     ), "y"
 
 
@@ -50,8 +56,12 @@ def stock_fit(formula, frame, kind, weights=None):
     family = type(FAMILIES[kind])(FAMILIES[kind].link)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        formula = formula.replace(" + offset(o)", "").replace("cbind(y, lost)", "y + lost")
-        model = smf.glm(formula, frame, family=family, offset=offset, var_weights=weights)
+        formula = formula.replace(" + offset(o)", "").replace(
+            "cbind(y, lost)", "y + lost"
+        )
+        model = smf.glm(
+            formula, frame, family=family, offset=offset, var_weights=weights
+        )
         # From its own start, statsmodels can step to a negative mean under the inverse link.
         start = np.eye(model.exog.shape[1])[0] / 2 if kind == "gamma" else None
         fit = model.fit(start, tol=1e-13)
@@ -63,7 +73,12 @@ def stock_fit(formula, frame, kind, weights=None):
 @pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize(
     "structure",
-    [ms.Polynomial("x0", 3), ms.Trigonometric("x0", 3), ms.BestSubset(), ms.Stepwise("forward")],
+    [
+        ms.Polynomial("x0", 3),
+        ms.Trigonometric("x0", 3),
+        ms.BestSubset(),
+        ms.Stepwise("forward"),
+    ],
     ids=repr,
 )
 @pytest.mark.parametrize("kind", FAMILIES)
@@ -81,7 +96,9 @@ def test_every_candidate_equals_statsmodels(kind, structure, is_weighted):
     predictions = sel.predict(frame)
     for row in sel.table.itertuples():
         stock = stock_fit(row.formula, frame, kind, weights)
-        assert [row.deviance, row.aic, row.bic] == close([stock.deviance, stock.aic, stock.bic_llf], 1e-6)
+        assert [row.deviance, row.aic, row.bic] == close(
+            [stock.deviance, stock.aic, stock.bic_llf], 1e-6
+        )
         assert values(predictions[row.candidate]) == close(stock.fittedvalues, 1e-4)
     fit = sel.model(row.candidate)
     assert [fit.deviance, fit.aic, fit.bic, *fit.bse] == close(
@@ -93,20 +110,31 @@ def test_every_candidate_equals_statsmodels(kind, structure, is_weighted):
 @settings(max_examples=12)
 @given(st.integers(0, 2**32), st.sampled_from(list(FAMILIES)))
 def test_best_subset_equals_brute_force(seed, kind):
-    (frame, response), terms = problem(kind, seed), ["x0", "x1", "x2", "x3", "g", "x0:g"]
+    (frame, response), terms = (
+        problem(kind, seed),
+        ["x0", "x1", "x2", "x3", "g", "x0:g"],
+    )
     subsets = [
         s
         for m in range(7)
         for s in itertools.combinations(terms, m)
         if "x0:g" not in s or {"x0", "g"} <= set(s)
     ]
-    fits = [stock_fit(f"{response} ~ {' + '.join(['1', *subset])}", frame, kind) for subset in subsets]
+    fits = [
+        stock_fit(f"{response} ~ {' + '.join(['1', *subset])}", frame, kind)
+        for subset in subsets
+    ]
     every = pd.DataFrame(
-        [(fit.df_model, fit.deviance, fit.bic_llf) for fit in fits], columns=["df", "deviance", "bic"]
+        [(fit.df_model, fit.deviance, fit.bic_llf) for fit in fits],
+        columns=["df", "deviance", "bic"],
     )
     formula = f"{response} ~ {' + '.join(terms)}"
-    sel = ms.select(formula, frame, ms.BestSubset(nbest=2), family=FAMILIES[kind], criteria="bic")
-    assert values(sel.table.deviance) == close(every.groupby("df").deviance.nsmallest(2), 1e-7)
+    sel = ms.select(
+        formula, frame, ms.BestSubset(nbest=2), family=FAMILIES[kind], criteria="bic"
+    )
+    assert values(sel.table.deviance) == close(
+        every.groupby("df").deviance.nsmallest(2), 1e-7
+    )
     weights = np.exp(-every.bic / 2 - logsumexp(-every.bic / 2))
     assert values(sel.inclusion().probability) == close(
         [weights[[t in s for s in subsets]].sum() for t in terms], 1e-4
@@ -114,27 +142,47 @@ def test_best_subset_equals_brute_force(seed, kind):
     assert values(sel.average().predict(frame)) == close(
         weights @ np.array([fit.fittedvalues for fit in fits]), 1e-4
     )
-    pruned = ms.select(formula, frame, ms.BestSubset(prune_by="bic"), family=FAMILIES[kind])
+    pruned = ms.select(
+        formula, frame, ms.BestSubset(prune_by="bic"), family=FAMILIES[kind]
+    )
     assert pruned.choices.score.item() == pytest.approx(every.bic.min())
 
 
 def test_poisson_with_an_offset_equals_r():
     insurance = datasets.load("MASS", "Insurance")
-    sel = ms.compare(["Claims ~ factor(District) + Age + offset(log(Holders))"], insurance, family="poisson")
-    assert values(sel.table[["deviance", "aic", "bic"]].iloc[0]) == close(r_numbers("poisson"), 1e-7)
+    sel = ms.compare(
+        ["Claims ~ factor(District) + Age + offset(log(Holders))"],
+        insurance,
+        family="poisson",
+    )
+    assert values(sel.table[["deviance", "aic", "bic"]].iloc[0]) == close(
+        r_numbers("poisson"), 1e-7
+    )
     assert list(sel.choices.criterion) == ["robust_bic", "bic", "aic"]
 
 
-@pytest.mark.parametrize(("labels", "event"), [((0, 1), 1), ((False, True), True), (("no", "yes"), "yes")])
+@pytest.mark.parametrize(
+    ("labels", "event"), [((0, 1), 1), ((False, True), True), (("no", "yes"), "yes")]
+)
 def test_the_second_label_is_the_event_as_in_r(labels, event):
-    births = datasets.load("MASS", "birthwt").assign(low=lambda f: [labels[low] for low in f.low])
+    births = datasets.load("MASS", "birthwt").assign(
+        low=lambda f: [labels[low] for low in f.low]
+    )
     formula = "low ~ lwt + smoke + factor(race)"
     fit = ms.glm(formula, births, family="binomial").fit()
-    assert values(fit.params.iloc[[0, 3, 4, 1, 2]]) == close(r_numbers("logistic params"), 1e-7)
+    assert values(fit.params.iloc[[0, 3, 4, 1, 2]]) == close(
+        r_numbers("logistic params"), 1e-7
+    )
     assert fit.event == event
     assert f"The event is {event!r}" in str(fit.summary())
-    assert set(fit.predict(births, which="class")) == set(fit.predict_proba(births).columns) == set(labels)
-    sel = ms.compare([formula], births, family="binomial", loss="squared", criteria="loo")
+    assert (
+        set(fit.predict(births, which="class"))
+        == set(fit.predict_proba(births).columns)
+        == set(labels)
+    )
+    sel = ms.compare(
+        [formula], births, family="binomial", loss="squared", criteria="loo"
+    )
     assert sel.table.loo.item() == close(r_numbers("loo logistic")[0], 1e-7)
 
 
@@ -148,14 +196,27 @@ def test_a_strong_predictor_is_not_separation():
 @pytest.mark.parametrize("kind", ["binary", "poisson"])
 def test_the_laplace_evidence_equals_numerical_integration(kind):
     frame, _ = problem(kind, 2, rows=200)
-    sel = ms.compare(["y ~ x0"], frame, family=FAMILIES[kind], criteria="neg_log_evidence")
-    fit, x, mean = stock_fit("y ~ x0", frame, kind), np.c_[np.ones(200), frame.x0], frame.y.mean()
-    axes = [np.linspace(b - 7 * se, b + 7 * se, 120) for b, se in zip(fit.params, fit.bse, strict=True)]
+    sel = ms.compare(
+        ["y ~ x0"], frame, family=FAMILIES[kind], criteria="neg_log_evidence"
+    )
+    fit, x, mean = (
+        stock_fit("y ~ x0", frame, kind),
+        np.c_[np.ones(200), frame.x0],
+        frame.y.mean(),
+    )
+    axes = [
+        np.linspace(b - 7 * se, b + 7 * se, 120)
+        for b, se in zip(fit.params, fit.bse, strict=True)
+    ]
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     link, variance = FAMILIES[kind].link, FAMILIES[kind].variance(np.array([mean]))
-    prior = stats.multivariate_normal([link(np.array([mean]))[0], 0], 200 * np.linalg.inv(variance * x.T @ x))
+    prior = stats.multivariate_normal(
+        [link(np.array([mean]))[0], 0], 200 * np.linalg.inv(variance * x.T @ x)
+    )
     law = stats.bernoulli if kind == "binary" else stats.poisson
-    joint = law.logpmf(frame.y, link.inverse(grid @ x.T)).sum(axis=1) + prior.logpdf(grid)
+    joint = law.logpmf(frame.y, link.inverse(grid @ x.T)).sum(axis=1) + prior.logpdf(
+        grid
+    )
     integral = logsumexp(joint) + sum(np.log(axis[1] - axis[0]) for axis in axes)
     assert -sel.table.neg_log_evidence.item() == pytest.approx(integral, abs=0.03)
 
@@ -164,7 +225,9 @@ def test_badly_scaled_and_aliased_columns():
     frame, _ = problem("poisson", 3)
     expected = stock_fit("y ~ x0 + x2", frame, "poisson")
     fit = ms.glm(
-        "y ~ a + b + c", frame.assign(a=frame.x0 * 1e-9, b=frame.x2 * 1e9, c=frame.x0), family="poisson"
+        "y ~ a + b + c",
+        frame.assign(a=frame.x0 * 1e-9, b=frame.x2 * 1e9, c=frame.x0),
+        family="poisson",
     ).fit()
     assert [fit.aic, *fit.tvalues[:3]] == close([expected.aic, *expected.tvalues], 1e-6)
     assert fit.aliased == ["c"]
@@ -190,5 +253,12 @@ def test_a_response_that_does_not_suit_is_refused(d, formula, options, message):
 def test_a_model_with_no_columns(d):
     fit = ms.glm("I(w > 0) ~ 0", d, family="binomial").fit()
     assert (fit.aic, fit.predict(d[:1]).item()) == (pytest.approx(48 * np.log(2)), 0.5)
-    with pytest.warns(UserWarning, match=r"did not converge, and cannot win: '\(empty\)'"):
-        assert ms.select("y ~ 0 + x", d, ms.BestSubset(), family="gamma").choices.candidate[0] == "x"
+    with pytest.warns(
+        UserWarning, match=r"did not converge, and cannot win: '\(empty\)'"
+    ):
+        assert (
+            ms.select(
+                "y ~ 0 + x", d, ms.BestSubset(), family="gamma"
+            ).choices.candidate[0]
+            == "x"
+        )

@@ -15,18 +15,26 @@ import modelsel_sm as ms
 from tests.helpers import assert_same_scores, close, noise, values
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(40, 1), (900, 1), (40, 3), (900, 3), (900, 25)])
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(40, 1), (900, 1), (40, 3), (900, 3), (900, 25)]
+)
 def test_predictions_and_cv_equal_scikit_learn(rows, columns):
     frame, new = noise(rows, columns), noise(50, columns, 1).drop(columns="y")
     folds, x = KFold(4, shuffle=True, random_state=0), frame.drop(columns="y")
-    sel = ms.select("y ~ .", frame, ms.KNN([1, 2, 7, 30]), criteria=ms.CrossValidation(folds))
+    sel = ms.select(
+        "y ~ .", frame, ms.KNN([1, 2, 7, 30]), criteria=ms.CrossValidation(folds)
+    )
     for row in sel.table.itertuples():
         peer = make_pipeline(StandardScaler(), KNeighborsRegressor(row.k))
         expected = peer.fit(x, frame.y).predict(new)
         assert values(sel.predict(new)[row.candidate]) == close(expected, abs=1e-11)
-        assert values(sel.model(row.candidate).predict(new)) == close(expected, abs=1e-11)
+        assert values(sel.model(row.candidate).predict(new)) == close(
+            expected, abs=1e-11
+        )
         assert row.cv == pytest.approx(
-            -cross_val_score(peer, x, frame.y, cv=folds, scoring="neg_mean_squared_error").mean()
+            -cross_val_score(
+                peer, x, frame.y, cv=folds, scoring="neg_mean_squared_error"
+            ).mean()
         )
         assert row.complexity == pytest.approx(rows / row.k)
 
@@ -37,20 +45,35 @@ def smoother(queries, points, weights, k):
     kth = np.sort(distances, axis=1)[:, [k - 1]]
     nearer, tied = distances < kth, distances == kth
     shares = weights * (
-        nearer + tied * (k - nearer.sum(axis=1, keepdims=True)) / tied.sum(axis=1, keepdims=True)
+        nearer
+        + tied
+        * (k - nearer.sum(axis=1, keepdims=True))
+        / tied.sum(axis=1, keepdims=True)
     )
     return shares / shares.sum(axis=1, keepdims=True)
 
 
 @given(
     st.integers(0, 2**32),
-    st.sampled_from([(30, 1, 8), (420, 1, 600), (30, 2, 4), (300, 2, 25), (300, 14, 2)]),
+    st.sampled_from(
+        [(30, 1, 8), (420, 1, 600), (30, 2, 4), (300, 2, 25), (300, 14, 2)]
+    ),
 )
 def test_ties_weights_and_loo_follow_the_rule(seed, shape):
     (rows, columns, levels), rng = shape, np.random.default_rng(seed)
-    x, y, w = (rng.integers(levels, size=(rows, columns)), rng.normal(size=rows), rng.uniform(0.5, 2, rows))
+    x, y, w = (
+        rng.integers(levels, size=(rows, columns)),
+        rng.normal(size=rows),
+        rng.uniform(0.5, 2, rows),
+    )
     frame = pd.DataFrame(0.1 * x + 7).add_prefix("x").assign(y=y)
-    sel = ms.select("y ~ .", frame, ms.KNN([1, 2, 5, 17], standardize=False), weights=w, criteria="loo")
+    sel = ms.select(
+        "y ~ .",
+        frame,
+        ms.KNN([1, 2, 5, 17], standardize=False),
+        weights=w,
+        criteria="loo",
+    )
     for row in sel.table.itertuples():
         hat = smoother(x, x, w, row.k)
         assert values(sel.predict(frame)[row.candidate]) == close(hat @ y, abs=1e-10)
@@ -63,32 +86,50 @@ def test_ties_weights_and_loo_follow_the_rule(seed, shape):
 def test_row_order_and_reference_levels_do_not_matter(auto):
     shuffled = auto.sample(frac=1, random_state=0).assign(origin=lambda f: 5 - f.origin)
     a, b = (
-        ms.select("mpg ~ year + cylinders + C(origin)", f, ms.KNN(), criteria=["loo", "vc_bound"])
+        ms.select(
+            "mpg ~ year + cylinders + C(origin)",
+            f,
+            ms.KNN(),
+            criteria=["loo", "vc_bound"],
+        )
         for f in (auto, shuffled)
     )
     assert_same_scores(a, b)
-    assert values(a.best().predict(auto)) == close(b.best().predict(shuffled).loc[auto.index])
+    assert values(a.best().predict(auto)) == close(
+        b.best().predict(shuffled).loc[auto.index]
+    )
 
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_tie_is_shared(order):
-    sel = ms.select("y ~ x", pd.DataFrame({"x": [0, 2], "y": [0, 10]})[::order], ms.KNN(1))
+    sel = ms.select(
+        "y ~ x", pd.DataFrame({"x": [0, 2], "y": [0, 10]})[::order], ms.KNN(1)
+    )
     assert sel.model("k=1").predict({"x": 1}).item() == 5
 
 
 def test_ties_lower_the_complexity():
     frame = noise(3000, 1).assign(x0=np.arange(3000) % 60)
-    assert ms.select("y ~ x0", frame, ms.KNN(5)).table.complexity.item() == pytest.approx(60)
+    assert ms.select(
+        "y ~ x0", frame, ms.KNN(5)
+    ).table.complexity.item() == pytest.approx(60)
 
 
 @pytest.mark.parametrize(
     ("rule", "d", "h"),
-    [("auto", 40, 40 / 50**0.2), ("cherkassky", 200**0.8 / 5, 200**0.8 / 5), ("hastie", 40, 40)],
+    [
+        ("auto", 40, 40 / 50**0.2),
+        ("cherkassky", 200**0.8 / 5, 200**0.8 / 5),
+        ("hastie", 40, 40),
+    ],
 )
 def test_the_complexity_rules_and_the_noise(rule, d, h):
     frame = noise(200, 2)
     sel = ms.select("y ~ .", frame, ms.KNN([1, 5], rule))
-    assert (sel.table.complexity[0], sel.table.vc_dim[0]) == (pytest.approx(d), pytest.approx(h))
+    assert (sel.table.complexity[0], sel.table.vc_dim[0]) == (
+        pytest.approx(d),
+        pytest.approx(h),
+    )
     assert sel.sigma**2 == pytest.approx(sel.table.rss[0] / (200 - 40))
     assert (sel.table[["bic_fixed", "vc_bound", "aic_fixed"]].iloc[1] == np.inf).all()
 
@@ -102,9 +143,13 @@ def test_the_default_range_reaches_past_the_best_k(columns):
 
 @pytest.mark.parametrize("labels", [["no", "yes"], ["a", "b", "c"], [10, 20, 30, 40]])
 def test_classes_equal_scikit_learn(labels):
-    frame = noise(200, 2).assign(y=lambda f: pd.qcut(f.y + f.x0, len(labels), labels=labels).tolist())
+    frame = noise(200, 2).assign(
+        y=lambda f: pd.qcut(f.y + f.x0, len(labels), labels=labels).tolist()
+    )
     x, new = frame[["x0", "x1"]], noise(40, 2, 1)[["x0", "x1"]]
-    model = ms.select("y ~ .", frame, ms.KNN(7, standardize=False), loss="zero_one").best()
+    model = ms.select(
+        "y ~ .", frame, ms.KNN(7, standardize=False), loss="zero_one"
+    ).best()
     peer = KNeighborsClassifier(7).fit(x, frame.y)
     assert list(model.predict_proba(new).columns) == labels
     assert values(model.predict_proba(new)) == close(peer.predict_proba(new), abs=1e-12)
@@ -117,7 +162,10 @@ def by_exact_distances(queries, points, y, k, standardize=False):
     exact = np.vectorize(Fraction, otypes=[object])
     variances = exact(points.var(axis=0)) if standardize else 1
     others = exact(points)
-    orders = [np.argsort(((others - query) ** 2 / variances).sum(axis=1)) for query in exact(queries)]
+    orders = [
+        np.argsort(((others - query) ** 2 / variances).sum(axis=1))
+        for query in exact(queries)
+    ]
     return np.array([[y[order[:size]].mean() for size in k] for order in orders])
 
 
@@ -133,7 +181,9 @@ SHAPES = [(40, 1), (600, 1), (40, 3), (600, 3), (40, 20), (150, 20)]
 @pytest.mark.parametrize(("rows", "columns"), SHAPES)
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("outliers", [0, 1, 15])
-def test_outlying_rows_and_queries_equal_brute_force(rows, columns, standardize, outliers):
+def test_outlying_rows_and_queries_equal_brute_force(
+    rows, columns, standardize, outliers
+):
     rng = np.random.default_rng(0)
     points = rng.random((rows, columns))
     points[:outliers, 0] = 1e12 if columns > 1 else 1e12 + 1e3 * rng.random(outliers)
@@ -162,7 +212,8 @@ def test_an_outlying_response_spoils_no_other_mean(rows, columns):
 
 
 @pytest.mark.parametrize(
-    ("rows", "columns", "levels"), [(40, 1, 9), (500, 1, 400), (300, 3, 8), (300, 20, 2)]
+    ("rows", "columns", "levels"),
+    [(40, 1, 9), (500, 1, 400), (300, 3, 8), (300, 20, 2)],
 )
 @pytest.mark.parametrize("shift", [0, -0.4, 1e9])
 @pytest.mark.parametrize("outlier", [0, 10**13])

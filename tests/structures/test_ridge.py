@@ -31,7 +31,11 @@ def test_loo_equals_ridge_cv(arrays):
     assert sel.best().alpha == peer.alpha_
     assert values(sel.best().predict(frame)) == close(peer.predict(scaled))
     traces = [
-        1 + np.trace(scaled @ np.linalg.solve(scaled.T @ scaled + a * np.eye(22), scaled.T)) for a in ALPHAS
+        1
+        + np.trace(
+            scaled @ np.linalg.solve(scaled.T @ scaled + a * np.eye(22), scaled.T)
+        )
+        for a in ALPHAS
     ]
     assert values(sel.table.complexity) == close(traces)
     assert list(sel.choices.criterion) == ["loo", "vc_bound", "aic_fixed", "bic_fixed"]
@@ -42,10 +46,13 @@ def test_folds_learn_their_own_scaling(arrays):
     folds = KFold(5, shuffle=True, random_state=0)
     pipes = [make_pipeline(StandardScaler(), Ridge(alpha)) for alpha in ALPHAS]
     expected = [
-        -cross_val_score(pipe, x, y, cv=folds, scoring="neg_mean_squared_error").mean() for pipe in pipes
+        -cross_val_score(pipe, x, y, cv=folds, scoring="neg_mean_squared_error").mean()
+        for pipe in pipes
     ]
     assert values(
-        ms.select("Salary ~ .", frame, ms.Ridge(ALPHAS), criteria=ms.CrossValidation(folds)).table.cv
+        ms.select(
+            "Salary ~ .", frame, ms.Ridge(ALPHAS), criteria=ms.CrossValidation(folds)
+        ).table.cv
     ) == close(expected)
 
 

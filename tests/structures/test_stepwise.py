@@ -35,7 +35,9 @@ def test_the_steps_follow_step_aic(name, source, formula, structure):
 
 def test_logistic_steps_follow_step_aic():
     formula = "low ~ age + lwt + factor(race) + smoke + ptl + ht + ui + ftv"
-    table = ms.select(formula, datasets.load("MASS", "birthwt"), ms.Stepwise(), family="binomial").table
+    table = ms.select(
+        formula, datasets.load("MASS", "birthwt"), ms.Stepwise(), family="binomial"
+    ).table
     assert values(table.deviance[::-1]) == close(r_numbers("step logistic"))
     assert list(table.terms[table.stop].item()) == r_words("step terms logistic")
 
@@ -51,13 +53,21 @@ def test_include_max_terms_and_aliasing(d, direction):
     d["x2"] = 2 * d.x
     sel = ms.select("y ~ .", d, ms.Stepwise(direction, include="w", max_terms=3))
     assert sel.table.terms[sel.table.stop].item() == ("x", "w", "g")
-    assert all("w" in terms and "x2" not in terms and len(terms) <= 3 for terms in sel.table.terms)
+    assert all(
+        "w" in terms and "x2" not in terms and len(terms) <= 3
+        for terms in sel.table.terms
+    )
 
 
 def test_more_columns_than_rows():
     frame = noise(25, 40).assign(y=lambda f: 0.3 * f.y + f.x7)
-    assert ms.select("y ~ .", frame, ms.Stepwise("forward")).table.complexity.max() == 24
-    assert list(ms.select("y ~ .", frame, ms.Stepwise()).best().params.index) == ["Intercept", "x7"]
+    assert (
+        ms.select("y ~ .", frame, ms.Stepwise("forward")).table.complexity.max() == 24
+    )
+    assert list(ms.select("y ~ .", frame, ms.Stepwise()).best().params.index) == [
+        "Intercept",
+        "x7",
+    ]
     with pytest.raises(ValueError, match="direction='forward'"):
         ms.select("y ~ .", frame, ms.Stepwise("backward"))
 
@@ -65,6 +75,7 @@ def test_more_columns_than_rows():
 def test_forward_goes_on_where_its_criterion_is_infinite():
     frame = noise(14, 12)
     by_bound, by_aic = (
-        ms.select("y ~ .", frame, ms.Stepwise("forward", c)).table for c in ("vc_bound", "aic")
+        ms.select("y ~ .", frame, ms.Stepwise("forward", c)).table
+        for c in ("vc_bound", "aic")
     )
     assert list(by_bound.candidate) == list(by_aic.candidate)

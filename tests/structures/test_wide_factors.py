@@ -46,7 +46,10 @@ def test_600_levels_equal_regression_within_the_levels():
 def test_memory_follows_the_terms_and_not_their_columns():
     frame = with_factors(1200, 1, [60] * 9)
     table, peak = search_and_peak("y ~ .", frame)
-    alone = [brute_force(frame, [f"g{number}"], True)[(f"g{number}",)][1] for number in range(9)]
+    alone = [
+        brute_force(frame, [f"g{number}"], True)[(f"g{number}",)][1]
+        for number in range(9)
+    ]
     assert table.rss[table.complexity == 60].item() == pytest.approx(min(alone))
     assert peak < 2**28
 
@@ -58,7 +61,9 @@ def test_nested_factors_and_their_covariates_equal_brute_force(include):
     frame["region"] = pd.Categorical(codes // 2)
     frame["altitude"] = 1000 + np.sin(codes)
     terms = ["x0", "altitude", "g0", "region", "g1"]
-    sel = ms.select("y ~ " + " + ".join(terms), frame, ms.BestSubset(include), criteria="aic")
+    sel = ms.select(
+        "y ~ " + " + ".join(terms), frame, ms.BestSubset(include), criteria="aic"
+    )
     expected = best_by_rank(brute_force(frame, terms, True, include=include), 500)
     assert list(sel.table.complexity) == list(expected.index)
     assert values(sel.table.rss) == close(expected)
@@ -73,14 +78,18 @@ def test_nested_factors_and_their_covariates_equal_brute_force(include):
     st.booleans(),
     st.booleans(),
 )
-def test_deciding_terms_first_changes_nothing(seed, wide, options, max_terms, hierarchy, intercept):
+def test_deciding_terms_first_changes_nothing(
+    seed, wide, options, max_terms, hierarchy, intercept
+):
     frame, terms, _ = messy_problem(seed)
     formula = f"y ~ {int(intercept)} + {' + '.join(terms)}"
     structure = ms.BestSubset(max_terms=max_terms, hierarchy=hierarchy, **options)
     expected = ms.select(formula, frame, structure, criteria="bic")
     with mock.patch.object(space, "WIDE", wide):
         sel = ms.select(formula, frame, structure, criteria="bic")
-    assert sel.choices.score.item() == pytest.approx(expected.choices.score.item(), abs=1e-5)
+    assert sel.choices.score.item() == pytest.approx(
+        expected.choices.score.item(), abs=1e-5
+    )
     if "prune_by" not in options:
         assert list(sel.table.complexity) == list(expected.table.complexity)
         assert values(sel.table.rss) == close(expected.table.rss, 1e-6, 1e-10)
@@ -89,7 +98,9 @@ def test_deciding_terms_first_changes_nothing(seed, wide, options, max_terms, hi
 def test_a_time_limit_marks_the_sizes_of_every_case():
     frame = with_factors(700, 120, [200])
     with pytest.warns(UserWarning, match="max_seconds"):
-        table = ms.select("y ~ .", frame, ms.BestSubset(max_seconds=0.3), criteria="aic").table
+        table = ms.select(
+            "y ~ .", frame, ms.BestSubset(max_seconds=0.3), criteria="aic"
+        ).table
     has_factor = table.complexity >= 200
     # Both cases are far too large to finish, and only their smallest size is certain.
     for rows in (table[has_factor], table[~has_factor]):

@@ -13,16 +13,29 @@ from tests.helpers import close, values
 
 CURVE = ms.Problem(lambda x: np.sin(6 * x[:, 0]), bounds=[(0, 1)], nobs=30, sigma=0.2)
 PLANE = ms.Problem(
-    lambda x: x[:, 0] - x[:, 1], inputs=lambda rng, n: rng.normal(size=(n, 4)), nobs=40, sigma=1.0
+    lambda x: x[:, 0] - x[:, 1],
+    inputs=lambda rng, n: rng.normal(size=(n, 4)),
+    nobs=40,
+    sigma=1.0,
 )
 CLASSES = ms.Problem(lambda x: expit(8 * x[:, 0]), bounds=[(-1, 1)], nobs=200)
 
 
 def test_the_risk_of_least_squares_matches_theory():
-    study = ms.simulate(PLANE, ms.BestSubset(include=["x1", "x2", "x3", "x4"]), criteria="aic", runs=400)
-    assert list(study.table.columns) == ["run", "criterion", "candidate", "complexity", "risk"]
+    study = ms.simulate(
+        PLANE, ms.BestSubset(include=["x1", "x2", "x3", "x4"]), criteria="aic", runs=400
+    )
+    assert list(study.table.columns) == [
+        "run",
+        "criterion",
+        "candidate",
+        "complexity",
+        "risk",
+    ]
     # For normal inputs, E[risk] = σ²(1/n + (1 + 1/n)p/(n − p − 2)).
-    assert study.summary()["mean"][0] == pytest.approx(1 / 40 + 1.025 * 4 / 34, rel=0.08)
+    assert study.summary()["mean"][0] == pytest.approx(
+        1 / 40 + 1.025 * 4 / 34, rel=0.08
+    )
 
 
 def test_the_oracle_is_never_beaten_and_the_defaults_are_those_of_select():
@@ -30,9 +43,18 @@ def test_the_oracle_is_never_beaten_and_the_defaults_are_those_of_select():
     risks = study.table.pivot(index="run", columns="criterion", values="risk")
     assert (risks.oracle == risks.min(axis=1)).all()
     summary = study.summary().set_index("criterion")
-    assert list(summary.index) == ["robust_bic_fixed", "vc_bound", "aic_fixed", "bic_fixed", "oracle"]
+    assert list(summary.index) == [
+        "robust_bic_fixed",
+        "vc_bound",
+        "aic_fixed",
+        "bic_fixed",
+        "oracle",
+    ]
     assert values(summary.loc["vc_bound"][:6]) == close(
-        [*np.quantile(risks.vc_bound, [0.05, 0.25, 0.5, 0.75, 0.95]), risks.vc_bound.mean()]
+        [
+            *np.quantile(risks.vc_bound, [0.05, 0.25, 0.5, 0.75, 0.95]),
+            risks.vc_bound.mean(),
+        ]
     )
 
 
@@ -42,7 +64,9 @@ def test_results_do_not_depend_on_workers_or_on_the_number_of_runs():
     pd.testing.assert_frame_equal(
         ms.simulate(PLANE, ms.BestSubset(), runs=8, n_jobs=2, **options).table, alone
     )
-    pd.testing.assert_frame_equal(ms.simulate(PLANE, ms.BestSubset(), runs=4, **options).table, alone[:16])
+    pd.testing.assert_frame_equal(
+        ms.simulate(PLANE, ms.BestSubset(), runs=4, **options).table, alone[:16]
+    )
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
@@ -55,10 +79,20 @@ def test_the_same_call_runs_on_a_dask_cluster():
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
-    with LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster,
+        Client(cluster) as client,
+    ):
         with joblib.parallel_config(backend="dask"):
-            pd.testing.assert_frame_equal(ms.simulate(CURVE, ms.KNN(), runs=6).table, alone)
-        assert client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1] > 0
+            pd.testing.assert_frame_equal(
+                ms.simulate(CURVE, ms.KNN(), runs=6).table, alone
+            )
+        assert (
+            client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[
+                1
+            ]
+            > 0
+        )
 
 
 @pytest.mark.parametrize("is_terminal", [False, True])
@@ -74,7 +108,10 @@ def test_long_work_shows_progress_in_a_terminal(monkeypatch, is_terminal):
 
 def test_an_infinite_risk_counts_in_the_boxes():
     study = ms.Study(
-        pd.DataFrame({"criterion": "c", "complexity": 1.0, "risk": [1, 2, 3, np.inf, np.inf]}), ""
+        pd.DataFrame(
+            {"criterion": "c", "complexity": 1.0, "risk": [1, 2, 3, np.inf, np.inf]}
+        ),
+        "",
     )
     assert values(study.summary().iloc[0, 2:6]) == close([2, 3, np.inf, np.inf])
     assert any(list(line.get_ydata()) == [3, 3] for line in study.plot().lines)
@@ -82,11 +119,22 @@ def test_an_infinite_risk_counts_in_the_boxes():
 
 @pytest.mark.parametrize(
     "structure",
-    [ms.Polynomial(max_degree=5), ms.Trigonometric(max_harmonics=5), ms.KNN([2, 5, 10]), ms.Ridge([1, 30])],
+    [
+        ms.Polynomial(max_degree=5),
+        ms.Trigonometric(max_harmonics=5),
+        ms.KNN([2, 5, 10]),
+        ms.Ridge([1, 30]),
+    ],
     ids=repr,
 )
 def test_optimism_is_2d_sigma2_over_n_and_the_parts_add_up(structure):
-    problem = ms.Problem(lambda x: 0.3 * np.sin(3 * x[:, 0]), bounds=[(0, 1)], nobs=20, sigma=0.5, ntest=100)
+    problem = ms.Problem(
+        lambda x: 0.3 * np.sin(3 * x[:, 0]),
+        bounds=[(0, 1)],
+        nobs=20,
+        sigma=0.5,
+        ntest=100,
+    )
     result = ms.bias_variance(problem, structure, runs=2000)
     table = result.table
     assert values(table.optimism) == close(2 * table.complexity * 0.25 / 20, abs=0.006)
@@ -119,9 +167,13 @@ def test_studies_of_classifiers():
     result.plot().figure.canvas.draw()
 
 
-@pytest.mark.parametrize(("family", "sigma", "scale"), [("poisson", None, 1), ("gamma", 0.3, 0.09)])
+@pytest.mark.parametrize(
+    ("family", "sigma", "scale"), [("poisson", None, 1), ("gamma", 0.3, 0.09)]
+)
 def test_the_excess_deviance_of_a_glm_is_about_d_over_n(family, sigma, scale):
-    problem = ms.Problem(lambda x: 1 / (0.1 + 0.02 * x[:, 0]), bounds=[(0, 1)], nobs=100, sigma=sigma)
+    problem = ms.Problem(
+        lambda x: 1 / (0.1 + 0.02 * x[:, 0]), bounds=[(0, 1)], nobs=100, sigma=sigma
+    )
     study = ms.simulate(problem, ms.BestSubset(include="x"), family=family, runs=200)
     assert study.summary()["mean"][0] == pytest.approx(2 * scale / 100, rel=0.2)
 
@@ -132,7 +184,9 @@ def test_the_excess_deviance_of_a_glm_is_about_d_over_n(family, sigma, scale):
         (lambda: ms.Problem(np.sin, nobs=30, sigma=1), "either bounds"),
         (lambda: ms.Problem(np.sin, nobs=30, sigma=1, bounds=(0, 1)), r"\[\(0, 1\)\]"),
         (
-            lambda: ms.simulate(ms.Problem(np.sin, nobs=30, sigma=1, bounds=[(0, 1)] * 2), ms.KNN()),
+            lambda: ms.simulate(
+                ms.Problem(np.sin, nobs=30, sigma=1, bounds=[(0, 1)] * 2), ms.KNN()
+            ),
             "one finite number",
         ),
         (lambda: ms.simulate(CLASSES, ms.KNN()), "needs sigma"),

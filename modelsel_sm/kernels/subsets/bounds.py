@@ -15,7 +15,16 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm.kernels.subsets.compiling import inner
-from modelsel_sm.kernels.subsets.lanes import LANES, each, if_less, load, places, size, store, total
+from modelsel_sm.kernels.subsets.lanes import (
+    LANES,
+    each,
+    if_less,
+    load,
+    places,
+    size,
+    store,
+    total,
+)
 from modelsel_sm.kernels.subsets.stack import V_DIAGONAL, B, C, U
 
 _FIRST_S, _SECOND_S, _COST, _SORTED, _RANK, _CHEAPEST = range(6)
@@ -29,7 +38,9 @@ def may_improve(node: Any, bound: float, limit: float) -> bool:
 
 
 @inner
-def price_columns(node: Any, inverse: Any, vectors: Any, scratch: Any, is_second: bool) -> float:
+def price_columns(
+    node: Any, inverse: Any, vectors: Any, scratch: Any, is_second: bool
+) -> float:
     """Put each column's cost under bound A, or after that B, in ``scratch``. Return the constant."""
     k, s_row, zero, half = node.free, _FIRST_S + is_second, each(0.0), each(0.5)
     for j in range(0, 0 if is_second else k, LANES):
@@ -38,7 +49,9 @@ def price_columns(node: Any, inverse: Any, vectors: Any, scratch: Any, is_second
     negatives = zero
     for j in range(0, k, LANES):
         signed = absolute = zero
-        for i in range(0, k, 2):  # in pairs, so that each sum waits on the last half as often
+        for i in range(
+            0, k, 2
+        ):  # in pairs, so that each sum waits on the last half as often
             one = each(scratch[U(s_row), U(i)]) * load(inverse, i, j)
             two = each(scratch[U(s_row), U(i + 1)]) * load(inverse, i + 1, j)
             signed, absolute = signed + (one + two), absolute + (size(one) + size(two))
@@ -86,13 +99,23 @@ def cheapest_terms(node: Any, owner: Any, widths: Any, scratch: Any) -> None:
     for i in range(k):
         scratch[_SORTED, U(owner[U(i)])] += scratch[_COST, U(i)]
     for r in range(0, most + 1, LANES):
-        store(scratch, _CHEAPEST, r, if_less(places(), each(1 - r), each(0.0), each(np.inf)))
+        store(
+            scratch,
+            _CHEAPEST,
+            r,
+            if_less(places(), each(1 - r), each(0.0), each(np.inf)),
+        )
     for i in range(k):
         term = U(owner[U(i)])
         cost, width = scratch[_SORTED, term], widths[term]
         scratch[_SORTED, term] = np.inf  # its other columns must not take it again
-        for r in range((most - width) // LANES * LANES if cost < np.inf else -1, -1, -LANES):
-            taken, kept = (load(scratch, _CHEAPEST, r) + each(cost), load(scratch, _CHEAPEST, r + width))
+        for r in range(
+            (most - width) // LANES * LANES if cost < np.inf else -1, -1, -LANES
+        ):
+            taken, kept = (
+                load(scratch, _CHEAPEST, r) + each(cost),
+                load(scratch, _CHEAPEST, r + width),
+            )
             store(scratch, _CHEAPEST, r + width, if_less(taken, kept, taken, kept))
 
 

@@ -3,7 +3,16 @@
 from typing import Any
 
 from modelsel_sm.kernels.subsets.compiling import inner
-from modelsel_sm.kernels.subsets.lanes import LANES, each, if_less, load, places, size, store, total
+from modelsel_sm.kernels.subsets.lanes import (
+    LANES,
+    each,
+    if_less,
+    load,
+    places,
+    size,
+    store,
+    total,
+)
 from modelsel_sm.kernels.subsets.stack import (
     AMPLITUDE,
     FREE,
@@ -49,7 +58,9 @@ def most_columns(status: Any, widths: Any, terms: int) -> int:
 
 
 @inner
-def structured_column(node: Any, owner: Any, widths: Any, needs: Any, has_links: bool) -> int:
+def structured_column(
+    node: Any, owner: Any, widths: Any, needs: Any, has_links: bool
+) -> int:
     """Find a column of a term that has several, or that another free term needs."""
     for i in range(node.free):
         for j in range(node.free if has_links else 0):
@@ -61,12 +72,18 @@ def structured_column(node: Any, owner: Any, widths: Any, needs: Any, has_links:
 
 
 @inner
-def weightiest_column(node: Any, vectors: Any, owner: Any, scratch: Any, has_blocks: bool) -> int:
+def weightiest_column(
+    node: Any, vectors: Any, owner: Any, scratch: Any, has_blocks: bool
+) -> int:
     """Pick a column of a near dependency, or else of the term with the largest |bc|."""
     k = node.free
     for j in range(0, k, LANES):
         c = load(vectors, C, j)
-        b = load(vectors, B, j) if node.has_inverse else c / load(vectors, G_DIAGONAL, j)
+        b = (
+            load(vectors, B, j)
+            if node.has_inverse
+            else c / load(vectors, G_DIAGONAL, j)
+        )
         store(scratch, _SCORE, j, size(b * c))
     for i in range(k if has_blocks else 0):
         scratch[_TERM_SCORE, U(owner[U(i)])] = 0.0
@@ -76,7 +93,11 @@ def weightiest_column(node: Any, vectors: Any, owner: Any, scratch: Any, has_blo
     for i in range(k):
         if owner[U(i)] == node.suspect:
             return i
-        score = scratch[_TERM_SCORE, U(owner[U(i)])] if has_blocks else scratch[_SCORE, U(i)]
+        score = (
+            scratch[_TERM_SCORE, U(owner[U(i)])]
+            if has_blocks
+            else scratch[_SCORE, U(i)]
+        )
         best, column = (score, i) if score > best else (best, column)
     return column
 
@@ -87,7 +108,10 @@ def take_out(matrix: Any, k: int, column: int, pivots: Any, row: int) -> None:
     for j in range(0, k, LANES):
         here = places() + each(j)
         pivot = if_less(
-            size(here - each(column)), each(0.5), each(matrix[U(column), U(k)]), load(matrix, column, j)
+            size(here - each(column)),
+            each(0.5),
+            each(matrix[U(column), U(k)]),
+            load(matrix, column, j),
         )
         store(pivots, row, j, if_less(here, each(k), pivot, each(0.0)))
         store(matrix, column, j, load(matrix, k, j))
@@ -102,11 +126,16 @@ def take_out_of_vectors(vectors: Any, owner: Any, k: int, column: int) -> None:
     last, j = U(k), U(column)
     owner[j], owner[last] = owner[last], owner[j]
     for row in range(VECTORS):
-        vectors[U(row), j], vectors[U(row), last] = vectors[U(row), last], vectors[U(row), j]
+        vectors[U(row), j], vectors[U(row), last] = (
+            vectors[U(row), last],
+            vectors[U(row), j],
+        )
 
 
 @inner
-def eliminate(source: Any, target: Any, k: int, pivots: Any, row: int, diagonal: float) -> None:
+def eliminate(
+    source: Any, target: Any, k: int, pivots: Any, row: int, diagonal: float
+) -> None:
     """Write the Schur complement of the column that was taken out."""
     scale = 1 / diagonal
     for i in range(k):
@@ -129,7 +158,9 @@ def fix(child: Any, old: Any, new: Any, pivots: Any, row: int) -> None:
         store(new, G_DIAGONAL, j, diagonal)
         store(new, B, j, load(old, B, j))
         store(new, V_DIAGONAL, j, load(old, V_DIAGONAL, j))
-        is_lost = if_less(diagonal, each(_LOST_DIGITS) * grown * grown, each(1.0), each(0.0))
+        is_lost = if_less(
+            diagonal, each(_LOST_DIGITS) * grown * grown, each(1.0), each(0.0)
+        )
         lost = lost + if_less(places(), each(k - j), is_lost, each(0.0))
     child.fixed += 1
     child.yy -= c * c * scale
@@ -144,7 +175,12 @@ def drop(k: int, vectors: Any, pivots: Any, row: int) -> None:
     for j in range(0, k, LANES):
         ratios = load(pivots, row, j) * scale
         store(vectors, B, j, load(vectors, B, j) - ratios * b)
-        store(vectors, V_DIAGONAL, j, load(vectors, V_DIAGONAL, j) - ratios * load(pivots, row, j))
+        store(
+            vectors,
+            V_DIAGONAL,
+            j,
+            load(vectors, V_DIAGONAL, j) - ratios * load(pivots, row, j),
+        )
 
 
 @inner
@@ -155,7 +191,9 @@ def decide(status: Any, owner: Any, d: int, k: int, needs: Any, has_links: bool)
         owner[U(d + 1), U(i)] = owner[U(d), U(i)]
     for other in range(status.shape[1]):
         status[U(d + 1), U(other)] = status[U(d), U(other)]
-    for other in range(0 if has_links else term, status.shape[1] if has_links else term + 1):
+    for other in range(
+        0 if has_links else term, status.shape[1] if has_links else term + 1
+    ):
         if other == term or needs[U(term), U(other)]:
             entered += status[U(d), U(other)] != IN
             status[U(d + 1), U(other)] = IN

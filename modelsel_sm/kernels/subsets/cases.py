@@ -78,7 +78,9 @@ def split(r: FloatArray, space: Space) -> dict[frozenset[int], Case]:
     if space.wide or len(space.fixed) >= WIDE:
         whole = _decided(whole, nothing, nothing)
     wide = frozenset(space.wide)
-    return {wide.intersection(case.inside): case for case in _branches(whole, space.wide)}
+    return {
+        wide.intersection(case.inside): case for case in _branches(whole, space.wide)
+    }
 
 
 def _branches(case: Case, terms: Subset) -> Iterator[Case]:
@@ -102,11 +104,15 @@ def _branches(case: Case, terms: Subset) -> Iterator[Case]:
 def _decided(case: Case, is_in: BoolArray, is_out: BoolArray) -> Case:
     """Project out the fixed columns and the terms that are in, and drop those out."""
     space = case.space
-    fit = qr.factorise(case.r, space.columns(np.flatnonzero(is_in).tolist()), case.norms)
+    fit = qr.factorise(
+        case.r, space.columns(np.flatnonzero(is_in).tolist()), case.norms
+    )
     rank = len(fit.columns)
     is_open = ~(is_in | is_out)
     response = [len(case.norms) - 1]
-    rest = np.concatenate([*(space.blocks[term] for term in np.flatnonzero(is_open).tolist()), response])
+    rest = np.concatenate(
+        [*(space.blocks[term] for term in np.flatnonzero(is_open).tolist()), response]
+    )
     triangle = qr.upper(case.r.T[np.concatenate([fit.columns, rest])].T)
 
     # A residual carries the rounding of everything that was subtracted to make it.
@@ -117,7 +123,11 @@ def _decided(case: Case, is_in: BoolArray, is_out: BoolArray) -> Case:
     norms = np.hypot(case.norms[rest], subtracted)
 
     # Columns that use up every row leave residuals of zero, and no rows to hold them.
-    residuals = triangle[rank:, rank:].copy() if rank < len(triangle) else np.zeros((1, len(rest)))
+    residuals = (
+        triangle[rank:, rank:].copy()
+        if rank < len(triangle)
+        else np.zeros((1, len(rest)))
+    )
     ends = np.cumsum(space.widths * is_open)
     blocks = np.split(np.arange(len(rest)), ends)[:-1]
     smaller = replace(space, fixed=space.fixed[:0], blocks=blocks)

@@ -28,7 +28,9 @@ _OPTIONS = {
     "_nrt": False,
 }
 
-inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+inner = njit(
+    no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
+)
 # LLVM optimises a function again in each caller, so the middle layer is spliced in
 # before that.
 spliced = njit(inline="always", **_OPTIONS)

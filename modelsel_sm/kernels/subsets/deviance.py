@@ -56,10 +56,14 @@ def best_subsets(
         report(1)
         if time.monotonic() > deadline:
             break
-    found = search.shortlist.result(s for node in search.stack for s in range(node.size, node.high + 1))
+    found = search.shortlist.result(
+        s for node in search.stack for s in range(node.size, node.high + 1)
+    )
     # A size with no sound subset lists the best that was seen, so that it is reported.
     listed = {size_of(subset) for subset in found.subsets}
-    unsound = [subset for size, (_, subset) in search.unsound.items() if size not in listed]
+    unsound = [
+        subset for size, (_, subset) in search.unsound.items() if size not in listed
+    ]
     return Found(found.subsets + unsound, found.is_exact + [False] * len(unsound))
 
 
@@ -77,10 +81,14 @@ class _Search:
         self.space, self.fit, self.size_of, self.room = space, fit, size_of, room
         everything = tuple(range(len(space)))
         self.widths = space.widths.tolist()
-        largest = max(min(size_of(everything), self._most_added(everything, 0), room - 1), 0)
+        largest = max(
+            min(size_of(everything), self._most_added(everything, 0), room - 1), 0
+        )
         self.deviances: dict[Subset, float] = {}
         self.unsound: dict[int, tuple[float, Subset]] = {}
-        self.shortlist = Shortlist(space, self._measure, largest, nbest, rounding, pruning)
+        self.shortlist = Shortlist(
+            space, self._measure, largest, nbest, rounding, pruning
+        )
         self.checks_each = nbest > 1 and size_of(everything) < sum(self.widths)
         self.needs = [set(np.flatnonzero(row).tolist()) for row in space.needs]
         self._offer((), None)
@@ -98,10 +106,16 @@ class _Search:
     def _offer(self, subset: Subset, near: Fit | None) -> Fit:
         fit = self.fit(subset, near.start if near and near.is_sound else None)
         size, limit = self.size_of(subset), self.shortlist.limit
-        if size >= len(limit) or len(subset) > self.space.max_terms or fit.deviance > limit[size]:
+        if (
+            size >= len(limit)
+            or len(subset) > self.space.max_terms
+            or fit.deviance > limit[size]
+        ):
             return fit
         if not fit.is_sound:
-            self.unsound[size] = min(self.unsound.get(size, (np.inf, subset)), (fit.deviance, subset))
+            self.unsound[size] = min(
+                self.unsound.get(size, (np.inf, subset)), (fit.deviance, subset)
+            )
         elif not (self.checks_each and self.space.is_redundant(subset, self.size_of)):
             self.deviances[subset] = fit.deviance
             self.shortlist.add_measured(subset)
@@ -117,12 +131,21 @@ class _Search:
 
     def visit(self, node: _Node) -> None:
         inside, free, size = node[:3]
-        high = self._highest(node._replace(high=min(node.high, size + self._most_added(free, len(inside)))))
+        high = self._highest(
+            node._replace(
+                high=min(node.high, size + self._most_added(free, len(inside)))
+            )
+        )
         if high < size:
             return
         union = tuple(sorted(inside + free))
         is_informative = node.fit is None or node.fit.bound > 1e-6 or high > size + 2
-        if node.importance is None and high > size and is_informative and self.size_of(union) < self.room:
+        if (
+            node.importance is None
+            and high > size
+            and is_informative
+            and self.size_of(union) < self.room
+        ):
             fit = self._offer(union, node.fit)
             node = node._replace(fit=fit, importance=fit.importance())
             high = self._highest(node._replace(high=min(high, self.size_of(union))))
@@ -134,11 +157,15 @@ class _Search:
 
     def _branch(self, node: _Node) -> None:
         inside, free = node.inside, node.free
-        term = max(free, key=node.importance.__getitem__) if node.importance else free[0]
+        term = (
+            max(free, key=node.importance.__getitem__) if node.importance else free[0]
+        )
         kept = tuple(t for t in free if t != term and term not in self.needs[t])
         self.stack.append(node._replace(free=kept, importance=None))
         taken = {term, *self.needs[term]}
         larger = tuple(sorted(taken.union(inside)))
         if len(larger) <= self.space.max_terms:
             rest = tuple(t for t in free if t not in taken)
-            self.stack.append(node._replace(inside=larger, free=rest, size=self.size_of(larger)))
+            self.stack.append(
+                node._replace(inside=larger, free=rest, size=self.size_of(larger))
+            )

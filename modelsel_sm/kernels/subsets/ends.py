@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm.kernels.subsets.compiling import inner
-from modelsel_sm.kernels.subsets.lanes import LANES, each, if_less, load, places, store, total
+from modelsel_sm.kernels.subsets.lanes import (
+    LANES,
+    each,
+    if_less,
+    load,
+    places,
+    store,
+    total,
+)
 from modelsel_sm.kernels.subsets.shortlist import TIE
 from modelsel_sm.kernels.subsets.stack import (
     AMPLITUDE,
@@ -48,13 +56,17 @@ def may_gain(node: Any, gram: Any, vectors: Any, scratch: Any, limit: float) -> 
         shifted, diagonal = load(scratch, _SHIFTED, j), load(scratch, _DIAGONAL, j)
         for i in range(j + 1, k):
             off = load(gram, i, j) - each(scratch[_SHIFTED, U(i)]) * shifted
-            fails = if_less(off * off, each(scratch[_DIAGONAL, U(i)]) * diagonal, zero, one)
+            fails = if_less(
+                off * off, each(scratch[_DIAGONAL, U(i)]) * diagonal, zero, one
+            )
             failures = failures + if_less(places(), each(i - j), fails, zero)
     return total(failures) > 0
 
 
 @inner
-def _rss_adding(node: Any, gram: Any, vectors: Any, i: int, j: int, noise: float) -> float:
+def _rss_adding(
+    node: Any, gram: Any, vectors: Any, i: int, j: int, noise: float
+) -> float:
     """Return the RSS with columns i and j (-1 for none) in, and each diagonal moved by its error."""
     rss = node.yy + noise * node.y_amplitude**2
     if i < 0:
@@ -64,7 +76,11 @@ def _rss_adding(node: Any, gram: Any, vectors: Any, i: int, j: int, noise: float
     if j >= 0 and pivot > 0:
         off = gram[U(i), U(j)]
         ratio = off / pivot
-        pivot = vectors[G_DIAGONAL, U(j)] + noise * vectors[AMPLITUDE, U(j)] ** 2 - ratio * off
+        pivot = (
+            vectors[G_DIAGONAL, U(j)]
+            + noise * vectors[AMPLITUDE, U(j)] ** 2
+            - ratio * off
+        )
         rss -= (vectors[C, U(j)] - ratio * vectors[C, U(i)]) ** 2 / pivot
     return rss if pivot > 0 else -np.inf
 
@@ -75,7 +91,9 @@ def next_find(find: Any, node: Any, gram: Any, vectors: Any, limit: float) -> bo
 
     Its least RSS is minus infinity if its columns are too nearly dependent to judge.
     """
-    changed = node.fixed + node.free - find.size if find.drops else find.size - node.fixed
+    changed = (
+        node.fixed + node.free - find.size if find.drops else find.size - node.fixed
+    )
     i, j = find.first, find.second
     while True:
         j += 1
@@ -86,18 +104,26 @@ def next_find(find: Any, node: Any, gram: Any, vectors: Any, limit: float) -> bo
         if i < changed - 1:
             continue
         if find.drops:
-            rss = node.rss + (vectors[B, U(i)] ** 2 / vectors[V_DIAGONAL, U(i)] if changed else 0.0)
+            rss = node.rss + (
+                vectors[B, U(i)] ** 2 / vectors[V_DIAGONAL, U(i)] if changed else 0.0
+            )
             least = rss - node.slack * (rss - node.base)
         else:
             rss = least = _rss_adding(node, gram, vectors, i, j, -NOISE)
         if least <= limit:
             find.first, find.second, find.least = i, j, least
-            find.most = 2 * rss - least if find.drops else _rss_adding(node, gram, vectors, i, j, NOISE)
+            find.most = (
+                2 * rss - least
+                if find.drops
+                else _rss_adding(node, gram, vectors, i, j, NOISE)
+            )
             return True
 
 
 @inner
-def mark_members(find: Any, node: Any, owner: Any, status: Any, needs: Any, members: Any) -> int:
+def mark_members(
+    find: Any, node: Any, owner: Any, status: Any, needs: Any, members: Any
+) -> int:
     """Return the find's number of terms, or -1 if it splits a term or breaks the hierarchy."""
     first = owner[U(find.first)] if find.first >= 0 else -1
     second = owner[U(find.second)] if find.second >= 0 else first
@@ -113,7 +139,10 @@ def mark_members(find: Any, node: Any, owner: Any, status: Any, needs: Any, memb
     if columns != find.size:
         return -1
     for term in range(len(status)):
-        is_taken = status[U(term)] == FREE and ((term == first) | (term == second)) != find.drops
+        is_taken = (
+            status[U(term)] == FREE
+            and ((term == first) | (term == second)) != find.drops
+        )
         members[U(term)] = status[U(term)] == IN or is_taken
         count += members[U(term)]
     return count

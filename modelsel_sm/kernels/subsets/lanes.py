@@ -11,7 +11,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+)
 
 LANES = 8
 
@@ -34,13 +40,17 @@ class _Model(models.PrimitiveModel):
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     matrix = context.make_array(signature.args[0])(context, builder, args[0])
-    offset = builder.add(builder.mul(args[1], builder.extract_value(matrix.shape, 1)), args[2])
+    offset = builder.add(
+        builder.mul(args[1], builder.extract_value(matrix.shape, 1)), args[2]
+    )
     return builder.bitcast(builder.gep(matrix.data, [offset]), _VECTOR.as_pointer())
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+    function = cgutils.get_or_insert_function(
+        builder.module, kind, f"llvm.{name}.v{LANES}f64"
+    )
     return builder.call(function, args, fastmath=(*_FLAGS, "reassoc"))
 
 
@@ -48,7 +58,9 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Return ``matrix[row, column:column + LANES]`` of a C-contiguous matrix."""
     signature = _lanes(matrix, types.intp, types.intp)
-    return signature, lambda c, builder, s, args: builder.load(_address(c, builder, s, args), align=8)
+    return signature, lambda c, builder, s, args: builder.load(
+        _address(c, builder, s, args), align=8
+    )
 
 
 @intrinsic
@@ -66,7 +78,9 @@ def each(_: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        return builder.shuffle_vector(
+            first, first, ir.VectorType(ir.IntType(32), LANES)(None)
+        )
 
     return _lanes(types.float64), emit
 
@@ -90,13 +104,17 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 @intrinsic
 def size(_: Any, values: Any) -> Any:
     """Return the absolute values."""
-    return _lanes(_lanes), lambda c, builder, s, args: _call(builder, "fabs", _VECTOR, *args)
+    return _lanes(_lanes), lambda c, builder, s, args: _call(
+        builder, "fabs", _VECTOR, *args
+    )
 
 
 @intrinsic
 def total(_: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, "vector.reduce.fadd", ir.DoubleType(), ir.DoubleType()(0), *args)
+        return _call(
+            builder, "vector.reduce.fadd", ir.DoubleType(), ir.DoubleType()(0), *args
+        )
 
     return types.float64(_lanes), emit
 

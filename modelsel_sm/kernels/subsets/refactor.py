@@ -25,7 +25,9 @@ from modelsel_sm.kernels.subsets.stack import (
 )
 
 _MOST_SLACK = 1e-2
-_START = np.int64(0)  # a plain 0 would have numba compile each callee again for that constant
+_START = np.int64(
+    0
+)  # a plain 0 would have numba compile each callee again for that constant
 
 
 @inner
@@ -37,7 +39,9 @@ def _dot(work: Any, i: int, j: int, start: int, stop: int) -> float:
 
 
 @inner
-def _eliminate(work: Any, j: int, stop: int, rows: int, width: int, tolerance: float) -> float:
+def _eliminate(
+    work: Any, j: int, stop: int, rows: int, width: int, tolerance: float
+) -> float:
     """Scale vector j to unit length and project it out of those up to ``stop``.
 
     Returns the squared length of its recipe, or 0 if the vector is aliased and so left alone.
@@ -63,7 +67,15 @@ def _place(work: Any, i: int, source: Any, j: int, rows: int, reach: float) -> N
 
 @entry_point
 def project(
-    nodes: Any, d: int, status: Any, owner: Any, vectors: Any, data: Any, terms: Any, reach: Any, work: Any
+    nodes: Any,
+    d: int,
+    status: Any,
+    owner: Any,
+    vectors: Any,
+    data: Any,
+    terms: Any,
+    reach: Any,
+    work: Any,
 ) -> None:
     """Project out the terms that are in, and leave the free columns at the top of ``work``."""
     node, rows, width = nodes[U(d)], data.shape[1], work.shape[1]
@@ -101,13 +113,23 @@ def project(
 
 @entry_point
 def rebuild(
-    nodes: Any, d: int, owner: Any, vectors: Any, matrices: Any, work: Any, rows: int, room: int
+    nodes: Any,
+    d: int,
+    owner: Any,
+    vectors: Any,
+    matrices: Any,
+    work: Any,
+    rows: int,
+    room: int,
 ) -> None:
     """Compute G. Short of saturation, also find the RSS with every free column in, and try for V."""
     node = nodes[U(d)]
     k, gram, inverse = node.free, matrices[U(node.gram)], matrices[U(node.inverse)]
     for i in range(k):
-        vectors[C, U(i)], vectors[G_DIAGONAL, U(i)] = _dot(work, i, k, _START, rows), 1.0
+        vectors[C, U(i)], vectors[G_DIAGONAL, U(i)] = (
+            _dot(work, i, k, _START, rows),
+            1.0,
+        )
         for j in range(i + 1):
             gram[U(i), U(j)] = gram[U(j), U(i)] = _dot(work, i, j, _START, rows)
     node.yy = _dot(work, k, k, _START, rows)
@@ -121,7 +143,9 @@ def rebuild(
         recipe = _eliminate(work, j, k + 1, rows, rows + j + 1, RANK_TOLERANCE / 10)
         node.inflation += recipe
         for i in range(j + 1):
-            error = (work[U(j), U(rows + i)] * vectors[AMPLITUDE, U(i)]) ** 2 * (NOISE * k / 6)
+            error = (work[U(j), U(rows + i)] * vectors[AMPLITUDE, U(i)]) ** 2 * (
+                NOISE * k / 6
+            )
             error = error if recipe > 0 else error * 1e30
             slack += error
             if error > worst and slack >= _MOST_SLACK:
@@ -135,4 +159,7 @@ def rebuild(
             for m in range(i, k):
                 sums = sums + each(work[U(m), U(rows + i)]) * load(work, m, rows + j)
             store(inverse, i, j, sums)
-        vectors[B, U(i)], vectors[V_DIAGONAL, U(i)] = -work[U(k), U(rows + i)], inverse[U(i), U(i)]
+        vectors[B, U(i)], vectors[V_DIAGONAL, U(i)] = (
+            -work[U(k), U(rows + i)],
+            inverse[U(i), U(i)],
+        )

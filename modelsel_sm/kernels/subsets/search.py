@@ -69,13 +69,18 @@ def best_subsets(
             shortlist.add_measured(case.inside)
 
     clock = _Clock(np.inf if max_seconds is None else max_seconds)
-    searches = [_Search(case, case.lowest_rank - fixed_rank, nobs, shortlist) for case in cases.values()]
+    searches = [
+        _Search(case, case.lowest_rank - fixed_rank, nobs, shortlist)
+        for case in cases.values()
+    ]
     waiting = deque(searches)
     while waiting:
         # Each case gets its share of the time, and another turn if others leave some.
         clock.start_turn(shares=len(waiting))
         search = waiting.popleft()
-        search.run(min(threads, max(MOST_BYTES // (search.bytes_each + 1), 1)), clock, report)
+        search.run(
+            min(threads, max(MOST_BYTES // (search.bytes_each + 1), 1)), clock, report
+        )
         if search.tasks and time.monotonic() < clock.deadline:
             waiting.append(search)
     return shortlist.result(size for search in searches for size in search.unproved())
@@ -105,7 +110,9 @@ class _Clock:
 class _Search:
     """The search of one case. Its size 0 is the shortlist's size ``offset``."""
 
-    def __init__(self, case: Case, offset: int, nobs: int, shortlist: Shortlist) -> None:
+    def __init__(
+        self, case: Case, offset: int, nobs: int, shortlist: Shortlist
+    ) -> None:
         self.space = space = case.space
         self.reduced = reduced = case.reduced
         self.offset = offset
@@ -135,7 +142,18 @@ class _Search:
         may_hide = bool(case.inside) or (is_singular and (has_blocks or has_links))
         self.checks_each = may_hide and shortlist.nbest > 1
         self.rules = np.zeros(1, stack.RULES)
-        self.rules[0] = space.max_terms, room, shortlist.rounding, has_blocks, has_links, False, -1, 0, 0, 0
+        self.rules[0] = (
+            space.max_terms,
+            room,
+            shortlist.rounding,
+            has_blocks,
+            has_links,
+            False,
+            -1,
+            0,
+            0,
+            0,
+        )
         has_empty = is_singular or not case.widths.all()
         may_exceed = has_links and has_empty and space.max_terms < len(space)
         self.rules["may_tighten"] = shortlist.nbest == 1 and not may_exceed
@@ -174,7 +192,11 @@ class _Search:
 
     def unproved(self) -> list[int]:
         """Return the shortlist's sizes that were still open when the search stopped."""
-        return [self.offset + size for task in self.tasks for size in range(task.low, task.high + 1)]
+        return [
+            self.offset + size
+            for task in self.tasks
+            for size in range(task.low, task.high + 1)
+        ]
 
     def _stop(self) -> None:
         with self.turn:
@@ -189,8 +211,16 @@ class _Search:
             self._stop()
 
     def _work(self, between_slices: Callable[[int], None]) -> None:
-        s = stack.allocate(len(self.reduced.owner), self.levels, self.rules, self.space.needs, self.limit)
-        work = stack.aligned(len(self.data), self.data.shape[1] + stack.stride(len(self.data)))
+        s = stack.allocate(
+            len(self.reduced.owner),
+            self.levels,
+            self.rules,
+            self.space.needs,
+            self.limit,
+        )
+        work = stack.aligned(
+            len(self.data), self.data.shape[1] + stack.stride(len(self.data))
+        )
         budget = _FIRST_SLICE
         while self._start_task(s):
             while s.rules["depth"][0] >= 0:
@@ -208,15 +238,38 @@ class _Search:
 
     def _slice(self, s: stack.Stack, work: FloatArray, budget: int) -> None:
         """Explore within a budget, going back to the triangle for each node that asks for it."""
-        rules, (_, terms, reach, *_), rows = s.rules[0], self.reduced, self.data.shape[1]
+        rules, (_, terms, reach, *_), rows = (
+            s.rules[0],
+            self.reduced,
+            self.data.shape[1],
+        )
         rules["budget"] = budget
         while True:
             explore(*s)
             d = int(rules["depth"])
             if d < 0 or rules["budget"] <= 0 or 2 * rules["found"] >= len(s.finds):
                 return
-            project(s.nodes, d, s.status[d], s.owner[d], s.vectors[d], self.data, terms, reach, work)
-            rebuild(s.nodes, d, s.owner[d], s.vectors[d], s.matrices, work, rows, int(rules["room"]))
+            project(
+                s.nodes,
+                d,
+                s.status[d],
+                s.owner[d],
+                s.vectors[d],
+                self.data,
+                terms,
+                reach,
+                work,
+            )
+            rebuild(
+                s.nodes,
+                d,
+                s.owner[d],
+                s.vectors[d],
+                s.matrices,
+                work,
+                rows,
+                int(rules["room"]),
+            )
             rules["budget"] -= 5000 + len(terms) ** 2 * rows // 8
 
     def _start_task(self, s: stack.Stack) -> bool:
@@ -240,7 +293,9 @@ class _Search:
         nodes = s.nodes[: s.rules["depth"][0] + 1]
         waiting = np.flatnonzero(nodes["low"] <= nodes["high"])
         for d in waiting if self.is_stopped else waiting[:-1][:1]:
-            self.tasks.append(_Task(s.status[d].copy(), nodes["low"][d], nodes["high"][d]))
+            self.tasks.append(
+                _Task(s.status[d].copy(), nodes["low"][d], nodes["high"][d])
+            )
             nodes["high"][d] = -1
         self.turn.notify()
 
@@ -249,7 +304,11 @@ class _Search:
         count = int(rules["found"])
         self.visited, rules["visited"] = self.visited + int(rules["visited"]), 0
         # Where the compiled code lowers the limits itself, most finds are beaten if they wait.
-        may_wait = rules["may_tighten"] and not shortlist.is_pruned and 2 * count < len(s.finds)
+        may_wait = (
+            rules["may_tighten"]
+            and not shortlist.is_pruned
+            and 2 * count < len(s.finds)
+        )
         if not count or (may_wait and rules["depth"] >= 0):
             return s
         rules["found"] = 0
@@ -259,7 +318,9 @@ class _Search:
         members = s.members[alive] > 0
         if rules["has_links"]:
             members |= members @ self.space.needs
-        for is_in, (size, least, most, *_) in zip(members, found[alive].tolist(), strict=True):
+        for is_in, (size, least, most, *_) in zip(
+            members, found[alive].tolist(), strict=True
+        ):
             subset = tuple(is_in.nonzero()[0].tolist())
             if len(subset) > self.space.max_terms or least > self.limit[size]:
                 continue
@@ -273,6 +334,7 @@ class _Search:
         if count == len(s.finds) and np.array_equal(before, self.limit):
             # One node has more ties than there is room for.
             return s._replace(
-                finds=np.zeros(2 * count, stack.FIND), members=np.empty((2 * count, len(self.space)), np.int8)
+                finds=np.zeros(2 * count, stack.FIND),
+                members=np.empty((2 * count, len(self.space)), np.int8),
             )
         return s

@@ -68,7 +68,9 @@ class Shortlist:
             self._smallest_exact_fit = size
             for larger, subsets in self._extensions([subset]).items():
                 self._entries[larger] = dict.fromkeys(subsets, (0.0, 0.0))
-                self.limit[larger] = -1 if len(subsets) == self.nbest else self.limit[larger]
+                self.limit[larger] = (
+                    -1 if len(subsets) == self.nbest else self.limit[larger]
+                )
 
     def is_redundant(self, subset: Subset) -> bool:
         return self._space.is_redundant(subset, lambda terms: self._measure(terms)[0])
@@ -81,12 +83,18 @@ class Shortlist:
             entries = self._entries[size]
             best = sorted(most for _, most in entries.values())[: self.nbest]
             self._best[size, : len(best)] = best
-            limit = self.limit[size] = min(self.limit[size], self._tied_with(self._best[size, -1]))
+            limit = self.limit[size] = min(
+                self.limit[size], self._tied_with(self._best[size, -1])
+            )
             if len(entries) > self.nbest and limit >= 0:
-                self._entries[size] = {s: span for s, span in entries.items() if span[0] <= limit}
+                self._entries[size] = {
+                    s: span for s, span in entries.items() if span[0] <= limit
+                }
         self._changed.clear()
         if self._pruning is not None:
-            np.minimum(self.limit, self._tied_with(self._pruning(self._best)), out=self.limit)
+            np.minimum(
+                self.limit, self._tied_with(self._pruning(self._best)), out=self.limit
+            )
 
     def _tied_with(self, loss: FloatArray | float) -> FloatArray:
         return (np.sqrt(np.abs(loss)) * (1 + TIE) + self.rounding) ** 2
@@ -97,7 +105,11 @@ class Shortlist:
         if self._smallest_exact_fit in ranked and self._pruning is None:
             ranked |= self._extensions(ranked[self._smallest_exact_fit][:1])
         open_sizes = set(unproved)
-        rows = [(subset, size not in open_sizes) for size in sorted(ranked) for subset in ranked[size]]
+        rows = [
+            (subset, size not in open_sizes)
+            for size in sorted(ranked)
+            for subset in ranked[size]
+        ]
         return Found([subset for subset, _ in rows], [is_exact for _, is_exact in rows])
 
     def _ranked(self, size: int) -> list[Subset]:
@@ -111,7 +123,9 @@ class Shortlist:
         ranked: list[Subset] = []
         while losses and len(ranked) < self.nbest:
             tie = self._tied_with(min(losses.values()))
-            ranked.append(min((s for s in losses if losses[s] <= tie), key=lambda s: (len(s), s)))
+            ranked.append(
+                min((s for s in losses if losses[s] <= tie), key=lambda s: (len(s), s))
+            )
             del losses[ranked[-1]]
         return ranked
 
@@ -128,7 +142,9 @@ class Shortlist:
                     continue
                 larger = tuple(sorted((*subset, term)))
                 reached = self._measure(larger)[0]
-                is_new = size < reached < len(self.limit) and larger not in grown[reached]
+                is_new = (
+                    size < reached < len(self.limit) and larger not in grown[reached]
+                )
                 if is_new and len(grown[reached]) < self.nbest:
                     grown[reached].append(larger)
                     waiting.append(larger)

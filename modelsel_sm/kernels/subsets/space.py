@@ -69,7 +69,9 @@ class Space:
     @cached_property
     def firsts(self) -> IntArray:
         """Each term's first column, or -1 if it has none."""
-        return np.array([block[0] if len(block) else -1 for block in self.blocks], dtype=int)
+        return np.array(
+            [block[0] if len(block) else -1 for block in self.blocks], dtype=int
+        )
 
     def columns(self, subset: Sequence[int]) -> IntArray:
         if len(subset) > 8 and (self.widths == 1).all():
@@ -93,7 +95,9 @@ class Space:
 
     def is_redundant(self, subset: Subset, size_of: Callable[[Subset], int]) -> bool:
         """Whether some term adds nothing to the others."""
-        smaller = (tuple(t for t in subset if t != term) for term in self.droppable(subset))
+        smaller = (
+            tuple(t for t in subset if t != term) for term in self.droppable(subset)
+        )
         return size_of(subset) in map(size_of, smaller)
 
     def subsets(self) -> Iterator[Subset]:
@@ -104,7 +108,9 @@ class Space:
         while stack:
             subset, start = stack.pop()
             yield tuple(sorted(subset))
-            for place in range(start, len(order) if len(subset) < self.max_terms else 0):
+            for place in range(
+                start, len(order) if len(subset) < self.max_terms else 0
+            ):
                 if needed[order[place]].issubset(subset):
                     stack.append(((*subset, order[place]), place + 1))
 
@@ -146,7 +152,9 @@ def reduce(r: FloatArray, space: Space, norms: FloatArray | None = None) -> Redu
     for term in np.flatnonzero(space.needs.any(axis=1)).tolist():
         block, fit = (
             space.blocks[term],
-            qr.factorise(r, space.columns([*np.flatnonzero(space.needs[term]), term]), norms),
+            qr.factorise(
+                r, space.columns([*np.flatnonzero(space.needs[term]), term]), norms
+            ),
         )
         is_kept[block] = fit.is_kept[len(fit.is_kept) - len(block) :]
         own = block[is_kept[block]]
@@ -162,7 +170,13 @@ def reduce(r: FloatArray, space: Space, norms: FloatArray | None = None) -> Redu
     owner, columns = owner[is_kept[columns[:-1]]], columns[is_kept[columns]]
     reach = qr.column_norms((recipes[columns] * norms).T)
     vectors = np.ascontiguousarray(vectors[columns])
-    return Reduced(vectors, owner.astype(np.int64), reach, recipes[columns, :-1], len(fixed.columns))
+    return Reduced(
+        vectors,
+        owner.astype(np.int64),
+        reach,
+        recipes[columns, :-1],
+        len(fixed.columns),
+    )
 
 
 def _orthonormal(r: FloatArray, fit: qr.Factorisation) -> FloatArray:
@@ -179,8 +193,12 @@ def duplicates(reduced: Reduced, space: Space) -> BoolArray:
     columns = np.flatnonzero(is_plain[reduced.owner])
     vectors, reach = reduced.vectors[columns], reduced.reach[columns]
     cosines = vectors @ vectors.T
-    for later, earlier in zip(*np.nonzero(np.tril(np.abs(cosines) > 1 - 1e-6, -1)), strict=True):
-        gap = np.linalg.norm(vectors[later] - np.sign(cosines[later, earlier]) * vectors[earlier])
+    for later, earlier in zip(
+        *np.nonzero(np.tril(np.abs(cosines) > 1 - 1e-6, -1)), strict=True
+    ):
+        gap = np.linalg.norm(
+            vectors[later] - np.sign(cosines[later, earlier]) * vectors[earlier]
+        )
         if gap < qr.RANK_TOLERANCE * np.hypot(reach[later], reach[earlier]):
             is_duplicate[reduced.owner[columns[later]]] = True
     return is_duplicate & ~space.needs.any(axis=0)

@@ -50,7 +50,10 @@ RULES = np.dtype(
         ("rounding", "f8"),  # residuals whose lengths differ by less are tied
         ("has_blocks", "?"),
         ("has_links", "?"),
-        ("may_tighten", "?"),  # whether a find may lower the limit without Python's check
+        (
+            "may_tighten",
+            "?",
+        ),  # whether a find may lower the limit without Python's check
         ("depth", "i8"),
         ("found", "i8"),
         ("visited", "i8"),

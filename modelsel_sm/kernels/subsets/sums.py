@@ -45,7 +45,10 @@ def is_feasible(space: Space) -> bool:
         return len(space) <= ALWAYS_TERMS
     left = space.widths[space.order[::-1]].cumsum()[::-1].tolist()
     return (
-        sum(count_subsets(t, space.max_terms) * (k + 1) ** 2 for t, k in enumerate(left)) < _MOST_OPERATIONS
+        sum(
+            count_subsets(t, space.max_terms) * (k + 1) ** 2 for t, k in enumerate(left)
+        )
+        < _MOST_OPERATIONS
     )
 
 
@@ -59,25 +62,35 @@ class _States(NamedTuple):
         return _States(self.triangles[..., which], self.tags[:, which])
 
 
-def sum_over_subsets(r: FloatArray, space: Space, weigh: Weigh, with_params: bool = False) -> Sums:
+def sum_over_subsets(
+    r: FloatArray, space: Space, weigh: Weigh, with_params: bool = False
+) -> Sums:
     census = _Census(r, space, weigh, with_params)
     reduced = census.reduced
-    total, params = census.visit(0, _States(_root(reduced), np.array([[reduced.fixed_rank], [0], [0]])))
+    total, params = census.visit(
+        0, _States(_root(reduced), np.array([[reduced.fixed_rank], [0], [0]]))
+    )
     inclusion = np.zeros((len(total), len(space)))
     for term, weight in census.inclusion.items():
         inclusion[:, term] = weight
     averaged = np.empty(0)
     if with_params:
-        averaged = params[:, 0] @ reduced.recipes[:-1] - total[0, 0] * reduced.recipes[-1]
+        averaged = (
+            params[:, 0] @ reduced.recipes[:-1] - total[0, 0] * reduced.recipes[-1]
+        )
     return Sums(total[:, 0], inclusion, averaged)
 
 
 class _Census:
-    def __init__(self, r: FloatArray, space: Space, weigh: Weigh, with_params: bool) -> None:
+    def __init__(
+        self, r: FloatArray, space: Space, weigh: Weigh, with_params: bool
+    ) -> None:
         self.reduced = reduce(r, space)
         self.space, self.weigh, self.with_params = space, weigh, with_params
         self.inclusion: dict[int, FloatArray] = {}
-        self.needs = [sum(1 << int(u) for u in np.flatnonzero(row)) for row in space.needs]
+        self.needs = [
+            sum(1 << int(u) for u in np.flatnonzero(row)) for row in space.needs
+        ]
 
     def visit(self, place: int, states: _States) -> tuple[FloatArray, FloatArray]:
         """Return the weight below each state, and the weighted coefficients of its columns."""
@@ -87,15 +100,21 @@ class _Census:
             return self.weigh(triangles[0, 0, 0] ** 2, *tags), np.empty((0, count))
         if triangles.size > _MOST_CELLS and count > 64:
             halves = [
-                self.visit(place, states.where(h)) for h in (slice(count // 2), slice(count // 2, None))
+                self.visit(place, states.where(h))
+                for h in (slice(count // 2), slice(count // 2, None))
             ]
             return np.hstack([h[0] for h in halves]), np.hstack([h[1] for h in halves])
 
         term = int(self.space.order[place])
-        width, needs = int(np.count_nonzero(self.reduced.owner == term)), self.needs[term]
+        width, needs = (
+            int(np.count_nonzero(self.reduced.owner == term)),
+            self.needs[term],
+        )
         allowed: slice | IntArray = slice(None)
         if needs or self.space.max_terms <= place:
-            allowed = np.flatnonzero((tags[2] & needs == needs) & (tags[1] < self.space.max_terms))
+            allowed = np.flatnonzero(
+                (tags[2] & needs == needs) & (tags[1] < self.space.max_terms)
+            )
         taken, new_tags = states.where(allowed)
         new_tags = new_tags + np.array([[0], [1], [1 << term]])
         pivots = []
@@ -103,9 +122,15 @@ class _Census:
             is_real = 2 * taken[0, 0, 0] ** 2 > taken[0, 0, -1] ** 2
             pivots.append((taken[0, :, 0], is_real))
             new_tags[0] += is_real
-            taken = taken[1:, 1:] if is_real.all() else np.where(is_real, taken[1:, 1:], _strike(taken))
+            taken = (
+                taken[1:, 1:]
+                if is_real.all()
+                else np.where(is_real, taken[1:, 1:], _strike(taken))
+            )
             triangles = _strike(triangles)
-        children = _States(np.concatenate([triangles, taken], axis=3), np.hstack([tags, new_tags]))
+        children = _States(
+            np.concatenate([triangles, taken], axis=3), np.hstack([tags, new_tags])
+        )
         weights, params = self.visit(place + 1, children)
 
         below, weights = weights[:, count:], weights[:, :count].copy()
@@ -113,10 +138,15 @@ class _Census:
         weights[:, allowed] += below
         if not self.with_params:
             return weights, params[:, :count]
-        inner, params = (params[:, count:], np.vstack([np.zeros((width, count)), params[:, :count]]))
+        inner, params = (
+            params[:, count:],
+            np.vstack([np.zeros((width, count)), params[:, :count]]),
+        )
         for row, is_real in reversed(pivots):
             own = below[0] * row[-1] - np.einsum("jn,jn->n", row[1:-1], inner)
-            inner = np.vstack([np.divide(own, row[0], out=np.zeros_like(own), where=is_real), inner])
+            inner = np.vstack(
+                [np.divide(own, row[0], out=np.zeros_like(own), where=is_real), inner]
+            )
         params[:, allowed] += inner
         return weights, params
 
@@ -128,9 +158,13 @@ def _root(reduced: Reduced) -> FloatArray:
     subset, a column is aliased if the ridge accounts for most of its residual in the twin.
     """
     matrix, size = reduced.vectors.T, len(reduced.vectors)
-    is_singular = not qr.factorise(matrix, np.arange(size - 1), reduced.reach).is_kept.all()
+    is_singular = not qr.factorise(
+        matrix, np.arange(size - 1), reduced.reach
+    ).is_kept.all()
     ridges = [np.zeros(size), qr.RANK_TOLERANCE * reduced.reach][: 1 + is_singular]
-    return np.stack([qr.upper(np.vstack([matrix, np.diag(ridge)])) for ridge in ridges], axis=2)[..., None]
+    return np.stack(
+        [qr.upper(np.vstack([matrix, np.diag(ridge)])) for ridge in ridges], axis=2
+    )[..., None]
 
 
 def _strike(triangles: FloatArray) -> FloatArray:
@@ -143,7 +177,10 @@ def _strike(triangles: FloatArray) -> FloatArray:
         length = result[i, i] = np.sqrt(carried[0] ** 2 + lower[0] ** 2)
         if i + 1 < size:
             is_empty = length == 0
-            cosine, sine = ((carried[0] + is_empty) / (length + is_empty), lower[0] / (length + is_empty))
+            cosine, sine = (
+                (carried[0] + is_empty) / (length + is_empty),
+                lower[0] / (length + is_empty),
+            )
             result[i, i + 1 :] = cosine * carried[1:] + sine * lower[1:]
             carried = cosine * lower[1:] - sine * carried[1:]
     return result

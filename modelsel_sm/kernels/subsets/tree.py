@@ -41,7 +41,12 @@ def explore(
     rules = state[0]
     while rules.depth >= 0 and rules.budget > 0 and 2 * rules.found < len(finds):
         d = rules.depth
-        node, own, columns, terms = nodes[U(d)], vectors[U(d)], owner[U(d)], status[U(d)]
+        node, own, columns, terms = (
+            nodes[U(d)],
+            vectors[U(d)],
+            owner[U(d)],
+            status[U(d)],
+        )
         if node.low > node.high:
             rules.depth -= 1
             continue
@@ -50,13 +55,38 @@ def explore(
         rules.visited += 1
         rules.budget -= 200 + node.free**2
         is_structured = rules.has_blocks or rules.has_links
-        column = branch.count_widths(node, columns, terms, widths) if is_structured else -1
+        column = (
+            branch.count_widths(node, columns, terms, widths) if is_structured else -1
+        )
         if column < 0:
             column = _visit(
-                node, own, columns, terms, matrices, scratch, widths, rules, needs, limit, finds, members
+                node,
+                own,
+                columns,
+                terms,
+                matrices,
+                scratch,
+                widths,
+                rules,
+                needs,
+                limit,
+                finds,
+                members,
             )
         if column >= 0:
-            _split(nodes, d, column, status, owner, vectors, matrices, scratch, rules, needs, limit)
+            _split(
+                nodes,
+                d,
+                column,
+                status,
+                owner,
+                vectors,
+                matrices,
+                scratch,
+                rules,
+                needs,
+                limit,
+            )
 
 
 @spliced
@@ -80,7 +110,18 @@ def _visit(
         if drops or node.low <= node.fixed + most_added:
             gram = matrices[U(node.gram)]
             outcome = _solve_end(
-                node, drops, gram, own, columns, terms, scratch, rules, needs, limit, finds, members
+                node,
+                drops,
+                gram,
+                own,
+                columns,
+                terms,
+                scratch,
+                rules,
+                needs,
+                limit,
+                finds,
+                members,
             )
             if outcome == _NO_ROOM:  # come here again once the finds are collected
                 node.low, node.high = low, high
@@ -88,7 +129,9 @@ def _visit(
                 return outcome
         elif bounds_left and (rules.has_blocks or node.high > node.fixed + 2):
             bounds_left -= 1
-            floor = bounds.price_columns(node, matrices[U(node.inverse)], own, scratch, bounds_left == 0)
+            floor = bounds.price_columns(
+                node, matrices[U(node.inverse)], own, scratch, bounds_left == 0
+            )
             if rules.has_blocks:
                 bounds.cheapest_terms(node, columns, widths, scratch)
             else:
@@ -97,7 +140,9 @@ def _visit(
         elif most_added == 1:
             most_added, bounds_left = 2, 0
         elif column < 0 or node.suspect >= 0:
-            return branch.weightiest_column(node, own, columns, scratch, rules.has_blocks)
+            return branch.weightiest_column(
+                node, own, columns, scratch, rules.has_blocks
+            )
         else:
             return column
     return _SOLVED
@@ -115,7 +160,9 @@ def _solve_end(
     while is_open and ends.next_find(find, node, gram, own, limit[U(size)]):
         if find.least == -np.inf:
             return find.first
-        count = ends.mark_members(find, node, columns, terms, needs, members[U(rules.found)])
+        count = ends.mark_members(
+            find, node, columns, terms, needs, members[U(rules.found)]
+        )
         if 0 <= count <= rules.max_terms:
             ends.tighten(find, rules, limit)
             rules.found += 1
@@ -157,7 +204,9 @@ def _split(
         child.terms += branch.decide(status, owner, d, k, needs, rules.has_links)
 
     if was != OUT and child.fixed < child.high and child.terms <= rules.max_terms:
-        branch.eliminate(gram, matrices[U(child.gram)], k, scratch, _G_PIVOTS, own[G_DIAGONAL, U(k)])
+        branch.eliminate(
+            gram, matrices[U(child.gram)], k, scratch, _G_PIVOTS, own[G_DIAGONAL, U(k)]
+        )
         branch.fix(child, own, vectors[U(level)], scratch, _G_PIVOTS)
         rules.depth = level
     elif was == IN:
@@ -166,7 +215,14 @@ def _split(
         node.rss += own[B, U(k)] ** 2 / own[V_DIAGONAL, U(k)]
         _trim(node, k, limit)
         if node.low <= node.high:
-            branch.eliminate(inverse, matrices[U(node.inverse)], k, scratch, _V_PIVOTS, own[V_DIAGONAL, U(k)])
+            branch.eliminate(
+                inverse,
+                matrices[U(node.inverse)],
+                k,
+                scratch,
+                _V_PIVOTS,
+                own[V_DIAGONAL, U(k)],
+            )
             branch.drop(k, own, scratch, _V_PIVOTS)
 
 
@@ -191,7 +247,11 @@ def _trim(node: Any, spare: int, limit: Any) -> None:
     top = node.fixed + (spare if spare < node.free else node.free)
     node.low = node.low if node.low > node.fixed else node.fixed
     node.high = node.high if node.high < top else top
-    while node.high >= node.low and not bounds.may_improve(node, node.rss, limit[U(node.high)]):
+    while node.high >= node.low and not bounds.may_improve(
+        node, node.rss, limit[U(node.high)]
+    ):
         node.high -= 1
-    while node.high >= node.low and not bounds.may_improve(node, node.rss, limit[U(node.low)]):
+    while node.high >= node.low and not bounds.may_improve(
+        node, node.rss, limit[U(node.low)]
+    ):
         node.low += 1
