@@ -75,35 +75,31 @@ class Fitter(ABC):
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
         self.sample, self.design = sample, sample.design
         self.family = sample.family or LEAST_SQUARES
-        self.r = self._triangle(sample) if r is None else r
+        self.r = self._triangle() if r is None else r
         self.norms = qr.column_norms(self.r)
         self.everything = np.arange(self.design.layout.width)
         self._factorisations: dict[bytes, qr.Factorisation] = {}
         self._metrics: list[Metric] = []
 
-    def _triangle(
-        self, sample: Sample, positions: IntArray | None = None
-    ) -> FloatArray:
-        design, weights, width = (
-            sample.design,
-            sample.weights,
-            sample.design.layout.width,
-        )
+    def _triangle(self, positions: IntArray | None = None) -> FloatArray:
+        """Reduce the design and the response, on some rows or on all."""
+        design = self.design
+        weights = self.sample.weights
+        if positions is not None and weights is not None:
+            weights = weights[positions]
 
-        def block(part: slice) -> tuple[FloatArray, FloatArray | None]:
+        def block_of(part: slice) -> FloatArray:
             taken = part if positions is None else positions[part]
             rows = design.rows.take(taken)
-            both, offset = design.layout.matrix(rows, spare=1), design.offset(rows)
-            both[:, -1] = (
-                design.y[taken] if offset is None else design.y[taken] - offset
-            )
-            return both, None if weights is None else weights[taken]
+            both = design.layout.matrix(rows, spare=1)
+            both[:, -1] = design.y[taken]
+            if (offset := design.offset(rows)) is not None:
+                both[:, -1] -= offset
+            return both
 
-        count = design.nobs if positions is None else len(positions)
-        return qr.triangle(
-            map(block, row_blocks(count, width, at_least=8 * width)),
-            design.formula.intercept,
-        )
+        nrows = design.nobs if positions is None else len(positions)
+        shape = (nrows, design.layout.width + 1)
+        return qr.triangle(block_of, shape, weights, design.formula.intercept)
 
     def on(self, sample: Sample, r: FloatArray | None = None) -> Self:
         """Return the fitter of the same terms on another sample."""

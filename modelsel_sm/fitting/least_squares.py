@@ -109,7 +109,7 @@ class LeastSquares(Fitter):
         ):
             yield from super().folds(splits)
             return
-        parts = [self._triangle(self.sample, test) for _, test in splits]
+        parts = [self._triangle(test) for _, test in splits]
         for fold, (train, _) in enumerate(splits):
             yield self.on(
                 self.sample.take(train), qr.merged(parts[:fold] + parts[fold + 1 :])

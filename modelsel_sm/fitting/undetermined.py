@@ -13,21 +13,18 @@ from scipy.linalg import orth
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.layout import Layout
 from modelsel_sm.kernels import qr
-from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _NEGLIGIBLE = 1e-9
 
 
 class Metric:
     def __init__(self, layout: Layout, rows: Rows) -> None:
-        def block(part: slice) -> tuple[FloatArray, None]:
+        def block_of(part: slice) -> FloatArray:
             matrix = layout.matrix(rows.take(part))
-            return np.column_stack([np.ones(len(matrix)), matrix]), None
+            return np.column_stack([np.ones(len(matrix)), matrix])
 
-        r = qr.triangle(
-            map(block, row_blocks(len(rows), layout.width, at_least=8 * layout.width)),
-            True,
-        )
+        r = qr.triangle(block_of, (len(rows), layout.width + 1), None, intercept=True)
         self._centred = r[1:, 1:]
         self._norms = qr.column_norms(self._centred)
         self._norms[self._norms <= qr.RANK_TOLERANCE * np.abs(r[0, 1:])] = np.inf

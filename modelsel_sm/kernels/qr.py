@@ -4,7 +4,7 @@ If [X y] = QR, then any regression of y on columns of X has the same coefficient
 rows of R. So the data are read once, in blocks, and everything after is independent of n.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray
+from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray, row_blocks
 
 RANK_TOLERANCE = 1e-13
 """A column is aliased if it and the columns before it, all scaled to unit length, have a
@@ -41,21 +41,27 @@ def upper(matrix: FloatArray) -> FloatArray:
 
 
 def triangle(
-    blocks: Iterable[tuple[FloatArray, FloatArray | None]], intercept: bool
+    block_of: Callable[[slice], FloatArray],
+    shape: tuple[int, int],
+    weights: FloatArray | None,
+    intercept: bool,
 ) -> FloatArray:
-    """Reduce blocks of rows, each with its weights, to one triangle. The blocks are overwritten.
+    """Reduce a tall matrix of this shape to its triangle, a block of rows at a time.
 
-    If the first column is the intercept, the others are shifted first. That keeps every digit of a
-    column like ``y + 1e9``.
+    ``block_of`` makes a block, which is then overwritten. If the first column is the
+    intercept, the others are shifted first. That keeps every digit of ``y + 1e9``.
     """
-    shift, parts = None, []
-    for block, weights in blocks:
+    nrows, width = shape
+    shift = None
+    parts = []
+    for rows in row_blocks(nrows, width - 1, at_least=8 * (width - 1)):
+        block = block_of(rows)
         if intercept:
             if shift is None:
                 shift = block[:, 1:].sum(axis=0) / len(block)
             block[:, 1:] -= shift
         if weights is not None:
-            block *= np.sqrt(weights)[:, None]
+            block *= np.sqrt(weights[rows])[:, None]
         parts.append(upper(block))
         if len(parts) == 16:
             parts = [merged(parts)]

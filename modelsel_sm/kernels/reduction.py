@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from modelsel_sm.kernels import qr
-from modelsel_sm.support.arrays import BoolArray, FloatArray, row_blocks
+from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 
 class Reduction:
@@ -24,13 +24,14 @@ class Reduction:
     ) -> "Reduction":
         width = exog.shape[1]
 
-        def block(rows: slice) -> tuple[FloatArray, FloatArray | None]:
+        def block_of(rows: slice) -> FloatArray:
             both = np.empty((width + 1, rows.stop - rows.start))
-            both[:-1], both[-1] = exog[rows].T, endog[rows]
-            return both.T, None if weights is None else weights[rows]
+            both[:-1] = exog[rows].T
+            both[-1] = endog[rows]
+            return both.T
 
-        blocks = map(block, row_blocks(len(exog), width, at_least=8 * width))
-        r = qr.triangle(blocks, intercept=width > 0 and bool((exog[:, 0] == 1).all()))
+        intercept = width > 0 and bool((exog[:, 0] == 1).all())
+        r = qr.triangle(block_of, (len(exog), width + 1), weights, intercept)
         return cls(r, len(exog) if weights is None else float(weights.sum()))
 
     def undetermined(self, matrix: FloatArray) -> BoolArray:
