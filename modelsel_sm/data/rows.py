@@ -25,7 +25,7 @@ class Rows:
     is_new: bool = False
     """New data may have missing values, and is checked for extrapolation."""
     known: dict[Hashable, Any] = field(default_factory=dict)
-    """The values of factors already computed here, which a fold slices."""
+    """The values of variables already computed here, which a fold slices."""
     nullable_integers: frozenset[str] = frozenset()
     """The columns that were given as integers, but are floats here for their gaps."""
 

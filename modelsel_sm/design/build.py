@@ -167,7 +167,7 @@ def _check_headers(formula: Formula, text: str, table: Table) -> None:
 def _gather(
     variables: Sequence[Variable], table: Table, namespace: Mapping[str, Any]
 ) -> tuple[Rows, dict[str, Kind], dict[str, Any]]:
-    """Clean the columns that the factors use, and copy the caller's variables."""
+    """Clean the columns that the variables use, and copy the caller's variables."""
     floats = table.floats(
         {variable.column for variable in variables if variable.column is not None}
     )
@@ -236,7 +236,7 @@ def _gather(
 
 
 def _gaps(recipes: Iterable[Recipe], rows: Rows) -> dict[str, BoolArray]:
-    """Mark the rows that each factor leaves unusable, under the name to blame."""
+    """Mark the rows that each variable leaves unusable, under the name to blame."""
     gaps = {"": np.zeros(len(rows), dtype=bool)}
     for recipe in recipes:
         is_missing = missing_results(recipe, rows)

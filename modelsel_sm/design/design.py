@@ -138,9 +138,9 @@ class Design:
         return other
 
     def with_formula(self, formula: Formula, *known: AnyReader) -> "Design":
-        """Return another formula's design on these rows, learning only new factors."""
+        """Return another formula's design on these rows, learning only new variables."""
         readers = {**self.readers, **{reader.variable: reader for reader in known}}
-        # A structure wrote any new factor, so its poly or trig is never the caller's.
+        # A structure wrote any new variable, so its poly or trig is never the caller's.
         scope = {
             name: v for name, v in self.scope.items() if name not in ("poly", "trig")
         }

@@ -23,7 +23,7 @@ AnyReader: TypeAlias = Reader | Expansion
 
 
 class _Part(NamedTuple):
-    """One factor's share of a product of columns."""
+    """One variable's share of a product of columns."""
 
     reader: AnyReader
     contrast: FloatArray | None
@@ -44,7 +44,7 @@ class _Contrast:
 
 
 @dataclass(eq=False)
-class _PatsyFactor:
+class _PatsyVariable:
     """A reader under patsy's factor protocol."""
 
     reader: AnyReader
@@ -108,7 +108,7 @@ class _DesignInfo(patsy.DesignInfo):
         return self
 
     @property
-    def encoder_state(self) -> dict[_PatsyFactor, tuple[str, dict[str, object]]]:
+    def encoder_state(self) -> dict[_PatsyVariable, tuple[str, dict[str, object]]]:
         infos = self.factor_infos.items()
         return {
             variable: (info.type, {"categories": info.categories})
@@ -116,7 +116,7 @@ class _DesignInfo(patsy.DesignInfo):
         }
 
     @property
-    def factor_contrasts(self) -> dict[_PatsyFactor, _Coding]:
+    def factor_contrasts(self) -> dict[_PatsyVariable, _Coding]:
         return {
             variable: _Coding(contrast.matrix)
             for term, subterms in self.term_codings.items()
@@ -169,7 +169,7 @@ class Layout:
 
     def _ask_patsy(self, spelling: str) -> patsy.DesignInfo:
         variables = {
-            f: _PatsyFactor(self._readers[f], getattr(f, spelling))
+            f: _PatsyVariable(self._readers[f], getattr(f, spelling))
             for f in self._variables
         }
         terms = [
@@ -180,7 +180,7 @@ class Layout:
         return patsy.design_matrix_builders([terms], lambda: iter([None]), nowhere)[0]
 
     def _combinations(self) -> list[list[tuple[_Part, int]]]:
-        """For each column, its column in each factor. The first varies fastest."""
+        """For each column, its column in each variable. The first varies fastest."""
         return [
             list(zip(parts, picks[::-1], strict=True))
             for parts in self._products
@@ -228,7 +228,7 @@ class Layout:
         return _DesignInfo(info.column_names, info.factor_infos, info.term_codings)
 
     def positions_in(self, variable: Variable) -> IntArray:
-        """For each column, which of the factor's columns it is built on, or -1."""
+        """For each column, which of the variable's columns it is built on, or -1."""
         if self._variables == [variable]:
             return np.arange(self.width) - (() in self.columns)
         picks = [
@@ -264,7 +264,7 @@ def _whole(reader: AnyReader) -> _Part:
     )
 
 
-def _coded(subterm: patsy.SubtermInfo, variable: _PatsyFactor) -> _Part:
+def _coded(subterm: patsy.SubtermInfo, variable: _PatsyVariable) -> _Part:
     if variable.reader.levels is None:
         return _whole(variable.reader)
     coding = subterm.contrast_matrices[variable]
@@ -279,7 +279,7 @@ def _product_width(parts: list[_Part]) -> int:
 
 
 def _product(parts: list[_Part], values: Mapping[AnyReader, Any]) -> Any:
-    """Multiply out the columns of some factors, one column to a row."""
+    """Multiply out the columns of some variables, one column to a row."""
     product: Any = 1.0
     for order, (reader, contrast, _) in enumerate(parts):
         block = values[reader].T

@@ -1,4 +1,4 @@
-"""Settle the levels of a categorical factor, and their coding."""
+"""Settle the levels of a factor, and their coding."""
 
 from collections.abc import Sequence
 from itertools import compress

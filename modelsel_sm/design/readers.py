@@ -1,4 +1,4 @@
-"""A reader is a factor that has learned from training rows, and can read any others."""
+"""A reader is a variable that has learned from training rows, and can read any others."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -152,7 +152,7 @@ def learn(
     is_strict: bool = True,
     levels: Sequence[Any] | None = None,
 ) -> Reader:
-    """Learn a factor from rows that are all usable."""
+    """Learn a variable from rows that are all usable."""
     return learn_recipe(
         find_recipe(variable, rows, kinds, scope),
         rows,
@@ -264,7 +264,7 @@ class Basis(Protocol):
 
 @dataclass(eq=False)
 class Expansion:
-    """A basis of other factors, evaluated on demand so that no n × d array is kept."""
+    """A basis of other variables, evaluated on demand so that no n × d array is kept."""
 
     variable: Variable
     inner: Sequence[Reader]

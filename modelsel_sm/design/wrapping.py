@@ -1,4 +1,4 @@
-"""Learn a factor that a structure wrote around the factors of the user's formula."""
+"""Learn a variable that a structure wrote around the variables of the user's formula."""
 
 import ast
 from collections.abc import Iterable, Mapping

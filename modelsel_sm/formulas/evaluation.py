@@ -1,4 +1,4 @@
-"""Evaluate a factor on some rows, to an array of floats or to labels."""
+"""Evaluate a variable on some rows, to an array of floats or to labels."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from modelsel_sm.formulas.functions import (
     transform_class_of,
 )
 from modelsel_sm.formulas.operands import gaps_in
-from modelsel_sm.formulas.rewriting import compile_factor
+from modelsel_sm.formulas.rewriting import compile_variable
 from modelsel_sm.formulas.run import Run
 from modelsel_sm.formulas.syntax import Variable, too_deep
 from modelsel_sm.support.arrays import BoolArray, FloatArray
@@ -29,7 +29,7 @@ _PLAIN_ARGUMENT = re.compile(r"\w+\(\w+[,)]")
 
 
 class Labelled(NamedTuple):
-    """The value of a categorical factor, before its levels are settled."""
+    """The value of a factor, before its levels are settled."""
 
     values: pd.Categorical
     kind: Kind
@@ -47,7 +47,7 @@ def values_of(result: Result) -> Any:
 
 @dataclass
 class Recipe:
-    """A factor, with all that is settled about it before it learns anything."""
+    """A variable, with all that is settled about it before it learns anything."""
 
     variable: Variable
     kinds: dict[str, Kind]
@@ -86,7 +86,7 @@ class Recipe:
         if self.variable.column is not None:
             return True
         try:
-            compiled = compile_factor(self.variable.code, tuple(self.kinds))
+            compiled = compile_variable(self.variable.code, tuple(self.kinds))
         except RecursionError:
             raise too_deep(self.variable.label) from None
         return compiled.is_plain and all(

@@ -1,4 +1,4 @@
-"""What a factor's code mentions, and where those names are found."""
+"""What a variable's code mentions, and where those names are found."""
 
 import ast
 import builtins

@@ -43,7 +43,7 @@ class Formula:
 
     @property
     def variables(self) -> list[Variable]:
-        """The factors of the terms, in order of appearance."""
+        """The variables of the terms, in order of appearance."""
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
 
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
@@ -128,7 +128,7 @@ def parse_terms(text: str, columns: Collection[str]) -> list[Term]:
 
 
 def distinct(terms: Iterable[Term]) -> list[Term]:
-    """Keep the first of terms that have the same factors."""
+    """Keep the first of terms that have the same variables."""
     first: dict[frozenset[Variable], Term] = {}
     for term in terms:
         first.setdefault(frozenset(term), term)
@@ -152,7 +152,7 @@ def _depths(tokens: Sequence[str], text: str) -> list[int]:
 
 
 def _merged(terms: Iterable[Term]) -> Term:
-    """Return the one term that has the factors of all."""
+    """Return the one term that has the variables of all."""
     return tuple(dict.fromkeys(variable for term in terms for variable in term))
 
 

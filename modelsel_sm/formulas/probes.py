@@ -1,4 +1,4 @@
-"""Find out how a factor behaves by trying it.
+"""Find out how a variable behaves by trying it.
 
 A formula may call any Python function, so no list of names could say which terms are
 lags, which fill gaps, or which need integers. Each question is an experiment instead:
@@ -25,7 +25,7 @@ from modelsel_sm.support.arrays import BoolArray
 def find_recipe(
     variable: Variable, rows: Rows, kinds: Mapping[str, Kind], scope: Mapping[str, Any]
 ) -> Recipe:
-    """Settle how a factor is evaluated, from the rows as they were given."""
+    """Settle how a variable is evaluated, from the rows as they were given."""
     recipe = Recipe(
         variable, {name: kinds[name] for name in columns_in(variable, kinds)}, scope
     )
@@ -48,7 +48,7 @@ def find_recipe(
 
 
 def _try(recipe: Recipe, rows: Rows, integer_dtype: type = np.int64) -> Any:
-    """Return the factor's values, or None if it fails. Learning reports real faults."""
+    """Return the variable's values, or None if it fails. Learning reports real faults."""
     try:
         return values_of(
             recipe.evaluate(recipe.learning_run(rows), rows, integer_dtype)
@@ -91,7 +91,7 @@ def _depends_on_order(recipe: Recipe, rows: Rows) -> bool:
 def missing_results(
     recipe: Recipe, rows: Rows, memory: dict[int, Any] | None = None
 ) -> BoolArray:
-    """Mark the rows for which a factor has no value, for want of an input.
+    """Mark the rows for which a variable has no value, for want of an input.
 
     With ``memory`` it replays what it has learned, and otherwise it learns on the spot.
     """

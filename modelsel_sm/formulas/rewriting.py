@@ -1,4 +1,4 @@
-"""Compile a factor's code so that its columns, calls and operators go through hooks.
+"""Compile a variable's code so that its columns, calls and operators go through hooks.
 
 With ``x`` a column, ``I(x - x.mean())`` becomes::
 
@@ -46,7 +46,7 @@ class Compiled(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def compile_factor(code: str, columns: tuple[str, ...]) -> Compiled:
+def compile_variable(code: str, columns: tuple[str, ...]) -> Compiled:
     rewriter = _Rewriter(columns)
     tree = ast.fix_missing_locations(rewriter.visit(ast.parse(code, mode="eval")))
     return Compiled(compile(tree, "<formula>", "eval"), rewriter.is_plain)

@@ -1,4 +1,4 @@
-"""Run a factor's code, and remember whatever it learned from the training rows.
+"""Run a variable's code, and remember whatever it learned from the training rows.
 
 Every call that involves a column goes through a numbered *site*. While learning, a
 site keeps the state of a stateful transform, or the value of a summary such as
@@ -25,7 +25,7 @@ from modelsel_sm.formulas.functions import (
     transform_class_of,
 )
 from modelsel_sm.formulas.operands import are_alike, is_column
-from modelsel_sm.formulas.rewriting import compile_factor
+from modelsel_sm.formulas.rewriting import compile_variable
 from modelsel_sm.formulas.syntax import Variable
 from modelsel_sm.support.arrays import BoolArray
 
@@ -34,7 +34,7 @@ _SUMMARIES = (Number, np.generic, str, pd.Timestamp, pd.Timedelta)
 
 @dataclass
 class Run:
-    """One evaluation of a factor on ``nobs`` rows."""
+    """One evaluation of a variable on ``nobs`` rows."""
 
     variable: Variable
     scope: Mapping[str, Any]
@@ -72,7 +72,7 @@ class Run:
         }
         with np.errstate(all="ignore"):
             return eval(
-                compile_factor(self.variable.code, tuple(columns)).code, namespace
+                compile_variable(self.variable.code, tuple(columns)).code, namespace
             )
 
     def _site(

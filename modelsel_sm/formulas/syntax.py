@@ -1,4 +1,4 @@
-"""The words of a formula, and how a factor in R's spelling becomes Python.
+"""The words of a formula, and how a variable in R's spelling becomes Python.
 
 A *factor* is patsy's word for one expression of a formula, numeric or not.
 ``log(`dose mg`)^2`` inside ``I()`` becomes the code ``log(Q("dose mg")) ** 2``. A
@@ -40,7 +40,7 @@ _R_SPELLINGS = {
 
 
 class Variable(NamedTuple):
-    """One expression of a formula. Factors with the same code are the same factor."""
+    """One expression of a formula. Variables with the same code are the same variable."""
 
     code: str
     """Python source, which is also how reported formulas spell it."""
@@ -49,7 +49,7 @@ class Variable(NamedTuple):
     name: str
     """For a fit's coefficients: the label, but with ``Q()`` where the user wrote it."""
     column: str | None = None
-    """The column, if the factor is nothing more."""
+    """The column, if the variable is nothing more."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Variable) and self.code == other.code
@@ -61,7 +61,7 @@ class Variable(NamedTuple):
         return hash(self.code)
 
     def inside(self, template: str) -> "Variable":
-        """Wrap this factor in a call, such as ``"offset({})"``."""
+        """Wrap this variable in a call, such as ``"offset({})"``."""
         return Variable(*map(template.format, (self.code, self.label, self.name)))
 
 
@@ -89,7 +89,7 @@ def column_variable(column: str) -> Variable:
 
 
 def read_variable(tokens: Sequence[str], columns: Collection[str]) -> Variable:
-    """Make a factor from its tokens."""
+    """Make a variable from its tokens."""
     pieces = _pieces(bracket_as_r(tokens) if len(tokens) > 1 else tokens, columns)
     if len(pieces) == 1 and isinstance(pieces[0], Variable):
         return pieces[0]
@@ -145,7 +145,7 @@ def _check_subscripts(tree: ast.AST) -> None:
 
 
 def joined(separator: str, variables: Sequence[Variable]) -> Variable:
-    """Join factors into one, in each of their spellings."""
+    """Join variables into one, in each of their spellings."""
     return Variable(
         separator.join(variable.code for variable in variables),
         separator.join(variable.label for variable in variables),
@@ -154,7 +154,7 @@ def joined(separator: str, variables: Sequence[Variable]) -> Variable:
 
 
 def _pieces(tokens: Sequence[str], columns: Collection[str]) -> list[Variable | str]:
-    """Replace column names by their factors, and R's spellings by Python's."""
+    """Replace column names by their variables, and R's spellings by Python's."""
     pieces: list[Variable | str] = []
     position = 0
     while position < len(tokens):

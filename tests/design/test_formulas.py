@@ -124,7 +124,7 @@ ALGEBRA = st.recursive(
 @given(ALGEBRA, st.sampled_from(["", " - 1", " + 0", " + 1"]))
 def test_the_algebra_equals_patsy(text, ending):
     try:
-        formula = parse(f"y ~ {text}{ending}", "abcdey", lambda factor: ["y"])
+        formula = parse(f"y ~ {text}{ending}", "abcdey", lambda variable: ["y"])
     except ValueError as error:
         assume(not any(cause in str(error) for cause in ("a power of", "has no terms")))
         raise
@@ -136,7 +136,7 @@ def test_the_algebra_equals_patsy(text, ending):
         for term in [*formula.terms, *[()] * formula.intercept]
     }
     assert found == {frozenset(f.code for f in term.factors) for term in expected}
-    assert parse(formula.text(), "abcdey", lambda factor: ["y"]) == formula
+    assert parse(formula.text(), "abcdey", lambda variable: ["y"]) == formula
 
 
 @given(
