@@ -6,20 +6,29 @@ method with full reorthogonalisation. The recurrence is unstable at an isolated 
 once the degree is high, so the few such points keep their values in a table.
 
 A large sample is first condensed to a few thousand weighted points. That gives
-polynomials that are nearly orthogonal on the sample, and one Cholesky factor makes them
+polynomials that are nearly orthogonal on the sample, and a Cholesky step makes them
 exactly so, in linear memory.
+
+On x = [1, 2, 3], p[0] is 1/√3 everywhere. Then a[0] = Σ x p[0]² = 2, and
+(x - 2) p[0] has the length b[0] = √(2/3), so p[1] = [-1, 0, 1] / √2.
 """
 
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from patsy import stateful_transform
 from scipy.linalg import blas, cholesky, solve_triangular
 
-from modelsel_sm.bases.transforms import MOST_COLUMNS, WholeColumnTransform, check_width
+from modelsel_sm.bases.transforms import (
+    MOST_COLUMNS,
+    Argument,
+    WholeColumnTransform,
+    check_width,
+)
+from modelsel_sm.saving import State
 from modelsel_sm.support.arrays import EPS, FloatArray, IntArray, row_blocks
 from modelsel_sm.support.checks import check_count, warn
 
@@ -44,38 +53,45 @@ def highest_degree(values: FloatArray, through_origin: bool) -> int:
 
 
 class Recurrence(NamedTuple):
-    """Polynomials in one variable, from the constant (or x, through the origin) up."""
+    """Polynomials in one variable, from the constant (or x, through the origin) up.
+
+    It is saved as a plain tuple, so the order of the fields must never change.
+    """
 
     centre: float
     scale: float
     first: float
+    """What gives the first polynomial unit length."""
     through_origin: bool
     a: FloatArray
     b: FloatArray
     pinned_at: FloatArray
+    """The points at which the recurrence is unstable."""
     pinned: FloatArray
+    """The polynomials' true values at those points."""
     correction: FloatArray | None
+    """L⁻¹, which makes polynomials from a condensed sample exactly orthonormal."""
 
     def __call__(self, x: FloatArray) -> FloatArray:
         """Return one row for each polynomial."""
         u = (x - self.centre) / self.scale
         p = np.empty((len(self.a) + 1, len(x)))
         p[0] = self.first * x if self.through_origin else self.first
+        # p[k+1] = (u - a[k]) / b[k] · p[k] - b[k-1] / b[k] · p[k-1], all in place.
         np.subtract(u, self.a[:, None], out=p[1:])
         p[1:] *= (1 / self.b)[:, None]
         ratios = (self.b[:-1] / self.b[1:]).tolist()
-        polynomials = list(p)
-        for k in range(len(self.a) if len(x) else 0):
-            polynomials[k + 1] *= polynomials[k]
+        rows = list(p)
+        # BLAS refuses empty vectors.
+        steps = len(self.a) if len(x) else 0
+        for k in range(steps):
+            rows[k + 1] *= rows[k]
             if k:
-                blas.daxpy(
-                    polynomials[k - 1], polynomials[k + 1], len(x), -ratios[k - 1]
-                )
+                blas.daxpy(rows[k - 1], rows[k + 1], len(x), -ratios[k - 1])
         if len(self.pinned_at):
             slack = 8 * EPS * np.abs(x)
-            nearest = np.searchsorted(self.pinned_at, x - slack).clip(
-                max=len(self.pinned_at) - 1
-            )
+            nearest = np.searchsorted(self.pinned_at, x - slack)
+            nearest = nearest.clip(max=len(self.pinned_at) - 1)
             is_pinned = np.abs(self.pinned_at[nearest] - x) <= slack
             p[:, is_pinned] = self.pinned[:, nearest[is_pinned]]
         return p if self.correction is None else self.correction @ p
@@ -94,8 +110,11 @@ def learn_recurrence(
         kept = _representatives(nodes)
         nodes = nodes[kept]
         starts = starts[kept]
-    roots = np.sqrt(np.concatenate([starts[1:], [len(x)]]) - starts)
-    centre, scale = float(nodes[len(nodes) // 2]), float(nodes[-1] - nodes[0]) or 1.0
+    # A node stands for w rows, so Σ p(x)² over the rows is Σ (√w p)² over the nodes.
+    ends = np.concatenate([starts[1:], [len(x)]])
+    roots = np.sqrt(ends - starts)
+    centre = float(nodes[len(nodes) // 2])
+    scale = float(nodes[-1] - nodes[0]) or 1.0
     start = roots * nodes if through_origin else roots
     first = 1 / math.sqrt(start @ start)
     q, a, b = _lanczos((nodes - centre) / scale, start * first, count)
@@ -104,7 +123,9 @@ def learn_recurrence(
         centre, scale, first, through_origin, a, b, a[:0], q[:, :0], None
     )
     with np.errstate(over="ignore", invalid="ignore"):
-        is_unstable = ~(np.abs(recurrence(nodes) * roots - q).max(axis=0) < 1e-13)
+        error = np.abs(recurrence(nodes) * roots - q).max(axis=0)
+        # Negated, so that NaN from an overflow counts as unstable.
+        is_unstable = ~(error < 1e-13)
     if is_unstable.any():
         pinned = q[:, is_unstable] / roots[is_unstable]
         recurrence = recurrence._replace(pinned_at=nodes[is_unstable], pinned=pinned)
@@ -113,9 +134,9 @@ def learn_recurrence(
         for block in row_blocks(len(x), count):
             p = recurrence(x[block])
             gram += p @ p.T
-        correction = solve_triangular(
-            cholesky(gram, lower=True), np.eye(count), lower=True
-        )
+        # With P Pᵀ = L Lᵀ, the rows of L⁻¹ P are orthonormal.
+        lower = cholesky(gram, lower=True)
+        correction = solve_triangular(lower, np.eye(count), lower=True)
         recurrence = recurrence._replace(correction=correction)
     return recurrence
 
@@ -130,6 +151,7 @@ def _representatives(nodes: FloatArray) -> IntArray:
 
 
 def _lanczos(u: FloatArray, start: FloatArray, count: int) -> tuple[FloatArray, ...]:
+    """Return orthonormal q, and a and b with u q[k] = b[k] q[k+1] + a[k] q[k] + ..."""
     q = np.empty((count, len(u)))
     a, b = np.empty((2, count - 1))
     q[0] = start
@@ -138,9 +160,11 @@ def _lanczos(u: FloatArray, start: FloatArray, count: int) -> tuple[FloatArray, 
         v = u * q[k]
         overlap = earlier.dot(v)
         v -= overlap.dot(earlier)
+        # A second pass removes what rounding left of the earlier directions.
         v -= earlier.dot(v).dot(earlier)
         a[k] = overlap[k]
-        b[k] = norm = math.sqrt(v.dot(v))
+        norm = math.sqrt(v.dot(v))
+        b[k] = norm
         np.divide(v, norm, out=q[k + 1])
     return q, a, b
 
@@ -149,10 +173,11 @@ def exponents(variables: int, degree: int) -> IntArray:
     """List the powers of total degree 1 to ``degree``, in R's order."""
     if variables == 1:
         return np.arange(1, degree + 1)[:, None]
-    picks = itertools.combinations_with_replacement(range(variables + 1), degree)
-    powers = np.array(
-        [np.bincount(pick, minlength=variables + 1)[:-1] for pick in picks]
-    )
+    # Each of the picks raises one variable, or a spare one that stands for none.
+    choices = variables + 1
+    picks = itertools.combinations_with_replacement(range(choices), degree)
+    powers = np.array([np.bincount(pick, minlength=choices)[:-1] for pick in picks])
+    # The first in this order is the constant.
     return powers[np.lexsort(powers.T)][1:]
 
 
@@ -180,7 +205,7 @@ class Poly(WholeColumnTransform):
 
     has_fixed_span = True
 
-    def memorize_chunk(self, *args: Any, **options: Any) -> None:
+    def memorize_chunk(self, *args: Argument, **options: Argument) -> None:
         variables, degree = _arguments(args, **options)
         # The count of columns is at least the degree, and is costly for a huge one.
         powers = min(degree, MOST_COLUMNS + 1)
@@ -200,9 +225,9 @@ class Poly(WholeColumnTransform):
     ) -> None:
         """Learn the basis. With no ``distinct`` values it is raw powers."""
         self.ranges = [(float(x.min()), float(x.max())) for x in variables]
-        # Plain tuples, because a saved model keeps these.
-        self.recurrences: list[tuple[Any, ...]] = []
-        self.leading: list[tuple[Any, ...]] = []
+        self.recurrences: list[Recurrence] = []
+        # Through the origin, each product has one polynomial with no constant part.
+        self.leading: list[Recurrence] = []
         for x, values in zip(variables, distinct, strict=False):
             limit = highest_degree(values[0], through_origin and len(variables) == 1)
             if degree > limit:
@@ -211,43 +236,56 @@ class Poly(WholeColumnTransform):
                     f"are {limit + 1}. Use degree {limit} or less."
                 )
             if through_origin:
-                self.leading.append(tuple(learn_recurrence(x, values, degree, True)))
+                self.leading.append(learn_recurrence(x, values, degree, True))
             if not through_origin or len(variables) > 1:
-                self.recurrences.append(
-                    tuple(learn_recurrence(x, values, degree + 1, False))
-                )
+                self.recurrences.append(learn_recurrence(x, values, degree + 1, False))
         self.powers = exponents(len(variables), degree)
 
-    def transform(self, *args: Any, **options: Any) -> FloatArray:
-        return self.evaluate(_arguments(args, **options)[0])
+    def state(self) -> State:
+        return {
+            "ranges": self.ranges,
+            "recurrences": list(map(tuple, self.recurrences)),
+            "leading": list(map(tuple, self.leading)),
+            "powers": self.powers,
+        }
+
+    def restore(self, state: State) -> None:
+        self.ranges = state["ranges"]
+        self.recurrences = [Recurrence(*saved) for saved in state["recurrences"]]
+        self.leading = [Recurrence(*saved) for saved in state["leading"]]
+        self.powers = state["powers"]
+
+    def transform(self, *args: Argument, **options: Argument) -> FloatArray:
+        variables, _ = _arguments(args, **options)
+        return self.evaluate(variables)
 
     def evaluate(self, variables: Sequence[FloatArray]) -> FloatArray:
-        plain = [
-            Recurrence(*r)(x) for r, x in zip(self.recurrences, variables, strict=False)
-        ]
-        leading = [
-            Recurrence(*r)(x) for r, x in zip(self.leading, variables, strict=False)
-        ]
-        if len(variables) == 1 and (plain or leading):
-            return (leading[0] if leading else plain[0][1:]).T
+        # Either list may be empty, and both are for raw powers.
+        plain = [p(x) for p, x in zip(self.recurrences, variables, strict=False)]
+        leading = [p(x) for p, x in zip(self.leading, variables, strict=False)]
+        if len(variables) == 1 and leading:
+            return leading[0].T
+        if len(variables) == 1 and plain:
+            return plain[0][1:].T
+        # The column for the powers (2, 1) is p₂(x) p₁(z).
         columns = np.ones((len(self.powers), len(variables[0])))
         for column, powers in zip(columns, self.powers, strict=True):
             for order, i in enumerate(np.flatnonzero(powers).tolist()):
                 if leading and order == 0:
                     column *= leading[i][powers[i] - 1]
+                elif plain:
+                    column *= plain[i][powers[i]]
                 else:
-                    column *= (
-                        plain[i][powers[i]] if plain else variables[i] ** powers[i]
-                    )
+                    column *= variables[i] ** powers[i]
         return columns.T
 
-    def check_new(self, label: str, *args: Any) -> None:
+    def check_new(self, label: str, *args: Argument) -> None:
         """Warn of values beyond the training range by over a tenth of its width."""
+        if self.powers.max() <= 1:
+            return
         for x, (low, high) in zip(args, self.ranges, strict=False):
             margin = _WELL_OUTSIDE * (high - low)
-            if self.powers.max() > 1 and np.any(
-                (x < low - margin) | (x > high + margin)
-            ):
+            if np.any((x < low - margin) | (x > high + margin)):
                 warn(
                     f"Extrapolating {label} well outside its training range, "
                     f"{low:.6g} to {high:.6g}. A polynomial is unreliable there."
@@ -255,13 +293,17 @@ class Poly(WholeColumnTransform):
 
 
 def _arguments(
-    args: Sequence[Any],
+    args: Sequence[Argument],
     degree: int | None = None,
     raw: bool = False,
     through_origin: bool = False,
 ) -> tuple[list[FloatArray], int]:
+    """Split the arguments of ``poly`` into its variables and its degree."""
     if degree is None:
-        args, degree = (args[:-1], args[-1]) if np.ndim(args[-1]) == 0 else (args, 1)
+        degree = 1
+        if np.ndim(args[-1]) == 0:
+            degree = args[-1]
+            args = args[:-1]
     check_count("degree", degree, 1)
     variables = [np.asarray(x, dtype=float) for x in args]
     if any(x.ndim != 1 or not np.isfinite(x).all() for x in variables):

@@ -5,27 +5,37 @@ Unlike patsy's ``bs``, ours and ``ns`` go on beyond the boundary knots.
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from patsy.mgcv_cubic_splines import CC, CR, TE
+from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline
 
-from modelsel_sm.bases.transforms import WholeColumnTransform, check_width
+from modelsel_sm.bases.patsy_internals import (
+    CubicRegressionSpline,
+    CyclicCubicSpline,
+    TensorSmooth,
+)
+from modelsel_sm.bases.transforms import Argument, WholeColumnTransform, check_width
+from modelsel_sm.saving import State
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_count
 
 _HIGHEST_DEGREE = 100
 
 
-def _check_size(df: int | None, knots: Any) -> None:
+def _check_size(df: int | None, knots: Argument) -> None:
     check_width("df", df, df)
     check_width("len(knots)", np.size(knots), np.size(knots))
 
 
 def _knot_vector(
-    x: FloatArray, knots: Any, inner_count: int, bounds: Sequence[Any], degree: int
+    x: FloatArray,
+    knots: Argument,
+    inner_count: int,
+    bounds: Sequence[Argument],
+    degree: int,
 ) -> FloatArray:
+    """Return the inner knots, between ``degree + 1`` copies of each boundary."""
     low = x.min() if bounds[0] is None else bounds[0]
     high = x.max() if bounds[1] is None else bounds[1]
     if knots is None:
@@ -33,7 +43,8 @@ def _knot_vector(
         knots = np.quantile(inside, np.linspace(0, 1, inner_count + 2)[1:-1])
         # Ties at either end would put a knot on the boundary. Move it just inside.
         clear = knots[(knots > low) & (knots < high)]
-        first, last = (clear.min(), clear.max()) if len(clear) else (high, low)
+        first = clear.min() if len(clear) else high
+        last = clear.max() if len(clear) else low
         knots = np.where(knots <= low, low + (first - low) / 8, knots)
         knots = np.where(knots >= high, high - (high - last) / 8, knots)
     knots = np.sort(np.atleast_1d(knots))
@@ -59,14 +70,14 @@ class BSplines(WholeColumnTransform):
         self,
         x: FloatArray,
         df: int | None = None,
-        knots: Any = None,
+        knots: Argument = None,
         degree: int = 3,
         include_intercept: bool = False,
         lower_bound: float | None = None,
         upper_bound: float | None = None,
         *,
         intercept: bool = False,
-        boundary_knots: Any = None,
+        boundary_knots: Argument = None,
     ) -> None:
         check_count("degree", degree, 0)
         if degree > _HIGHEST_DEGREE:
@@ -74,17 +85,29 @@ class BSplines(WholeColumnTransform):
                 f"degree={degree} is too high. Use {_HIGHEST_DEGREE} or less."
             )
         self.degree = degree
+        # B-splines sum to 1, so the first is left out beside an intercept.
         self.skip = int(not (intercept or include_intercept))
         least = degree + 1 - self.skip
         check_count("df", df, least, optional=True)
         _check_size(df, knots)
-        bounds = (
-            (lower_bound, upper_bound) if boundary_knots is None else boundary_knots
-        )
-        self.knots = _knot_vector(x, knots, (df or least) - least, bounds, degree)
+        if boundary_knots is None:
+            boundary_knots = (lower_bound, upper_bound)
+        inner_count = (df or least) - least
+        self.knots = _knot_vector(x, knots, inner_count, boundary_knots, degree)
 
-    def transform(self, x: Any, *args: Any, **options: Any) -> FloatArray:
-        return _basis(self.knots, self.degree)(np.asarray(x, float))[:, self.skip :]
+    def state(self) -> State:
+        return {"degree": self.degree, "skip": self.skip, "knots": self.knots}
+
+    def restore(self, state: State) -> None:
+        self.degree = state["degree"]
+        self.skip = state["skip"]
+        self.knots = state["knots"]
+
+    def transform(
+        self, x: ArrayLike, *args: Argument, **options: Argument
+    ) -> FloatArray:
+        spline = _basis(self.knots, self.degree)
+        return spline(np.asarray(x, float))[:, self.skip :]
 
 
 class NaturalSplines(WholeColumnTransform):
@@ -94,53 +117,75 @@ class NaturalSplines(WholeColumnTransform):
         self,
         x: FloatArray,
         df: int | None = None,
-        knots: Any = None,
+        knots: Argument = None,
         intercept: bool = False,
-        boundary_knots: Any = (None, None),
+        boundary_knots: Argument = (None, None),
     ) -> None:
         self.skip = int(not intercept)
         least = 2 - self.skip
         check_count("df", df, least, optional=True)
         _check_size(df, knots)
-        self.knots = _knot_vector(x, knots, (df or least) - least, boundary_knots, 3)
-        curvature = _basis(self.knots, 3)(self.knots[[0, -1]], nu=2)[:, self.skip :]
-        self.straight = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
+        inner_count = (df or least) - least
+        self.knots = _knot_vector(x, knots, inner_count, boundary_knots, 3)
+        # Natural splines are the sums B c with B'' c = 0 at both ends. With B''ᵀ = Q R,
+        # the columns of Q after the first two span all such c.
+        ends = self.knots[[0, -1]]
+        curvature = _basis(self.knots, 3)(ends, nu=2)[:, self.skip :]
+        q, _ = np.linalg.qr(curvature.T, mode="complete")
+        self.straight = q[:, 2:]
 
-    def transform(self, x: Any, *args: Any, **options: Any) -> FloatArray:
+    def state(self) -> State:
+        return {"skip": self.skip, "knots": self.knots, "straight": self.straight}
+
+    def restore(self, state: State) -> None:
+        self.skip = state["skip"]
+        self.knots = state["knots"]
+        self.straight = state["straight"]
+
+    def transform(
+        self, x: ArrayLike, *args: Argument, **options: Argument
+    ) -> FloatArray:
         x = np.asarray(x, float)
-        spline, nearest = _basis(self.knots, 3), x.clip(self.knots[0], self.knots[-1])
-        basis, outside = spline(nearest), x != nearest
-        basis[outside] += (x - nearest)[outside, None] * spline(nearest[outside], nu=1)
+        spline = _basis(self.knots, 3)
+        nearest = x.clip(self.knots[0], self.knots[-1])
+        basis = spline(nearest)
+        # Beyond an end e, follow the tangent: B(x) = B(e) + (x - e) B'(e).
+        is_outside = x != nearest
+        slopes = spline(nearest[is_outside], nu=1)
+        basis[is_outside] += (x - nearest)[is_outside, None] * slopes
         return basis[:, self.skip :] @ self.straight
 
 
 class _LimitedSize:
-    """Goes before one of patsy's cubic splines, which would try for any size."""
+    """Goes before one of patsy's cubic splines, which would try for any size.
+
+    What they learn is patsy's, so they are saved as a ``ForeignTransform`` is.
+    """
 
     def memorize_chunk(
         self,
-        x: Any,
+        x: ArrayLike,
         df: int | None = None,
-        knots: Any = None,
-        *args: Any,
-        **options: Any,
+        knots: Argument = None,
+        *args: Argument,
+        **options: Argument,
     ) -> None:
         _check_size(df, knots)
         super().memorize_chunk(x, df, knots, *args, **options)  # type: ignore[misc]
 
 
-class CubicSplines(_LimitedSize, CR):
+class CubicSplines(_LimitedSize, CubicRegressionSpline):
     """patsy's ``cr``."""
 
 
-class CyclicSplines(_LimitedSize, CC):
+class CyclicSplines(_LimitedSize, CyclicCubicSpline):
     """patsy's ``cc``."""
 
 
-class TensorProduct(TE):
+class TensorProduct(TensorSmooth):
     """patsy's ``te``."""
 
-    def memorize_chunk(self, *bases: Any, **options: Any) -> None:
+    def memorize_chunk(self, *bases: Argument, **options: Argument) -> None:
         widths = [math.prod(np.shape(basis)[1:]) for basis in bases]
         check_width("df", widths, math.prod(widths))
         super().memorize_chunk(*bases, **options)

@@ -2,12 +2,14 @@
 
 import datetime
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from pandas.api.extensions import ExtensionArray
 
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 from modelsel_sm.support.checks import listing, suggestion
@@ -21,6 +23,25 @@ Kind: TypeAlias = Literal[
     "dates with a time zone",
     "durations",
 ]
+
+Column: TypeAlias = NDArray[Any] | ExtensionArray
+"""A cleaned column: a NumPy array, a ``Categorical`` or dates with a time zone."""
+
+Level: TypeAlias = Hashable
+"""One of the values that a factor can take."""
+
+
+class _ConvertsToPandas(Protocol):
+    def to_pandas(self) -> pd.DataFrame: ...
+
+
+FrameLike: TypeAlias = (
+    pd.DataFrame | pd.Series | Mapping[str, object] | np.ndarray | _ConvertsToPandas
+)
+"""Data as a user may give it. See ``as_frame``."""
+
+PerRow: TypeAlias = str | pd.Series | ArrayLike
+"""One value for each row: the name of a column, a Series or an array."""
 
 _NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 

@@ -14,13 +14,11 @@ from modelsel_sm.bases.transforms import MOST_COLUMNS
 from modelsel_sm.data.columns import Kind
 from modelsel_sm.data.rows import Rows, read_rows
 from modelsel_sm.design.layout import AnyReader, Layout
-from modelsel_sm.design.readers import Reader
+from modelsel_sm.design.readers import Reader, kinds_used_by
 from modelsel_sm.design.wrapping import learn_wrapped
 from modelsel_sm.formulas.formula import Formula, term_label
 from modelsel_sm.formulas.syntax import Variable
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
-
-_PLAIN_FIELDS = ("y", "weights", "classes", "trials", "indicators")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +85,7 @@ class Design:
 
     def read(self, data: Any, argument: str = "new_data") -> Rows:
         """Clean new data. It needs only the columns that the terms use."""
-        kinds = {
-            name: kind
-            for reader in self.used_readers
-            for name, kind in reader.kinds.items()
-        }
+        kinds = kinds_used_by(self.used_readers)
         if isinstance(data, pd.Series) and list(kinds) == [data.name]:
             data = data.to_frame()
         return read_rows(data, kinds, argument)
@@ -175,52 +169,41 @@ class Design:
         return replace(self.formula, intercept=True).text()
 
     def state(self) -> saving.State:
-        """Return the learned state and the rows as plain values."""
+        """Return the learned state and the rows as plain values, under fixed keys."""
         formula = self.formula
-        readers = self.used_readers
-        used = {name for reader in readers for name in reader.kinds}
-        others = {name for name in self.rows.columns if name not in self.kinds}
+        columns = self.rows.columns
+        readers = [reader for reader in self.used_readers if isinstance(reader, Reader)]
+        used = {name for reader in self.used_readers for name in reader.kinds}
+        extras = {name for name in columns if name not in self.kinds}
+        packed = {n: saving.pack_values(columns[n]) for n in sorted(used | extras)}
+        # A lag cannot be computed again from the rows that are left.
+        known = {
+            reader.variable.code: self.rows.known[reader]
+            for reader in readers
+            if not reader.is_row_by_row and reader in self.rows.known
+        }
         return {
             "response": tuple(formula.response),
             "terms": [[variable.code for variable in term] for term in formula.terms],
             "intercept": formula.intercept,
             "offsets": [variable.code for variable in formula.offsets],
-            "readers": [
-                reader.state() for reader in readers if isinstance(reader, Reader)
-            ],
+            "readers": [reader.state() for reader in readers],
             "scope": saving.pack_code(dict(self.scope)),
-            "columns": {
-                n: saving.pack_values(self.rows.columns[n])
-                for n in sorted(used | others)
-            },
-            "known": {
-                r.variable.code: self.rows.known[r]
-                for r in readers
-                if self._is_stored(r)
-            },
+            "columns": packed,
+            "known": known,
             "index": saving.pack_index(self.rows.index),
             "dropped": saving.pack_index(self.dropped),
-            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
+            "y": self.y,
+            "weights": self.weights,
+            "classes": self.classes,
+            "trials": self.trials,
+            "indicators": self.indicators,
         }
-
-    def _is_stored(self, reader: AnyReader) -> bool:
-        return (
-            isinstance(reader, Reader)
-            and not reader.is_row_by_row
-            and reader in self.rows.known
-        )
 
     @classmethod
     def from_state(cls, state: saving.State) -> "Design":
         scope = saving.unpack_code(state["scope"])
-        readers = [
-            Reader(
-                Variable(*saved["factor"]),
-                **{k: v for k, v in saved.items() if k != "factor"},
-                scope=scope,
-            )
-            for saved in state["readers"]
-        ]
+        readers = [Reader.from_state(saved, scope) for saved in state["readers"]]
         variables = {reader.variable.code: reader.variable for reader in readers}
         formula = Formula(
             Variable(*state["response"]),
@@ -228,27 +211,26 @@ class Design:
             state["intercept"],
             tuple(variables[code] for code in state["offsets"]),
         )
-        rows = Rows(
-            {
-                name: saving.unpack_values(values)
-                for name, values in state["columns"].items()
-            },
-            len(state["y"]),
-            saving.unpack_index(state["index"]),
-            known={
-                r: state["known"][r.variable.code]
-                for r in readers
-                if r.variable.code in state["known"]
-            },
-        )
+        columns = {
+            name: saving.unpack_values(values)
+            for name, values in state["columns"].items()
+        }
+        rows = Rows(columns, len(state["y"]), saving.unpack_index(state["index"]))
+        for reader in readers:
+            if reader.variable.code in state["known"]:
+                rows.known[reader] = state["known"][reader.variable.code]
         return cls(
-            formula,
-            rows,
-            {reader.variable: reader for reader in readers},
-            {name: kind for reader in readers for name, kind in reader.kinds.items()},
-            scope,
+            formula=formula,
+            rows=rows,
+            readers={reader.variable: reader for reader in readers},
+            kinds=kinds_used_by(readers),
+            scope=scope,
+            y=state["y"],
+            weights=state["weights"],
+            classes=state["classes"],
+            trials=state["trials"],
             dropped=saving.unpack_index(state["dropped"]),
-            **{name: state[name] for name in _PLAIN_FIELDS},
+            indicators=state["indicators"],
         )
 
     def without_rows(self) -> "Design":

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from patsy import PatsyError
-from patsy.contrasts import code_contrast_matrix
 
+from modelsel_sm.bases.patsy_internals import contrast_matrix
 from modelsel_sm.data import text
+from modelsel_sm.data.columns import Level
 from modelsel_sm.formulas.categories import as_list, whole_if_possible
 from modelsel_sm.formulas.evaluation import Labelled
 from modelsel_sm.formulas.syntax import Variable
@@ -19,16 +20,14 @@ Coding: TypeAlias = tuple[FloatArray, list[str]]
 """A contrast matrix, and the suffixes of its columns."""
 
 
-def levels_found(variable: Variable, result: Labelled) -> list[Any]:
+def levels_found(variable: Variable, result: Labelled) -> list[Level]:
     """Return the levels that occur, in the order that was asked for, if any was."""
     categories = result.values.categories.tolist()
     counts = np.bincount(result.values.codes, minlength=len(categories))
     # As in R and patsy, truth values have both levels even if only one occurs.
-    levels = (
-        [False, True]
-        if result.kind == "booleans"
-        else list(compress(categories, counts))
-    )
+    levels: list[Level] = [False, True]
+    if result.kind != "booleans":
+        levels = list(compress(categories, counts))
     if result.levels is not None:
         present = set(levels)
         return [level for level in as_list(result.levels) if level in present]
@@ -37,22 +36,23 @@ def levels_found(variable: Variable, result: Labelled) -> list[Any]:
     return levels
 
 
-def codings(variable: Variable, levels: Sequence[Any], contrast: Any) -> list[Coding]:
+def codings(
+    variable: Variable, levels: Sequence[Level], contrast: object
+) -> list[Coding]:
     """Return the reduced and the full coding."""
     try:
-        matrices = [
-            code_contrast_matrix(is_full, levels, contrast) for is_full in (False, True)
-        ]
+        reduced = contrast_matrix(contrast, levels, is_full=False)
+        full = contrast_matrix(contrast, levels, is_full=True)
     except (PatsyError, TypeError) as error:
         raise ValueError(
-            f"Cannot code {variable.label}: {error}. Use one of patsy's contrasts, such "
-            f"as Sum, or Treatment() with one of the levels {listing(levels)}."
+            f"Cannot code {variable.label}: {error}. Use one of patsy's contrasts, "
+            f"such as Sum, or Treatment() with one of the levels {listing(levels)}."
         ) from error
-    return [(coding.matrix, coding.column_suffixes) for coding in matrices]
+    return [(coding.matrix, coding.column_suffixes) for coding in (reduced, full)]
 
 
 def check_levels(
-    variable: Variable, result: Labelled, levels: Sequence[Any], codes: IntArray
+    variable: Variable, result: Labelled, levels: Sequence[Level], codes: IntArray
 ) -> None:
     """Refuse a column that became a factor by accident."""
     if result.kind == "text":

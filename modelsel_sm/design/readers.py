@@ -1,6 +1,6 @@
 """A reader is a variable that has learned from training rows, and can read any others."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -14,6 +14,7 @@ from modelsel_sm.formulas.evaluation import Labelled, Recipe, Result
 from modelsel_sm.formulas.first_edition import FIRST_EDITION
 from modelsel_sm.formulas.probes import find_recipe, missing_results
 from modelsel_sm.formulas.syntax import Variable
+from modelsel_sm.saving import State
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import listing
 
@@ -39,7 +40,7 @@ class Reader:
     shares: FloatArray | None = None
     """In a fold, the share of each level, by which an unseen level is averaged."""
     edition: int = FIRST_EDITION
-    """Of the formula language. A saved state that names none is of the first."""
+    """Of the formula language. It makes no difference to a plain column."""
     integers: tuple[str, ...] = ()
     """The columns that its code is given as integers."""
 
@@ -127,13 +128,42 @@ class Reader:
             )
         return codes
 
-    def state(self) -> dict[str, Any]:
-        state = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("scope", "variable")
+    def state(self) -> State:
+        """Return what was learned. Saved files hold the keys, so they never change."""
+        variable = self.variable
+        return {
+            "factor": (variable.code, variable.label, variable.name, variable.column),
+            "kinds": self.kinds,
+            "memory": self.memory,
+            "width": self.width,
+            "levels": self.levels,
+            "contrasts": self.contrasts,
+            "has_fixed_span": self.has_fixed_span,
+            "is_row_by_row": self.is_row_by_row,
+            "shares": self.shares,
+            "edition": self.edition,
+            "integers": self.integers,
         }
-        return {**state, "factor": tuple(self.variable)}
+
+    @classmethod
+    def from_state(cls, state: State, scope: Mapping[str, object]) -> "Reader":
+        """Rebuild a reader. The design saves ``scope`` once for all of its readers."""
+        code, label, name, column = state["factor"]
+        return cls(
+            variable=Variable(code=code, label=label, name=name, column=column),
+            kinds=state["kinds"],
+            scope=scope,
+            memory=state["memory"],
+            width=state["width"],
+            levels=state["levels"],
+            contrasts=state["contrasts"],
+            has_fixed_span=state["has_fixed_span"],
+            is_row_by_row=state["is_row_by_row"],
+            shares=state["shares"],
+            # Format 1 has neither of these.
+            edition=state.get("edition", FIRST_EDITION),
+            integers=state.get("integers", ()),
+        )
 
 
 class Frame(NamedTuple):
@@ -259,7 +289,13 @@ def _treats_rows_alone(reader: Reader, rows: Rows, values: Any) -> bool:
 
 
 class Basis(Protocol):
-    def evaluate(self, inputs: Sequence[FloatArray]) -> FloatArray: ...
+    """What an expansion needs of a transform. See ``Transform`` for the meanings."""
+
+    has_fixed_span: bool
+
+    def evaluate(self, inputs: Sequence[FloatArray], /) -> FloatArray: ...
+
+    def check_new(self, label: str, *inputs: FloatArray) -> None: ...
 
 
 @dataclass(eq=False)
@@ -275,21 +311,18 @@ class Expansion:
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        return {
-            name: kind for reader in self.inner for name, kind in reader.kinds.items()
-        }
+        return kinds_used_by(self.inner)
 
     @property
     def has_fixed_span(self) -> bool:
-        return all(
-            getattr(part, "has_fixed_span", False) for part in (self.basis, *self.inner)
-        )
+        is_inner_fixed = all(reader.has_fixed_span for reader in self.inner)
+        return self.basis.has_fixed_span and is_inner_fixed
 
     def values(self, rows: Rows) -> FloatArray:
         if self in rows.known:
             return rows.known[self]
         inputs = [reader.values(rows) for reader in self.inner]
-        if rows.is_new and hasattr(self.basis, "check_new"):
+        if rows.is_new:
             self.basis.check_new(self.variable.label, *inputs)
         return self.basis.evaluate(inputs)
 
@@ -297,6 +330,10 @@ class Expansion:
         if self.has_fixed_span:
             return self
         inner = [reader.relearned(rows) for reader in self.inner]
-        return replace(
-            self, inner=inner, basis=self.relearn([r.values(rows) for r in inner])
-        )
+        basis = self.relearn([reader.values(rows) for reader in inner])
+        return replace(self, inner=inner, basis=basis)
+
+
+def kinds_used_by(readers: Iterable[Reader | Expansion]) -> dict[str, Kind]:
+    """Return the columns that some readers use, with their kinds."""
+    return {name: kind for reader in readers for name, kind in reader.kinds.items()}

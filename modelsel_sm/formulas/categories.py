@@ -3,44 +3,46 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import patsy.builtins
 from numpy.typing import ArrayLike
 
-from modelsel_sm.bases.transforms import WholeColumnTransform, check_width
+from modelsel_sm.bases.patsy_internals import DeclaredFactor
+from modelsel_sm.bases.transforms import (
+    Argument,
+    Transform,
+    WholeColumnTransform,
+    check_width,
+)
+from modelsel_sm.data.columns import Level
+from modelsel_sm.saving import State
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import listing
 
 
-def is_declared_factor(value: object) -> bool:
-    """Whether this is what ``C()`` returns: data, with any levels and contrast."""
-    return hasattr(value, "contrast") and hasattr(value, "levels")
-
-
-def whole_if_possible(level: Any) -> Any:
+def whole_if_possible(level: Level) -> Level:
     """Show 6.0 as 6, since whole numbers go through the user's code as floats."""
     return int(level) if isinstance(level, float) and level.is_integer() else level
 
 
-def as_list(values: Any) -> list[Any]:
+def as_list(values: Argument) -> list[Level]:
     """Return plain Python values, which print without NumPy's type names."""
     return values.tolist() if hasattr(values, "tolist") else list(values)
 
 
-def factor(x: Any, levels: Any = None) -> Any:
+def factor(x: Argument, levels: Argument = None) -> DeclaredFactor:
     return patsy.builtins.C(x, levels=levels)
 
 
-class Relevel:
+class Relevel(Transform):
     """R's ``relevel``: put first the level with this label, or at this position."""
 
     has_fixed_span = True
     takes_gaps = True
 
-    def memorize_chunk(self, x: Any, ref: str | float) -> None:
+    def memorize_chunk(self, x: Argument, ref: str | float) -> None:
         declared = factor(x)
         if declared.levels is None:
             levels = pd.Categorical(declared.data).categories.tolist()
@@ -66,10 +68,13 @@ class Relevel:
             f"ref={ref!r} is not a level. Use one of {listing(self.levels, 10)}."
         )
 
-    def memorize_finish(self) -> None:
-        pass
+    def state(self) -> State:
+        return {"levels": self.levels}
 
-    def transform(self, x: Any, ref: str | float) -> Any:
+    def restore(self, state: State) -> None:
+        self.levels = state["levels"]
+
+    def transform(self, x: Argument, ref: str | float) -> DeclaredFactor:
         return factor(x, self.levels)
 
 
@@ -82,8 +87,8 @@ class Cut(WholeColumnTransform):
     def memorize(
         self,
         x: FloatArray,
-        breaks: Any,
-        labels: Sequence[Any] | None = None,
+        breaks: Argument,
+        labels: Sequence[Level] | None = None,
         include_lowest: bool = False,
         right: bool = True,
     ) -> None:
@@ -103,10 +108,25 @@ class Cut(WholeColumnTransform):
         self.edges = edges
         self.right = right
 
-    def transform(self, x: ArrayLike, *args: Any, **options: Any) -> pd.Categorical:
-        return pd.cut(
-            np.asarray(x, float), self.edges, right=self.right, labels=self.labels
-        )
+    def state(self) -> State:
+        return {
+            "has_fixed_span": self.has_fixed_span,
+            "labels": self.labels,
+            "edges": self.edges,
+            "right": self.right,
+        }
+
+    def restore(self, state: State) -> None:
+        self.has_fixed_span = state["has_fixed_span"]
+        self.labels = state["labels"]
+        self.edges = state["edges"]
+        self.right = state["right"]
+
+    def transform(
+        self, x: ArrayLike, *args: Argument, **options: Argument
+    ) -> pd.Categorical:
+        x = np.asarray(x, float)
+        return pd.cut(x, self.edges, right=self.right, labels=self.labels)
 
 
 def _even_edges(x: FloatArray, count: float) -> FloatArray:

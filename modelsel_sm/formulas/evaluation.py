@@ -8,15 +8,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from modelsel_sm.bases.patsy_internals import DeclaredFactor, transform_class_of
 from modelsel_sm.data.columns import Kind, as_days, clean, is_temporal, missing
 from modelsel_sm.data.rows import Rows
-from modelsel_sm.formulas.categories import is_declared_factor
 from modelsel_sm.formulas.expression import names_in
 from modelsel_sm.formulas.first_edition import CURRENT_EDITION, FIRST_EDITION
 from modelsel_sm.formulas.functions import (
     FORMULA_NAMES,
     is_formula_function,
-    transform_class_of,
 )
 from modelsel_sm.formulas.operands import gaps_in
 from modelsel_sm.formulas.rewriting import compile_variable
@@ -127,7 +126,7 @@ class Recipe:
         except Exception as error:
             raise self._failure(error, columns) from error
 
-        box = result if is_declared_factor(result) else None
+        box = result if isinstance(result, DeclaredFactor) else None
         result = box.data if box else result
         self._check_rows(result, len(rows), index)
         if np.ndim(result) == 2:

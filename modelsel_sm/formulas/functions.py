@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from patsy import stateful_transform
 
 from modelsel_sm.bases.harmonics import trig
+from modelsel_sm.bases.patsy_internals import DeclaredFactor
 from modelsel_sm.bases.polynomials import poly
 from modelsel_sm.bases.splines import (
     BSplines,
@@ -18,10 +19,11 @@ from modelsel_sm.bases.splines import (
     NaturalSplines,
     TensorProduct,
 )
-from modelsel_sm.bases.transforms import WholeColumnTransform
+from modelsel_sm.bases.transforms import Argument, WholeColumnTransform
 from modelsel_sm.data.columns import as_days, is_temporal
-from modelsel_sm.formulas.categories import Cut, Relevel, factor, is_declared_factor
+from modelsel_sm.formulas.categories import Cut, Relevel, factor
 from modelsel_sm.formulas.operators import ifelse
+from modelsel_sm.saving import State
 from modelsel_sm.support.arrays import FloatArray
 
 
@@ -37,15 +39,10 @@ class Standardize(WholeColumnTransform):
         scale: bool = True,
     ) -> None:
         # In R a number here is the centre or the divisor, and patsy takes it as True.
-        for name, value in {
-            "center": center,
-            "rescale": rescale,
-            "scale": scale,
-        }.items():
-            is_flag = isinstance(value, bool | np.bool_) or (
-                name != "scale" and value in (0, 1)
-            )
-            if not is_flag:
+        flags = {"center": center, "rescale": rescale, "scale": scale}
+        for name, value in flags.items():
+            is_flag = isinstance(value, bool | np.bool_)
+            if not (is_flag or (name != "scale" and value in (0, 1))):
                 raise ValueError(
                     f"{name}={value!r} must be TRUE or FALSE. "
                     "For a centre or a divisor of your own, write I((x - 2) / 3)."
@@ -54,14 +51,22 @@ class Standardize(WholeColumnTransform):
         spread = x.std(axis=0, ddof=ddof) if rescale and scale else 1.0
         self.spread = np.where(spread > 0, spread, 1.0)
 
-    def transform(self, x: ArrayLike, *args: Any, **options: Any) -> FloatArray:
+    def state(self) -> State:
+        return {"mean": self.mean, "spread": self.spread}
+
+    def restore(self, state: State) -> None:
+        self.mean = state["mean"]
+        self.spread = state["spread"]
+
+    def transform(
+        self, x: ArrayLike, *args: Argument, **options: Argument
+    ) -> FloatArray:
         return (np.asarray(x, float) - self.mean) / self.spread
 
 
 def _as_numeric(x: Any) -> Any:
-    if is_declared_factor(x) or isinstance(
-        getattr(x, "dtype", None), pd.CategoricalDtype
-    ):
+    is_categorical = isinstance(getattr(x, "dtype", None), pd.CategoricalDtype)
+    if is_categorical or isinstance(x, DeclaredFactor):
         raise TypeError(
             "as.numeric of a factor could mean its labels or their positions. "
             "Write g.astype(float) for the labels, or compute the positions as a column"
@@ -69,9 +74,9 @@ def _as_numeric(x: Any) -> Any:
     if is_temporal(x):
         return as_days(x)
     numbers = pd.to_numeric(pd.Series(x, dtype=object)).astype(float)
-    return (
-        numbers if isinstance(x, pd.Series) else numbers.to_numpy().reshape(np.shape(x))
-    )
+    if isinstance(x, pd.Series):
+        return numbers
+    return numbers.to_numpy().reshape(np.shape(x))
 
 
 def _log(x: Any, base: float | None = None) -> Any:
@@ -85,17 +90,15 @@ def _combine(*values: Any) -> Any:
     return np.array(entries, dtype=None if is_numeric else object)
 
 
-FORMULA_NAMES: dict[str, Any] = {
+def _from_numpy(*names: str) -> dict[str, object]:
+    return {name: getattr(np, name) for name in names}
+
+
+FORMULA_NAMES: dict[str, object] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
-    **{
-        name: getattr(np, name)
-        for name in ("exp", "expm1", "log2", "log10", "log1p", "sqrt")
-    },
-    **{
-        name: getattr(np, name)
-        for name in ("sin", "cos", "tan", "abs", "sign", "floor", "round")
-    },
-    **{name: getattr(np, name) for name in ("mean", "median", "quantile", "pi")},
+    **_from_numpy("exp", "expm1", "log2", "log10", "log1p", "sqrt"),
+    **_from_numpy("sin", "cos", "tan", "abs", "sign", "floor", "round"),
+    **_from_numpy("mean", "median", "quantile", "pi"),
     "np": np,
     "poly": poly,
     "trig": trig,
@@ -142,7 +145,3 @@ _FORMULA_FUNCTIONS = _identities(*FORMULA_NAMES)
 
 def is_formula_function(function: object) -> bool:
     return id(function) in _FORMULA_FUNCTIONS
-
-
-def transform_class_of(function: object) -> type | None:
-    return getattr(function, "__patsy_stateful_transform__", None)

@@ -16,14 +16,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from modelsel_sm.bases.patsy_internals import transform_class_of
+from modelsel_sm.bases.transforms import Transform, new_transform
 from modelsel_sm.data.columns import as_days, is_temporal, missing
 from modelsel_sm.formulas import first_edition, operators
 from modelsel_sm.formulas.calls import Call
-from modelsel_sm.formulas.functions import (
-    DATES_AS_DAYS,
-    FORMULA_NAMES,
-    transform_class_of,
-)
+from modelsel_sm.formulas.functions import DATES_AS_DAYS, FORMULA_NAMES
 from modelsel_sm.formulas.operands import are_alike, is_column
 from modelsel_sm.formulas.rewriting import compile_variable
 from modelsel_sm.formulas.syntax import Variable
@@ -86,7 +84,7 @@ class Run:
             args = tuple(as_days(arg) if is_temporal(arg) else arg for arg in args)
         call = Call(function, args, options, self.nobs)
         if transform_class:
-            return self._transform(site, transform_class(), call)
+            return self._transform(site, new_transform(transform_class), call)
         if site in self.memory:
             return self.memory[site]
 
@@ -120,8 +118,8 @@ class Run:
         )
         return summary if is_summary else of_all_rows
 
-    def _transform(self, site: int, transform: Any, call: Call) -> Any:
-        takes_gaps = getattr(transform, "takes_gaps", False) or not self._is_current
+    def _transform(self, site: int, transform: Transform, call: Call) -> Any:
+        takes_gaps = transform.takes_gaps or not self._is_current
         if self.is_learning:
             lesson = call._replace(function=transform.memorize_chunk)
             is_taught = self._for_learning(call)
@@ -129,11 +127,11 @@ class Run:
                 lesson = lesson.on_rows(np.flatnonzero(is_taught))
             lesson.plainly()
             transform.memorize_finish()
-            self.memory[site] = vars(transform)
-            self.has_fixed_span &= getattr(transform, "has_fixed_span", False)
+            self.memory[site] = transform.state()
+            self.has_fixed_span &= transform.has_fixed_span
         else:
-            transform.__dict__ = self.memory[site]
-            if self.is_new and hasattr(transform, "check_new"):
+            transform.restore(self.memory[site])
+            if self.is_new:
                 transform.check_new(self.variable.label, *call.args)
         call = call._replace(function=transform.transform)
         return call.plainly() if takes_gaps else call.around_gaps()

@@ -14,8 +14,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from patsy import EvalFactor
-
+from modelsel_sm.bases import patsy_internals
 from modelsel_sm.formulas.precedence import bracket_as_r
 
 _TOKEN = re.compile(
@@ -112,7 +111,7 @@ def read_variable(tokens: Sequence[str], columns: Collection[str]) -> Variable:
             "Inside a call, write Python: ~ for !, and g.isin(['a', 'b']) for %in%."
         ) from None
     _check_subscripts(tree)
-    spaced = re.split(r"(\b_column\d+_\b)", EvalFactor(source).code)
+    spaced = re.split(r"(\b_column\d+_\b)", patsy_internals.spaced(source))
     named = {
         name: p
         for name, p in zip(stand_ins, pieces, strict=True)
