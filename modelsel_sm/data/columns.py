@@ -36,7 +36,7 @@ class _ConvertsToPandas(Protocol):
 
 
 FrameLike: TypeAlias = (
-    pd.DataFrame | pd.Series | Mapping[str, object] | np.ndarray | _ConvertsToPandas
+    pd.DataFrame | pd.Series | Mapping[str, ArrayLike] | np.ndarray | _ConvertsToPandas
 )
 """Data as a user may give it. See ``as_frame``."""
 
@@ -46,7 +46,7 @@ PerRow: TypeAlias = str | pd.Series | ArrayLike
 _NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
-def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
+def as_frame(data: FrameLike, argument: str = "data") -> pd.DataFrame:
     """Accept a pandas frame, a polars or Arrow table, a dict of columns, or one row."""
     if isinstance(data, pd.DataFrame):
         return data
@@ -56,9 +56,8 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         is_one_row = all(np.ndim(value) == 0 for value in data.values())
         if is_one_row:
             return pd.DataFrame([dict(data)])
-        return pd.DataFrame(
-            {name: _from_polars(values) for name, values in data.items()}
-        )
+        columns = {name: _from_polars(values) for name, values in data.items()}
+        return pd.DataFrame(columns)
     if _library_of(data) == "dask" and hasattr(data, "compute"):
         raise TypeError(
             f"{argument} is a Dask frame, and the rows must be in memory. Call "
@@ -72,8 +71,7 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     if hasattr(data, "to_pandas"):
         frame = data.to_pandas()
         if _library_of(data) == "polars" and isinstance(frame, pd.DataFrame):
-            for column in filter(_is_polars_categorical, data.get_columns()):
-                frame[column.name] = _from_polars(column)
+            _sort_polars_levels(data, frame)
         return frame
     if isinstance(data, np.ndarray) and data.dtype.names:
         return pd.DataFrame(data)
@@ -88,6 +86,12 @@ def _library_of(value: object) -> str:
 
 def _is_polars_categorical(column: Any) -> bool:
     return type(column.dtype).__name__ == "Categorical"
+
+
+def _sort_polars_levels(source: Any, frame: pd.DataFrame) -> None:
+    for column in source.get_columns():
+        if _is_polars_categorical(column):
+            frame[column.name] = _from_polars(column)
 
 
 def _from_polars(values: Any) -> Any:
@@ -105,10 +109,10 @@ def _from_polars(values: Any) -> Any:
 class Table:
     """A frame whose columns go by their names as text."""
 
-    def __init__(self, data: Any, argument: str = "data") -> None:
+    def __init__(self, data: FrameLike, argument: str = "data") -> None:
         self.frame = as_frame(data, argument)
         self.argument = argument
-        self.labels: dict[str, Any] = {}
+        self.labels: dict[str, Hashable] = {}
         self._repeated: set[str] = set()
         for label in self.frame.columns.tolist():
             if str(label) in self.labels:
@@ -126,34 +130,29 @@ class Table:
 
     def floats(self, names: Collection[str]) -> dict[str, FloatArray]:
         """Copy the plain floats among many columns at once, which is far quicker."""
+        # For a few columns, looking at every dtype costs more than it saves.
         if len(names) < 10:
             return {}
-        columns = enumerate(
-            zip(
-                map(str, self.frame.columns.tolist()),
-                self.frame.dtypes.tolist(),
-                strict=True,
-            )
-        )
+        labels = map(str, self.frame.columns.tolist())
+        dtypes = self.frame.dtypes.tolist()
         places = {
-            n: i
-            for i, (n, dtype) in columns
-            if dtype == np.float64 and n in names and n not in self._repeated
+            name: place
+            for place, (name, dtype) in enumerate(zip(labels, dtypes, strict=True))
+            if dtype == np.float64 and name in names and name not in self._repeated
         }
         block = self.frame.take(list(places.values()), axis=1).to_numpy()
         return dict(zip(places, np.array(block.T, order="C"), strict=True))
 
     def unknown(self, name: str) -> ValueError:
         hint = suggestion(name, self.labels)
-        if any(
-            name in label and (";" in label or "\t" in label) for label in self.labels
-        ):
+        holders = [label for label in self.labels if name in label]
+        if any(";" in label or "\t" in label for label in holders):
             hint += " For a file with another separator, use sep=';' or sep='\\t'."
         elif sum(label.startswith("Unnamed: ") for label in self.labels) > 1:
             hint += " For a file with a title above its header, use skiprows=."
         return ValueError(f"{name!r} is not a column of {self.argument}. {hint}")
 
-    def aligned(self, values: Any, argument: str) -> pd.Series:
+    def aligned(self, values: PerRow, argument: str) -> pd.Series:
         """Line up a named column, a Series (by index) or an array with the rows."""
         index = self.frame.index
         if isinstance(values, str):
@@ -167,7 +166,7 @@ class Table:
                     "Give it the same index, or pass an array to go by position."
                 )
             return values.reindex(index)
-        if np.ndim(values) != 1 or len(values) != len(index):
+        if np.shape(values) != (len(index),):
             raise ValueError(
                 f"{argument} has shape {np.shape(values)}, but needs one value for "
                 f"each of the {len(index)} rows."
@@ -175,13 +174,15 @@ class Table:
         return pd.Series(values, index=index)
 
 
-def clean(series: pd.Series, name: str) -> tuple[Any, Kind]:
+def clean(series: pd.Series, name: str) -> tuple[Column, Kind]:
     """Copy a column into a NumPy array, a ``Categorical`` or zoned dates."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         if dtype.kind == "b":
             return np.array(series.values), "booleans"
-        return np.array(series.values, float if dtype.kind == "f" else None), "numbers"
+        if dtype.kind == "f":
+            return np.array(series.values, float), "numbers"
+        return np.array(series.values), "numbers"
     if isinstance(dtype, pd.CategoricalDtype):
         return series.array.copy(), "categories"
     if isinstance(dtype, pd.PeriodDtype):
@@ -194,21 +195,10 @@ def clean(series: pd.Series, name: str) -> tuple[Any, Kind]:
             f"{name!r} holds complex numbers. Use their real and imaginary parts."
         )
     if kind == "b" or inferred == "boolean":
-        flags = series.to_numpy(dtype=float, na_value=np.nan)
-        codes = np.where(np.isnan(flags), -1, flags).astype(np.int8)
-        has_gaps = (codes < 0).any()
-        return pd.Categorical.from_codes(
-            codes, [False, True]
-        ) if has_gaps else codes > 0, "booleans"
+        return _booleans(series), "booleans"
     if kind in "fiu" or inferred in _NUMBER_TYPES:
-        if (kind in "iu" or inferred == "integer") and not series.hasnans:
-            # Python's own integers may be too large, and then go on to be floats.
-            with suppress(OverflowError):
-                return np.array(series, dtype=np.int64), "numbers"
-        return np.array(
-            series.to_numpy(na_value=np.nan, dtype=object if kind == "O" else float),
-            float,
-        ), "numbers"
+        is_whole = kind in "iu" or inferred == "integer"
+        return _numbers(series, is_whole), "numbers"
     if kind == "M" or inferred in ("date", "datetime", "datetime64"):
         zone = _zone(series)
         dates = pd.DatetimeIndex(pd.to_datetime(series, utc=zone is not None))
@@ -220,12 +210,30 @@ def clean(series: pd.Series, name: str) -> tuple[Any, Kind]:
     return _labels(series, name)
 
 
+def _booleans(series: pd.Series) -> Column:
+    """NumPy's truth values have no missing value, so gaps need a ``Categorical``."""
+    flags = series.to_numpy(dtype=float, na_value=np.nan)
+    codes = np.where(np.isnan(flags), -1, flags).astype(np.int8)
+    if (codes < 0).any():
+        return pd.Categorical.from_codes(codes, [False, True])
+    return codes > 0
+
+
+def _numbers(series: pd.Series, is_whole: bool) -> Column:
+    if is_whole and not series.hasnans:
+        # Python's own integers may be too large, and then go on to be floats.
+        with suppress(OverflowError):
+            return np.array(series, dtype=np.int64)
+    dtype = object if series.dtype.kind == "O" else float
+    return np.array(series.to_numpy(na_value=np.nan, dtype=dtype), float)
+
+
 def _zone(series: pd.Series) -> datetime.tzinfo | None:
     present = series.dropna()
     return getattr(present.iloc[0], "tzinfo", None) if len(present) else None
 
 
-def _labels(series: pd.Series, name: str) -> tuple[Any, Kind]:
+def _labels(series: pd.Series, name: str) -> tuple[Column, Kind]:
     """Make text a ``Categorical``, sorted and unpadded. A blank cell is missing."""
     try:
         codes, values = pd.factorize(series)
@@ -235,25 +243,28 @@ def _labels(series: pd.Series, name: str) -> tuple[Any, Kind]:
             "neither numbers nor labels. Give each cell one value."
         ) from None
     values = values.tolist()
-    blank = [isinstance(value, str) and not value.strip() for value in values]
-    if all(b or isinstance(v, int | float) for v, b in zip(values, blank, strict=True)):
-        numbers = [np.nan if b else v for v, b in zip(values, blank, strict=True)]
-        return np.array([*numbers, np.nan], dtype=float)[codes], "numbers"
+    entries = [np.nan if _is_blank(value) else value for value in values]
+    # A missing cell has the code -1, and so takes the entry that is added last.
+    if all(isinstance(entry, int | float) for entry in entries):
+        return np.array([*entries, np.nan], dtype=float)[codes], "numbers"
     labels = list(map(tidy_label, values))
     levels = sorted(set(labels) - {""})
     place = {level: code for code, level in enumerate(levels)}
     recode = np.array([*(place.get(label, -1) for label in labels), -1])
-    return pd.Categorical.from_codes(
-        recode[codes], pd.Index(levels, dtype=object)
-    ), "text"
+    categories = pd.Index(levels, dtype=object)
+    return pd.Categorical.from_codes(recode[codes], categories), "text"
 
 
-def tidy_label(value: Any) -> str:
+def _is_blank(value: object) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
+def tidy_label(value: object) -> str:
     """Strip padding, and give an accent the same code however it was typed."""
     return unicodedata.normalize("NFC", str(value)).strip()
 
 
-def missing(values: Any) -> BoolArray:
+def missing(values: Column | pd.Series) -> BoolArray:
     """Mark the rows with a missing value."""
     is_floats = isinstance(values, np.ndarray) and values.dtype == np.float64
     return in_any_column(np.isnan(values) if is_floats else np.asarray(pd.isna(values)))
@@ -263,11 +274,11 @@ def in_any_column(marks: BoolArray) -> BoolArray:
     return np.asarray(marks.any(axis=1)) if marks.ndim > 1 else marks
 
 
-def is_temporal(values: Any) -> bool:
+def is_temporal(values: object) -> bool:
     return getattr(getattr(values, "dtype", None), "kind", "") in ("M", "m")
 
 
-def as_days(values: Any) -> FloatArray:
+def as_days(values: Column | pd.Series) -> FloatArray:
     """Turn durations into days, and dates into days since 1970-01-01 (UTC if zoned)."""
     array = pd.array(values)
     if getattr(array, "tz", None) is not None:

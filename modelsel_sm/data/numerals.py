@@ -94,9 +94,9 @@ def _are_codes(numerals: Sequence[re.Match[str]]) -> bool:
     """Whether letters follow the digits as in 10A and 20B, and not as a unit does."""
     suffixes = [(numeral["unit"] or "").casefold() for numeral in numerals]
     letters = list(filter(str.isalpha, suffixes))
-    if 2 * len(letters) <= len(numerals) or any(
-        numeral["space"] for numeral in numerals
-    ):
+    has_space = any(numeral["space"] for numeral in numerals)
+    if has_space or 2 * len(letters) <= len(numerals):
         return False
+    # A unit is the same in most levels, and the letters of codes vary.
     commonest = Counter(letters).most_common(1)[0][1]
     return 2 * commonest <= len(letters) and not all(map(_UNIT.fullmatch, letters))

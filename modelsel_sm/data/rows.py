@@ -2,14 +2,18 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from modelsel_sm.data.columns import Kind, Table, clean, missing
+from modelsel_sm.data.columns import Column, FrameLike, Kind, Table, clean, missing
 from modelsel_sm.support.arrays import BoolArray, Positions
 from modelsel_sm.support.checks import listing
+
+Values: TypeAlias = NDArray[Any]
+"""A variable on some rows: floats if it is numeric, and level codes if a factor."""
 
 _LABEL_KINDS = {"text", "categories"}
 
@@ -18,13 +22,13 @@ _LABEL_KINDS = {"text", "categories"}
 class Rows:
     """Some rows of the columns that a formula uses."""
 
-    columns: dict[str, Any]
+    columns: dict[str, Column]
     count: int
     index: pd.Index | None = None
     """The user's labels. Rows taken for a fold have none."""
     is_new: bool = False
     """New data may have missing values, and is checked for extrapolation."""
-    known: dict[Hashable, Any] = field(default_factory=dict)
+    known: dict[Hashable, Values] = field(default_factory=dict)
     """The values of variables already computed here, which a fold slices."""
     nullable_integers: frozenset[str] = frozenset()
     """The columns that were given as integers, but are floats here for their gaps."""
@@ -42,14 +46,13 @@ class Rows:
                 return self
         else:
             count = len(positions)
-        return Rows(
-            {name: values[positions] for name, values in self.columns.items()},
-            count,
-            self.index[positions] if self.is_new and self.index is not None else None,
-            self.is_new,
-            {key: values[positions] for key, values in self.known.items()},
-            self.nullable_integers,
-        )
+        index = None
+        # Only new rows are named in errors, and slicing an index is slow.
+        if self.is_new and self.index is not None:
+            index = self.index[positions]
+        columns = {name: values[positions] for name, values in self.columns.items()}
+        known = {key: values[positions] for key, values in self.known.items()}
+        return Rows(columns, count, index, self.is_new, known, self.nullable_integers)
 
     def complete(self) -> "Rows":
         """Keep the rows with no missing or infinite value, to use as training rows."""
@@ -68,12 +71,13 @@ class Rows:
         return f"{'row' if len(labels) == 1 else 'rows'} {listing(labels)}"
 
 
-def read_rows(data: Any, kinds: Mapping[str, Kind], argument: str = "new_data") -> Rows:
+def read_rows(
+    data: FrameLike, kinds: Mapping[str, Kind], argument: str = "new_data"
+) -> Rows:
     """Clean new data, which must have the training columns, each of the same kind."""
     table = Table(data, argument)
-    columns: dict[str, Any] = table.floats(
-        {n for n, kind in kinds.items() if kind == "numbers"}
-    )
+    numeric = {name for name, kind in kinds.items() if kind == "numbers"}
+    columns: dict[str, Column] = table.floats(numeric)
     for name, trained in kinds.items():
         if name in columns:
             continue

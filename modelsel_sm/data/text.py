@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from modelsel_sm.data.columns import Level
 from modelsel_sm.data.numerals import are_measurements, is_numeral, is_plain_number
 from modelsel_sm.support.arrays import IntArray
 from modelsel_sm.support.checks import listing
@@ -25,7 +25,7 @@ _ID_SHARE = 0.75
 
 
 def check_is_factor(
-    label: str, code: str, levels: Sequence[Any], codes: IntArray
+    label: str, code: str, levels: Sequence[Level], codes: IntArray
 ) -> None:
     """Refuse text that holds numbers, dates or an identifier."""
     counts = np.bincount(codes, minlength=len(levels))
@@ -49,7 +49,7 @@ def check_is_factor(
     check_is_not_identifier(label, code, levels, len(codes))
 
 
-def _oddest(levels: Sequence[Any]) -> str:
+def _oddest(levels: Sequence[Level]) -> str:
     """Quote the values that kept a column from being read as numbers."""
     texts = list(map(str, levels))
     odd = [text for text in texts if not is_plain_number(text)]
@@ -68,7 +68,7 @@ def _conversion(first: str, codes: IntArray) -> str:
 
 
 def check_is_not_identifier(
-    label: str, code: str, levels: Sequence[Any], nobs: int
+    label: str, code: str, levels: Sequence[Level], nobs: int
 ) -> None:
     if len(levels) > max(_ID_SHARE * nobs, 2):
         raise ValueError(
@@ -78,14 +78,13 @@ def check_is_not_identifier(
         )
 
 
-def check_one_spelling(label: str, levels: Sequence[Any]) -> None:
+def check_one_spelling(label: str, levels: Sequence[Level]) -> None:
     """Refuse levels that differ only in case, spacing or a last full stop."""
     spellings = defaultdict(list)
     for level in levels:
         plain = unicodedata.normalize("NFKC", str(level)).casefold()
-        spellings[" ".join(_INVISIBLE.sub(" ", plain).split()).rstrip(".")].append(
-            level
-        )
+        words = _INVISIBLE.sub(" ", plain).split()
+        spellings[" ".join(words).rstrip(".")].append(level)
     for alike in spellings.values():
         if len(alike) > 1:
             raise ValueError(
