@@ -1,1 +1,1 @@
-"""The formula language: from text to terms, and from a variable's code to its values."""
+"""The formula language: from text to terms, and from a variable's code to values."""

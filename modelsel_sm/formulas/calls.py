@@ -1,14 +1,19 @@
-"""One call inside an expression, and how it treats rows with a missing value."""
+"""One call inside an expression, and how it treats rows with a missing value.
+
+With x = [1, NaN, 3], pandas makes ``x.between(0, 2)`` [True, False, False]. The gap
+has passed for False, and its row would be fitted. Here it is [True, NA, False].
+"""
 
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from modelsel_sm.formulas.functions import NUMERIC_FUNCTIONS, is_formula_function
 from modelsel_sm.formulas.operands import (
+    Operand,
     as_floats,
     blanked,
     gaps_in,
@@ -25,7 +30,7 @@ from modelsel_sm.formulas.operators import (
 )
 from modelsel_sm.support.arrays import BoolArray, IntArray
 
-_CONNECTIVES: dict[str, Callable[..., Any]] = {
+_CONNECTIVES: dict[str, Callable[..., Operand]] = {
     "logical_and": operator.and_,
     "logical_or": operator.or_,
     "logical_not": operator.invert,
@@ -45,19 +50,19 @@ _COMPARING_FUNCTIONS = {
 class Call(NamedTuple):
     """A function and its arguments, in a frame of ``nobs`` rows."""
 
-    function: Callable[..., Any]
-    args: tuple[Any, ...]
-    options: dict[str, Any]
+    function: Callable[..., Operand]
+    args: tuple[Operand, ...]
+    options: dict[str, Operand]
     nobs: int
 
     @property
-    def owner(self) -> Any:
+    def owner(self) -> Operand:
         """The column whose method this is, as ``x`` is in ``x.mean()``, or None."""
         owner = getattr(self.function, "__self__", None)
         return owner if is_column(owner, self.nobs) else None
 
     @property
-    def columns(self) -> list[Any]:
+    def columns(self) -> list[Operand]:
         inputs = (self.owner, *self.args, *self.options.values())
         return [value for value in inputs if is_column(value, self.nobs)]
 
@@ -66,11 +71,11 @@ class Call(NamedTuple):
         return gaps_in(self.columns, self.nobs)
 
     def converted(
-        self, convert: Callable[[Any], Any], *, with_owner: bool = True
+        self, convert: Callable[[Operand], Operand], *, with_owner: bool = True
     ) -> "Call":
         """Return the same call with each of its columns converted."""
 
-        def if_column(value: Any) -> Any:
+        def if_column(value: Operand) -> Operand:
             return convert(value) if is_column(value, self.nobs) else value
 
         function = self.function
@@ -83,10 +88,10 @@ class Call(NamedTuple):
     def on_rows(self, positions: IntArray) -> "Call":
         return self.converted(lambda column: column.take(positions, axis=0))
 
-    def plainly(self) -> Any:
+    def plainly(self) -> Operand:
         return self.function(*self.args, **self.options)
 
-    def around_gaps(self) -> Any:
+    def around_gaps(self) -> Operand:
         """Call a function that cannot take missing values on the other rows."""
         is_complete = ~self.gaps
         if is_complete.all():
@@ -94,13 +99,13 @@ class Call(NamedTuple):
         values = self.on_rows(np.flatnonzero(is_complete)).plainly()
         return spread(values, is_complete, getattr(self.columns[0], "index", None))
 
-    def keeping_gaps(self) -> Any:
+    def keeping_gaps(self) -> Operand:
         """Call the function so that a missing value never passes for False."""
         if self.owner is not None:
             return in_standard_form(self._as_method())
         return in_standard_form(self._as_function())
 
-    def _as_method(self) -> Any:
+    def _as_method(self) -> Operand:
         name = self.function.__name__
         if name == "astype":
             return self.around_gaps()
@@ -117,7 +122,7 @@ class Call(NamedTuple):
             # Nullable truth values take no number, as in flag.fillna(0).
             return self.converted(as_floats).plainly()
 
-    def _as_function(self) -> Any:
+    def _as_function(self) -> Operand:
         function = self.function
         name = getattr(function, "__name__", "")
         is_numpy = function is getattr(np, name, None)
@@ -140,5 +145,5 @@ class Call(NamedTuple):
         return blanked(result, gaps_in(unsure, self.nobs))
 
 
-def _false_if_unsure(column: Any) -> Any:
+def _false_if_unsure(column: Operand) -> Operand:
     return column.fillna(False).astype(bool) if is_unsure(column) else column

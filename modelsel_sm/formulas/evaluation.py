@@ -1,25 +1,30 @@
-"""Evaluate a variable on some rows, to an array of floats or to labels."""
+"""Evaluate a variable on some rows, to an array of floats or to labels.
+
+With x = [1, 2, 3], ``I(x^2)`` gives the floats [1, 4, 9], and ``I(x > 1)`` gives the
+labels [False, True, True]. Which levels those make is settled later, by a reader.
+"""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from modelsel_sm.bases.patsy_internals import DeclaredFactor, transform_class_of
-from modelsel_sm.data.columns import Kind, as_days, clean, is_temporal, missing
+from modelsel_sm.bases.transforms import Argument
+from modelsel_sm.data.columns import Column, Kind, as_days, clean, is_temporal, missing
 from modelsel_sm.data.rows import Rows
-from modelsel_sm.formulas.expression import names_in
+from modelsel_sm.formulas.expression import Scope, names_in
 from modelsel_sm.formulas.first_edition import CURRENT_EDITION, FIRST_EDITION
 from modelsel_sm.formulas.functions import (
     FORMULA_NAMES,
     is_formula_function,
 )
-from modelsel_sm.formulas.operands import gaps_in
+from modelsel_sm.formulas.operands import Operand, gaps_in
 from modelsel_sm.formulas.rewriting import compile_variable
-from modelsel_sm.formulas.run import Run
+from modelsel_sm.formulas.run import Memory, Run
 from modelsel_sm.formulas.syntax import Variable, too_deep
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 from modelsel_sm.support.checks import listing
@@ -33,14 +38,14 @@ class Labelled(NamedTuple):
     values: pd.Categorical
     kind: Kind
     is_declared: bool = False
-    levels: Any = None
-    contrast: Any = None
+    levels: Argument = None
+    contrast: Argument = None
 
 
 Result: TypeAlias = FloatArray | Labelled
 
 
-def values_of(result: Result) -> Any:
+def values_of(result: Result) -> Column:
     return result.values if isinstance(result, Labelled) else result
 
 
@@ -51,7 +56,7 @@ class Recipe:
     variable: Variable
     kinds: dict[str, Kind]
     """The columns that it uses."""
-    scope: Mapping[str, Any]
+    scope: Scope
     edition: int = CURRENT_EDITION
     integers: tuple[str, ...] = ()
     """The columns that its code is given as integers. Other numbers come as floats."""
@@ -69,9 +74,7 @@ class Recipe:
             is_usable=is_usable,
         )
 
-    def replaying_run(
-        self, rows: Rows, memory: dict[int, Any], *, is_new: bool = False
-    ) -> Run:
+    def replaying_run(self, rows: Rows, memory: Memory, *, is_new: bool = False) -> Run:
         return Run(
             self.variable, self.scope, self.edition, len(rows), memory, is_new=is_new
         )
@@ -88,9 +91,8 @@ class Recipe:
             compiled = compile_variable(self.variable.code, tuple(self.kinds))
         except RecursionError:
             raise too_deep(self.variable.label) from None
-        return compiled.is_plain and all(
-            map(self._is_known, names_in(self.variable.code).callees)
-        )
+        callees = names_in(self.variable.code).callees
+        return compiled.is_plain and all(map(self._is_known, callees))
 
     def _is_known(self, path: tuple[str, ...]) -> bool:
         if not path:
@@ -98,12 +100,9 @@ class Recipe:
         function = self.scope.get(path[0], FORMULA_NAMES.get(path[0]))
         for attribute in path[1:]:
             function = getattr(function, attribute, None)
-        is_transform = transform_class_of(function) is not None
-        return (
-            is_transform
-            or isinstance(function, np.ufunc)
-            or is_formula_function(function)
-        )
+        if isinstance(function, np.ufunc) or is_formula_function(function):
+            return True
+        return transform_class_of(function) is not None
 
     @property
     def _only_recodes(self) -> bool:
@@ -113,9 +112,8 @@ class Recipe:
     def evaluate(self, run: Run, rows: Rows, integer_dtype: type = np.int64) -> Result:
         variable = self.variable
         if variable.column is not None:
-            return _settle_type(
-                rows.columns[variable.column], self.kinds[variable.column]
-            )
+            name = variable.column
+            return _settle_type(rows.columns[name], self.kinds[name])
         # A term that goes by position may also go by label, as x.rolling("7D") does.
         index = rows.index if self.is_positional else None
         columns = {
@@ -135,11 +133,9 @@ class Recipe:
                 return result.astype(float, copy=False)
             result = result[:, 0]
         values, kind = clean(pd.Series(result, copy=False), variable.label)
-        if (
-            kind == "categories"
-            and self._only_recodes
-            and "text" in self.kinds.values()
-        ):
+        # C(g) has only passed text on, which must still get the checks for text.
+        has_text = "text" in self.kinds.values()
+        if kind == "categories" and has_text and self._only_recodes:
             kind = "text"
         if box is None:
             return _settle_type(values, kind)
@@ -147,18 +143,19 @@ class Recipe:
 
     def _operand(
         self, rows: Rows, name: str, index: pd.Index | None, integer_dtype: type
-    ) -> Any:
+    ) -> Operand:
         """Hand a column to the user's code as a Series of its own."""
         values = rows.columns[name]
         kind = self.kinds[name]
         if values.ndim > 1:
             return values
         # Text keeps its codes, which is quicker, unless the call computes with it.
-        if self._only_recodes and (
-            kind != "text" or _PLAIN_ARGUMENT.match(self.variable.code)
-        ):
+        is_computed_with = kind == "text" and not _PLAIN_ARGUMENT.match(
+            self.variable.code
+        )
+        if self._only_recodes and not is_computed_with:
             return pd.Series(values, index, copy=True)
-        dtype: Any = None
+        dtype: type | str | None = None
         if kind == "text":
             dtype = object
         elif kind == "booleans" and isinstance(values, pd.Categorical):
@@ -171,17 +168,18 @@ class Recipe:
             dtype = float  # Integers overflow in silence.
         return pd.Series(values, index, dtype=dtype, copy=True)
 
-    def _failure(self, error: Exception, columns: Mapping[str, Any]) -> ValueError:
+    def _failure(self, error: Exception, columns: Mapping[str, Operand]) -> ValueError:
         advice = ""
-        for name in (name for name, kind in self.kinds.items() if kind == "text"):
+        texts = [name for name, kind in self.kinds.items() if kind == "text"]
+        if texts:
+            name = texts[0]
             sample = listing(columns[name], 3)
             advice = f" {name!r} is text ({sample}): convert it with pd.to_numeric."
-            break
         return ValueError(
             f"Cannot compute {self.variable.label}: {str(error).rstrip('.')}.{advice}"
         )
 
-    def _check_rows(self, result: Any, nobs: int, index: pd.Index | None) -> None:
+    def _check_rows(self, result: Operand, nobs: int, index: pd.Index | None) -> None:
         label = self.variable.label
         if np.shape(result)[:1] != (nobs,) or np.ndim(result) > 2:
             raise ValueError(f"{label} must give one value for each row, but does not.")
@@ -195,18 +193,18 @@ class Recipe:
             )
 
 
-def _are_whole(values: Any) -> bool:
+def _are_whole(values: Column) -> bool:
     if values.dtype.kind != "f":
         return values.dtype.kind in "iu"
     present = values[~np.isnan(values)]
     return bool(np.all((present == np.round(present)) & (np.abs(present) < 2**63)))
 
 
-def _settle_type(values: Any, kind: Kind) -> Result:
+def _settle_type(values: Column, kind: Kind) -> Result:
     if kind == "numbers" and not isinstance(values, pd.Categorical):
         return np.asarray(values, dtype=float)
     if is_temporal(values):
         return as_days(values)
-    return Labelled(
-        values if isinstance(values, pd.Categorical) else pd.Categorical(values), kind
-    )
+    if not isinstance(values, pd.Categorical):
+        values = pd.Categorical(values)
+    return Labelled(values, kind)

@@ -7,13 +7,18 @@ import sys
 from collections import ChainMap
 from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from modelsel_sm.formulas.functions import FORMULA_NAMES
 from modelsel_sm.formulas.syntax import Variable
+
+Scope: TypeAlias = Mapping[str, object]
+"""The caller's own objects and functions, by name."""
+
+_DATA = (list, dict, set, np.ndarray, pd.Series, pd.DataFrame)
 
 # Models of the first edition keep a row with a gap under just these words.
 _MISSING_AWARE = {
@@ -28,8 +33,8 @@ _MISSING_AWARE = {
 }
 
 
-def caller_namespace() -> Mapping[str, Any]:
-    """Return the variables of whoever called the function that calls this."""
+def caller_namespace() -> Scope:
+    """Return the names in scope for whoever called the function that calls this."""
     frame = sys._getframe(2)
     return ChainMap(frame.f_locals, frame.f_globals)
 
@@ -67,12 +72,12 @@ def names_in(code: str) -> Names:
     callees = [node.func for node in nodes if isinstance(node, ast.Call)]
     called = set(map(id, callees))
     words = [node for node in nodes if isinstance(node, ast.Name)]
+    # A lambda's arguments and a comprehension's targets are not looked up outside.
     bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
     bound |= {word.id for word in words if isinstance(word.ctx, ast.Store)}
     free = [word for word in words if word.id not in bound]
-    spoken = {w.id for w in words} | {
-        n.attr for n in nodes if isinstance(n, ast.Attribute)
-    }
+    spoken = {word.id for word in words}
+    spoken |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     return Names(
         values=tuple(dict.fromkeys(word.id for word in free if id(word) not in called)),
         quoted=tuple(name for node in nodes if (name := quoted_name(node)) is not None),
@@ -86,18 +91,14 @@ def columns_in(variable: Variable, columns: Collection[str]) -> tuple[str, ...]:
     if variable.column is not None:
         return (variable.column,)
     names = names_in(variable.code)
-    return tuple(
-        dict.fromkeys([*(n for n in names.values if n in columns), *names.quoted])
-    )
+    plain = [name for name in names.values if name in columns]
+    return tuple(dict.fromkeys([*plain, *names.quoted]))
 
 
 def is_built_in(name: str) -> bool:
     return name in FORMULA_NAMES or hasattr(builtins, name)
 
 
-def snapshot(value: Any) -> Any:
+def snapshot(value: object) -> object:
     """Copy a caller's data, so that changing it later changes no prediction."""
-    is_data = isinstance(
-        value, list | dict | set | np.ndarray | pd.Series | pd.DataFrame
-    )
-    return copy.deepcopy(value) if is_data else value
+    return copy.deepcopy(value) if isinstance(value, _DATA) else value

@@ -2,6 +2,14 @@
 
 ``y ~ (x + z)^2 - z`` has the terms ``x`` and ``x:z``. The operators are those of R and
 patsy. Sums are read in a loop, so a formula may have thousands of terms.
+
+From the loosest to the tightest, the operators are::
+
+    a + b, a - b    add or remove terms
+    a * b, a / b    a + b + a:b, and a + a:b
+    a %in% b        a:b
+    a:b             each term of a with each term of b
+    (a + b)^2       (a + b) * (a + b)
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -47,9 +55,8 @@ class Formula:
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
 
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
-        return Formula(
-            self.response, tuple(distinct(terms)), self.intercept, self.offsets
-        )
+        kept = tuple(distinct(terms))
+        return Formula(self.response, kept, self.intercept, self.offsets)
 
     def text(self, term_codes: Sequence[str] | None = None) -> str:
         """Write the formula out, with other terms if their codes are given."""
@@ -92,7 +99,10 @@ def parse(
         )
     terms = [term for term in terms if term not in offsets]
     return Formula(
-        response, tuple(terms), intercept is not False, tuple(t[0] for t in offsets)
+        response,
+        tuple(terms),
+        intercept=intercept is not False,
+        offsets=tuple(variable for (variable,) in offsets),
     )
 
 
@@ -135,11 +145,15 @@ def distinct(terms: Iterable[Term]) -> list[Term]:
     return list(first.values())
 
 
+def _depth_change(token: str) -> int:
+    if token in OPENING:
+        return 1
+    return -1 if token in CLOSING else 0
+
+
 def _depths(tokens: Sequence[str], text: str) -> list[int]:
     """Return how many brackets are open after each token."""
-    depths = list(
-        accumulate((token in OPENING) - (token in CLOSING) for token in tokens)
-    )
+    depths = list(accumulate(map(_depth_change, tokens)))
     if depths and (depths[-1] or min(depths) < 0):
         raise ValueError(f"The brackets in {text!r} do not match.")
     if (deepest := max(depths, default=0)) > _MOST_BRACKETS:
@@ -175,6 +189,7 @@ def _lone_power_error(term: Term) -> ValueError:
 class _Sum(NamedTuple):
     terms: list[Term]
     intercept: bool | None = None
+    """None if this part of the formula does not mention the intercept."""
 
 
 def _last_intercept(left: _Sum, right: _Sum) -> bool | None:
@@ -205,19 +220,22 @@ class _Parser:
         return result
 
     def _accept(self, *operators: str) -> str | None:
-        return (
-            self._ahead.pop() if self._ahead and self._ahead[-1] in operators else None
-        )
+        """Take the next token if it is one of these."""
+        if self._ahead and self._ahead[-1] in operators:
+            return self._ahead.pop()
+        return None
 
     def _sum(self) -> _Sum:
         terms: dict[frozenset[Variable], Term] = {}
         intercept = None
         sign: str | None = "+"
         while sign:
+            # Signs in a row multiply, so x - -z adds z.
             while extra := self._accept("+", "-"):
                 sign = "+" if extra == sign else "-"
             part = self._product()
             if part.intercept is not None:
+                # + 1 and - 0 give an intercept, while - 1 and + 0 remove it.
                 intercept = part.intercept == (sign == "+")
             for term in part.terms:
                 if sign == "+":
@@ -255,10 +273,8 @@ class _Parser:
         left = self._interaction()
         while self._accept("%in%"):
             right = self._interaction()
-            left = _Sum(
-                self._cross(left.terms, [_merged(right.terms)]),
-                _last_intercept(left, right),
-            )
+            terms = self._cross(left.terms, [_merged(right.terms)])
+            left = _Sum(terms, _last_intercept(left, right))
         return left
 
     def _interaction(self) -> _Sum:
@@ -326,7 +342,7 @@ class _Parser:
         depth = 0
         while self._ahead and (depth or self._ahead[-1] not in _OPERATORS):
             tokens.append(self._ahead.pop())
-            depth += (tokens[-1] in OPENING) - (tokens[-1] in CLOSING)
+            depth += _depth_change(tokens[-1])
             if tokens[-1] == "|" and not depth:
                 raise self._bar_error()
         match tokens:

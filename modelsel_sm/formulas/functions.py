@@ -1,7 +1,6 @@
 """The names that a formula knows without an import: patsy's, and R's common ones."""
 
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,7 @@ from modelsel_sm.bases.splines import (
 from modelsel_sm.bases.transforms import Argument, WholeColumnTransform
 from modelsel_sm.data.columns import as_days, is_temporal
 from modelsel_sm.formulas.categories import Cut, Relevel, factor
+from modelsel_sm.formulas.operands import Operand
 from modelsel_sm.formulas.operators import ifelse
 from modelsel_sm.saving import State
 from modelsel_sm.support.arrays import FloatArray
@@ -64,7 +64,7 @@ class Standardize(WholeColumnTransform):
         return (np.asarray(x, float) - self.mean) / self.spread
 
 
-def _as_numeric(x: Any) -> Any:
+def _as_numeric(x: Operand) -> Operand:
     is_categorical = isinstance(getattr(x, "dtype", None), pd.CategoricalDtype)
     if is_categorical or isinstance(x, DeclaredFactor):
         raise TypeError(
@@ -79,11 +79,11 @@ def _as_numeric(x: Any) -> Any:
     return numbers.to_numpy().reshape(np.shape(x))
 
 
-def _log(x: Any, base: float | None = None) -> Any:
+def _log(x: Operand, base: float | None = None) -> Operand:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
-def _combine(*values: Any) -> Any:
+def _combine(*values: Operand) -> Operand:
     """R's ``c``: a flat vector, on which arithmetic goes entry by entry."""
     entries = [entry for value in values for entry in np.ravel(value).tolist()]
     is_numeric = all(isinstance(entry, int | float) for entry in entries)

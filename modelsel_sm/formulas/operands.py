@@ -7,7 +7,7 @@ R's logic of NA. Without gaps it is plain ``bool``.
 
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,16 @@ from pandas.api.extensions import ExtensionArray, take
 from modelsel_sm.data.columns import missing
 from modelsel_sm.support.arrays import BoolArray
 
+Operand: TypeAlias = Any
+"""Whatever the user's code computes: usually a Series or a number, but any object."""
+
 _CONTAINERS = (np.ndarray, pd.Series, pd.DataFrame, ExtensionArray)
+_INFERRED_KINDS = {
+    "boolean": "b",
+    "integer": "i",
+    "floating": "f",
+    "mixed-integer-float": "f",
+}
 
 
 def is_column(value: object, count: int) -> bool:
@@ -31,13 +40,7 @@ def dtype_kind(value: object) -> str:
     if value.dtype != np.dtype(object):
         return str(value.dtype.kind)
     inferred = pd.api.types.infer_dtype(np.ravel(value), skipna=True)
-    kinds = {
-        "boolean": "b",
-        "integer": "i",
-        "floating": "f",
-        "mixed-integer-float": "f",
-    }
-    return kinds.get(inferred, "O")
+    return _INFERRED_KINDS.get(inferred, "O")
 
 
 def is_truth(value: object) -> bool:
@@ -53,7 +56,7 @@ def is_unsure(value: object) -> bool:
     return isinstance(value, pd.Series | ExtensionArray) and value.dtype == "boolean"
 
 
-def as_floats(value: Any) -> Any:
+def as_floats(value: Operand) -> Operand:
     """Turn an array of truth values or numbers into floats. Leave anything else."""
     if dtype_kind(value) not in ("b", "i", "u", "f") or value.dtype == np.float64:
         return value
@@ -63,20 +66,18 @@ def as_floats(value: Any) -> Any:
     return pd.Series(floats, value.index) if isinstance(value, pd.Series) else floats
 
 
-def in_standard_form(value: Any) -> Any:
+def in_standard_form(value: Operand) -> Operand:
     """Give a column of truth values the dtype that suits it: see the module's text."""
     if dtype_kind(value) != "b" or value.dtype == np.bool_ or value.ndim != 1:
         return value
     if not pd.isna(value).any():
         return value.astype(bool)
-    return (
-        value.astype("boolean")
-        if isinstance(value, pd.Series)
-        else pd.array(value, "boolean")
-    )
+    if isinstance(value, pd.Series):
+        return value.astype("boolean")
+    return pd.array(value, "boolean")
 
 
-def gaps_in(columns: Iterable[Any], count: int) -> BoolArray:
+def gaps_in(columns: Iterable[Operand], count: int) -> BoolArray:
     """Mark the rows in which any of the columns is missing."""
     is_missing = np.zeros(count, dtype=bool)
     for column in columns:
@@ -84,8 +85,11 @@ def gaps_in(columns: Iterable[Any], count: int) -> BoolArray:
     return is_missing
 
 
-def spread(values: Any, is_present: BoolArray, index: pd.Index | None = None) -> Any:
+def spread(
+    values: Operand, is_present: BoolArray, index: pd.Index | None = None
+) -> Operand:
     """Lay values out over the rows marked present, and leave the others missing."""
+    # Present [T, F, T] gives the positions [0, -1, 1], and take() fills at -1.
     positions = np.where(is_present, np.cumsum(is_present) - 1, -1)
     if np.ndim(values) == 2:
         return take(np.asarray(values, dtype=float), positions, allow_fill=True)
@@ -100,14 +104,14 @@ def spread(values: Any, is_present: BoolArray, index: pd.Index | None = None) ->
     return pd.Series(filled, index) if isinstance(values, pd.Series) else filled
 
 
-def blanked(values: Any, is_missing: BoolArray) -> Any:
+def blanked(values: Operand, is_missing: BoolArray) -> Operand:
     """Make some rows of a result missing."""
     if not is_column(values, len(is_missing)) or not is_missing.any():
         return values
     return spread(values[~is_missing], ~is_missing, getattr(values, "index", None))
 
 
-def are_alike(first: Any, second: Any) -> bool:
+def are_alike(first: Operand, second: Operand) -> bool:
     """Whether two results agree, up to rounding, and in their gaps."""
     first = np.asarray(as_floats(first))
     second = np.asarray(as_floats(second))

@@ -7,13 +7,13 @@ comparison with a missing value is missing, and so is whatever depends on it.
 import operator
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from modelsel_sm.data.columns import as_days, is_temporal
 from modelsel_sm.formulas.operands import (
+    Operand,
     as_floats,
     blanked,
     dtype_kind,
@@ -29,7 +29,7 @@ COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
 _LARGEST_EXACT = 2**53
 
 
-def operate(name: str, *operands: Any) -> Any:
+def operate(name: str, *operands: Operand) -> Operand:
     """Apply the operator that has this name in Python's ``operator`` module."""
     function = getattr(operator, name)
     if name in COMPARISONS:
@@ -43,7 +43,9 @@ def operate(name: str, *operands: Any) -> Any:
     return without_overflow(function, *operands)
 
 
-def _apply_logic(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+def _apply_logic(
+    function: Callable[..., Operand], operands: tuple[Operand, ...]
+) -> Operand:
     """Between numbers, & is logical in R and bitwise in Python, so it needs care."""
     if all(map(is_whole, operands)):
         return function(*operands)
@@ -54,13 +56,13 @@ def _apply_logic(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any
     return connect(function, *operands)
 
 
-def _as_number(value: Any) -> Any:
+def _as_number(value: Operand) -> Operand:
     if dtype_kind(value) == "O":
         raise TypeError("arithmetic needs numbers, not text")
     return as_days(value) if is_temporal(value) else value
 
 
-def without_overflow(function: Callable[..., Any], *operands: Any) -> Any:
+def without_overflow(function: Callable[..., Operand], *operands: Operand) -> Operand:
     """Compute in floats, and give whole numbers back where that loses nothing."""
     if not all(map(is_whole, operands)):
         return function(*map(as_floats, operands))
@@ -70,6 +72,7 @@ def without_overflow(function: Callable[..., Any], *operands: Any) -> Any:
         for value in operands
     ]
     result = function(*floats)
+    # Trying it on ones shows whether it keeps integers whole, as + does and / does not.
     if not isinstance(function(*[1] * len(operands)), Integral):
         return result
     is_missing = np.isnan(result)
@@ -81,10 +84,10 @@ def without_overflow(function: Callable[..., Any], *operands: Any) -> Any:
     return result.astype("Int64") if isinstance(result, pd.Series) else result
 
 
-def _compare(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    operands = [
-        as_floats(value) if is_unsure(value) else value for value in (left, right)
-    ]
+def _compare(
+    function: Callable[[Operand, Operand], Operand], left: Operand, right: Operand
+) -> Operand:
+    operands = [as_floats(side) if is_unsure(side) else side for side in (left, right)]
     result = function(*operands)
     if not np.ndim(result):
         return result
@@ -92,7 +95,7 @@ def _compare(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     return in_standard_form(blanked(result, gaps_in(columns, len(result))))
 
 
-def as_truth(value: Any) -> Any:
+def as_truth(value: Operand) -> Operand:
     """As in R, a number is true unless it is 0."""
     if is_truth(value):
         return np.bool_(value) if isinstance(value, bool) else in_standard_form(value)
@@ -101,18 +104,20 @@ def as_truth(value: Any) -> Any:
     return as_truth(_compare(operator.ne, value, 0))
 
 
-def connect(function: Callable[..., Any], *operands: Any) -> Any:
+def connect(function: Callable[..., Operand], *operands: Operand) -> Operand:
     """Apply and, or or not. A gap matters only where it could change the answer."""
     truths = [as_truth(value) for value in operands]
     # pandas keeps gaps only if the Series among the operands is itself nullable.
     if any(map(is_unsure, truths)):
-        truths = [
-            v.astype("boolean") if isinstance(v, pd.Series) else v for v in truths
-        ]
+        truths = list(map(_nullable_if_series, truths))
     return in_standard_form(function(*truths))
 
 
-def ifelse(test: Any, yes: Any, no: Any) -> Any:
+def _nullable_if_series(truth: Operand) -> Operand:
+    return truth.astype("boolean") if isinstance(truth, pd.Series) else truth
+
+
+def ifelse(test: Operand, yes: Operand, no: Operand) -> Operand:
     """R's ``ifelse``: missing where the test is, or where the chosen value is."""
     test = np.asarray(as_floats(as_truth(test)))
     is_yes = test == 1

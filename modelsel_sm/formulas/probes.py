@@ -3,38 +3,39 @@
 A formula may call any Python function, so no list of names could say which terms are
 lags, which fill gaps, or which need integers. Each question is an experiment instead:
 shuffle the rows, leave the gaps in, or change the dtype, and see what comes out.
+
+``x.cumsum()`` makes [1, 2, 3] into [1, 3, 6], and [3, 2, 1] into [3, 5, 6]. The second
+is not the first reversed, so the variable is *positional*.
 """
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from modelsel_sm.data.columns import Kind, missing
+from modelsel_sm.data.columns import Column, Kind, missing
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.formulas.evaluation import Recipe, values_of
-from modelsel_sm.formulas.expression import columns_in, names_in
+from modelsel_sm.formulas.expression import Scope, columns_in, names_in
 from modelsel_sm.formulas.first_edition import FIRST_EDITION
 from modelsel_sm.formulas.operands import are_alike
+from modelsel_sm.formulas.run import Memory
 from modelsel_sm.formulas.syntax import Variable
 from modelsel_sm.support.arrays import BoolArray
 
 
 def find_recipe(
-    variable: Variable, rows: Rows, kinds: Mapping[str, Kind], scope: Mapping[str, Any]
+    variable: Variable, rows: Rows, kinds: Mapping[str, Kind], scope: Scope
 ) -> Recipe:
     """Settle how a variable is evaluated, from the rows as they were given."""
-    recipe = Recipe(
-        variable, {name: kinds[name] for name in columns_in(variable, kinds)}, scope
-    )
+    used = {name: kinds[name] for name in columns_in(variable, kinds)}
+    recipe = Recipe(variable, used, scope)
     if recipe.is_transparent:
         return recipe
     integers = tuple(name for name in recipe.kinds if rows.has_integers(name))
-    rows = replace(
-        rows, columns={name: rows.columns[name] for name in recipe.kinds}, known={}
-    )
+    columns = {name: rows.columns[name] for name in used}
+    rows = replace(rows, columns=columns, known={})
     # Code that fails on all the rows may only be unable to take their gaps.
     for kept in (slice(None), np.flatnonzero(~recipe.gaps_in_inputs(rows))):
         trial_rows = rows.take(kept)
@@ -47,12 +48,11 @@ def find_recipe(
     return recipe if _try(by_label, rows) is None else by_label
 
 
-def _try(recipe: Recipe, rows: Rows, integer_dtype: type = np.int64) -> Any:
-    """Return the variable's values, or None if it fails. Learning reports real faults."""
+def _try(recipe: Recipe, rows: Rows, integer_dtype: type = np.int64) -> Column | None:
+    """Return the values, or None if that fails. Learning reports real faults."""
+    run = recipe.learning_run(rows)
     try:
-        return values_of(
-            recipe.evaluate(recipe.learning_run(rows), rows, integer_dtype)
-        )
+        return values_of(recipe.evaluate(run, rows, integer_dtype))
     except ValueError:
         return None
 
@@ -89,7 +89,7 @@ def _depends_on_order(recipe: Recipe, rows: Rows) -> bool:
 
 
 def missing_results(
-    recipe: Recipe, rows: Rows, memory: dict[int, Any] | None = None
+    recipe: Recipe, rows: Rows, memory: Memory | None = None
 ) -> BoolArray:
     """Mark the rows for which a variable has no value, for want of an input.
 
@@ -107,11 +107,10 @@ def missing_results(
     handles_missing = names_in(recipe.variable.code).handles_missing
     if recipe.edition == FIRST_EDITION:
         return has_gap & (not handles_missing)
-    run = (
-        recipe.learning_run(rows)
-        if memory is None
-        else recipe.replaying_run(rows, memory)
-    )
+    if memory is None:
+        run = recipe.learning_run(rows)
+    else:
+        run = recipe.replaying_run(rows, memory)
     try:
         return has_gap & missing(values_of(recipe.evaluate(run, rows)))
     except ValueError:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from modelsel_sm.formulas.expression import quoted_name
 
+_NESTED_SCOPES = (ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.DictComp)
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -104,18 +105,18 @@ class _Rewriter(ast.NodeTransformer):
         # The body of a lambda or a comprehension is ordinary Python.
         if name is None or self.nesting:
             return node
-        return ast.Call(
-            ast.Name("_operate_", ast.Load()), [ast.Constant(name), *operands], []
-        )
+        arguments = [ast.Constant(name), *operands]
+        return ast.Call(ast.Name("_operate_", ast.Load()), arguments, [])
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
-        is_nested = isinstance(
-            node, ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp
-        )
+        is_nested = isinstance(node, _NESTED_SCOPES)
         before = self.mentions
-        self.nesting += is_nested
+        outer_nesting = self.nesting
+        if is_nested:
+            self.nesting += 1
         super().generic_visit(node)
-        self.nesting -= is_nested
+        self.nesting = outer_nesting
         reaches_inside = is_nested or isinstance(node, ast.Attribute | ast.Subscript)
-        self.is_plain &= not (reaches_inside and self.mentions > before)
+        if reaches_inside and self.mentions > before:
+            self.is_plain = False
         return node

@@ -3,7 +3,8 @@
 Every call that involves a column goes through a numbered *site*. While learning, a
 site keeps the state of a stateful transform, or the value of a summary such as
 ``x.mean()``. Afterwards it replays them, so ``I(x - x.mean())`` and ``ms.poly(x, 2)``
-predict correctly.
+predict correctly. On x = [1, 2, 3] the first leaves the memory ``{1: 2.0}``, and so a
+new x of 10 gives 8, and not 0.
 """
 
 import builtins
@@ -11,7 +12,7 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Number
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,11 +22,15 @@ from modelsel_sm.bases.transforms import Transform, new_transform
 from modelsel_sm.data.columns import as_days, is_temporal, missing
 from modelsel_sm.formulas import first_edition, operators
 from modelsel_sm.formulas.calls import Call
+from modelsel_sm.formulas.expression import Scope
 from modelsel_sm.formulas.functions import DATES_AS_DAYS, FORMULA_NAMES
-from modelsel_sm.formulas.operands import are_alike, is_column
+from modelsel_sm.formulas.operands import Operand, are_alike, is_column
 from modelsel_sm.formulas.rewriting import compile_variable
 from modelsel_sm.formulas.syntax import Variable
 from modelsel_sm.support.arrays import BoolArray
+
+Memory: TypeAlias = dict[int, Any]
+"""For each site that learned something, its transform's state or its summary."""
 
 _SUMMARIES = (Number, np.generic, str, pd.Timestamp, pd.Timedelta)
 
@@ -35,10 +40,10 @@ class Run:
     """One evaluation of a variable on ``nobs`` rows."""
 
     variable: Variable
-    scope: Mapping[str, Any]
+    scope: Scope
     edition: int
     nobs: int
-    memory: dict[int, Any]
+    memory: Memory
     is_learning: bool = False
     is_new: bool = False
     is_usable: BoolArray | None = None
@@ -51,10 +56,12 @@ class Run:
     def _is_current(self) -> bool:
         return self.edition != first_edition.FIRST_EDITION
 
-    def evaluate(self, columns: Mapping[str, Any]) -> Any:
-        names = (
-            FORMULA_NAMES if self._is_current else FORMULA_NAMES | first_edition.NAMES
-        )
+    def evaluate(self, columns: Mapping[str, Operand]) -> Operand:
+        names = FORMULA_NAMES
+        operate = operators.operate
+        if not self._is_current:
+            names = FORMULA_NAMES | first_edition.NAMES
+            operate = first_edition.operate
         own_functions = {
             name: value for name, value in self.scope.items() if callable(value)
         }
@@ -64,22 +71,24 @@ class Run:
             **{f"_column{i}_": values for i, values in enumerate(columns.values())},
             "_functions_": ChainMap(own_functions, names, vars(builtins)),
             "_site_": self._site,
-            "_operate_": operators.operate
-            if self._is_current
-            else first_edition.operate,
+            "_operate_": operate,
         }
+        compiled = compile_variable(self.variable.code, tuple(columns))
+        # A result that is not finite is reported later, with the rows that have it.
         with np.errstate(all="ignore"):
-            return eval(
-                compile_variable(self.variable.code, tuple(columns)).code, namespace
-            )
+            return eval(compiled.code, namespace)
 
     def _site(
-        self, site: int, function: Callable[..., Any], /, *args: Any, **options: Any
-    ) -> Any:
+        self,
+        site: int,
+        function: Callable[..., Operand],
+        /,
+        *args: Operand,
+        **options: Operand,
+    ) -> Operand:
         transform_class = transform_class_of(function)
-        is_mathematical = (
-            isinstance(function, np.ufunc) or id(function) in DATES_AS_DAYS
-        )
+        is_ufunc = isinstance(function, np.ufunc)
+        is_mathematical = is_ufunc or id(function) in DATES_AS_DAYS
         if transform_class or is_mathematical:
             args = tuple(as_days(arg) if is_temporal(arg) else arg for arg in args)
         call = Call(function, args, options, self.nobs)
@@ -104,7 +113,7 @@ class Run:
         is_complete = ~call.gaps
         return is_complete if self.is_usable is None else is_complete & self.is_usable
 
-    def _summary(self, call: Call, of_all_rows: Any) -> Any:
+    def _summary(self, call: Call, of_all_rows: Operand) -> Operand:
         """Take a summary again, over only the rows to learn from."""
         positions = np.flatnonzero(self._for_learning(call))
         # len(x) sizes other columns, as in np.arange(len(x)).
@@ -113,12 +122,11 @@ class Run:
         summary = call.on_rows(positions).keeping_gaps()
         backwards = call.on_rows(positions[::-1]).keeping_gaps()
         # A short result that depends on the order, such as np.diff(x), is no summary.
-        is_summary = np.shape(summary) == np.shape(of_all_rows) and are_alike(
-            summary, backwards
-        )
-        return summary if is_summary else of_all_rows
+        if np.shape(summary) == np.shape(of_all_rows) and are_alike(summary, backwards):
+            return summary
+        return of_all_rows
 
-    def _transform(self, site: int, transform: Transform, call: Call) -> Any:
+    def _transform(self, site: int, transform: Transform, call: Call) -> Operand:
         takes_gaps = transform.takes_gaps or not self._is_current
         if self.is_learning:
             lesson = call._replace(function=transform.memorize_chunk)

@@ -1,6 +1,6 @@
 """The words of a formula, and how a variable in R's spelling becomes Python.
 
-A *factor* is patsy's word for one expression of a formula, numeric or not.
+A *variable* is R's word for one expression of a formula, numeric or not.
 ``log(`dose mg`)^2`` inside ``I()`` becomes the code ``log(Q("dose mg")) ** 2``. A
 column's name reaches Python only as a string inside ``Q``, or as a plain identifier, so
 a name is never run.
@@ -39,7 +39,7 @@ _R_SPELLINGS = {
 
 
 class Variable(NamedTuple):
-    """One expression of a formula. Variables with the same code are the same variable."""
+    """One expression of a formula. Those with the same code are the same variable."""
 
     code: str
     """Python source, which is also how reported formulas spell it."""
@@ -74,12 +74,10 @@ def quote(column: str) -> str:
         column.isidentifier()
         and not keyword.iskeyword(column)
         and column != "Intercept"
-        # Python normalises identifiers, which would turn a micro sign into a Greek mu.
-        and (
-            column.isascii()
-            or (column.isalnum() and unicodedata.is_normalized("NFKC", column))
-        )
     )
+    # Python normalises identifiers, which would turn a micro sign into a Greek mu.
+    if is_plain and not column.isascii():
+        is_plain = column.isalnum() and unicodedata.is_normalized("NFKC", column)
     return column if is_plain else f"Q({json.dumps(column, ensure_ascii=False)})"
 
 
@@ -96,10 +94,16 @@ def read_variable(tokens: Sequence[str], columns: Collection[str]) -> Variable:
         return column_variable(tokens[0])
 
     # Columns stand in as identifiers while patsy spaces the code in its usual way.
-    stand_ins = [
-        f"_column{i}_" if isinstance(p, Variable) else p for i, p in enumerate(pieces)
-    ]
-    source = " ".join(stand_ins)
+    named: dict[str, Variable] = {}
+    words = []
+    for position, piece in enumerate(pieces):
+        if isinstance(piece, Variable):
+            stand_in = f"_column{position}_"
+            named[stand_in] = piece
+            words.append(stand_in)
+        else:
+            words.append(piece)
+    source = " ".join(words)
     try:
         tree = ast.parse(source, mode="eval")
     except (RecursionError, MemoryError):
@@ -112,11 +116,6 @@ def read_variable(tokens: Sequence[str], columns: Collection[str]) -> Variable:
         ) from None
     _check_subscripts(tree)
     spaced = re.split(r"(\b_column\d+_\b)", patsy_internals.spaced(source))
-    named = {
-        name: p
-        for name, p in zip(stand_ins, pieces, strict=True)
-        if isinstance(p, Variable)
-    }
     parts = [named.get(part) or Variable(part, part, part) for part in spaced]
     return joined("", parts)
 
@@ -178,11 +177,8 @@ def _pieces(tokens: Sequence[str], columns: Collection[str]) -> list[Variable | 
 
 def _is_literal_call(tokens: Sequence[str]) -> bool:
     opening, argument, closing = tokens
-    return (
-        opening == "("
-        and closing == ")"
-        and (argument[0] in "\"'" or argument.isdigit())
-    )
+    is_literal = argument[0] in "\"'" or argument.isdigit()
+    return opening == "(" and closing == ")" and is_literal
 
 
 def _split_dotted(
