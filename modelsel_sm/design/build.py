@@ -1,5 +1,10 @@
-"""From formulas and a frame to designs: find the names, settle the rows, then learn."""
+"""From formulas and a frame to designs: find the names, settle the rows, then learn.
 
+The order matters. For ``y ~ scale(x)`` with y = [1, NaN, 3] and x = [0, 100, 2], the
+second row goes first, and so ``scale`` learns the mean 1, and not 34.
+"""
+
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -8,16 +13,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.data.columns import Kind, Table, clean, missing
+from modelsel_sm.data.columns import (
+    FrameLike,
+    Kind,
+    Level,
+    PerRow,
+    Table,
+    clean,
+    missing,
+)
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.readers import Frame, Reader, learn_recipe
 from modelsel_sm.formulas.evaluation import Recipe
-from modelsel_sm.formulas.expression import columns_in, is_built_in, names_in, snapshot
+from modelsel_sm.formulas.expression import (
+    Scope,
+    columns_in,
+    is_built_in,
+    names_in,
+    snapshot,
+)
 from modelsel_sm.formulas.formula import Formula, parse
 from modelsel_sm.formulas.probes import find_recipe, missing_results
 from modelsel_sm.formulas.syntax import Variable, quote
-from modelsel_sm.support.arrays import BoolArray, FloatArray
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import listing
 
 _ARRAYS = (np.ndarray, pd.Series, pd.DataFrame, pd.Categorical, pd.Index, list)
@@ -25,13 +44,13 @@ _ARRAYS = (np.ndarray, pd.Series, pd.DataFrame, pd.Categorical, pd.Index, list)
 
 def build_designs(
     texts: Sequence[str],
-    data: Any,
-    namespace: Mapping[str, Any],
+    data: FrameLike,
+    namespace: Scope,
     *,
-    weights: Any = None,
-    subset: Any = None,
-    extras: Mapping[str, Any] | None = None,
-    levels: Mapping[str, Sequence[Any]] | None = None,
+    weights: PerRow | None = None,
+    subset: PerRow | slice | None = None,
+    extras: Mapping[str, PerRow] | None = None,
+    levels: Mapping[str, Sequence[Level]] | None = None,
 ) -> list[Design]:
     """Build one design for each formula, all on the rows that every formula can use.
 
@@ -40,9 +59,8 @@ def build_designs(
     """
     table = Table(data)
     formulas = [_parse(text, table, namespace) for text in texts]
-    variables = list(
-        dict.fromkeys(f for formula in formulas for f in _all_variables(formula))
-    )
+    mentioned = itertools.chain.from_iterable(map(_all_variables, formulas))
+    variables = list(dict.fromkeys(mentioned))
     everything, kinds, scope = _gather(variables, table, namespace)
     for formula, text in zip(formulas, texts, strict=True):
         _check_headers(formula, text, table)
@@ -82,24 +100,15 @@ def build_designs(
             if readers[offset].levels is not None or readers[offset].width > 1:
                 raise ValueError(f"{offset.label} must be one number for each row.")
         y, classes, trials = _response(readers[formula.response], rows)
-        designs.append(
-            Design(
-                formula,
-                rows,
-                readers,
-                kinds,
-                scope,
-                y,
-                weights,
-                classes,
-                trials,
-                dropped,
-            )
+        design = Design(
+            formula, rows, readers, kinds, scope, y, weights, classes, trials, dropped
         )
+        designs.append(design)
+    # A row with no trials tells nothing.
     return [d if d.trials is None else d.keeping(d.trials > 0) for d in designs]
 
 
-def read_labelled(design: Design, rows: Rows, data: Any, argument: str) -> Design:
+def read_labelled(design: Design, rows: Rows, data: FrameLike, argument: str) -> Design:
     """Add the response to the rows read from more data, such as a validation set."""
     table = Table(data, argument)
     response = design.formula.response
@@ -110,14 +119,18 @@ def read_labelled(design: Design, rows: Rows, data: Any, argument: str) -> Desig
     _check_some_left(is_usable, gaps, table)
     kept = np.flatnonzero(is_usable)
     answers = everything.take(kept)
-    reader: Any = design.readers.get(response)
-    if reader is None or reader.levels is not None or recipe.is_positional:
+    reader = design.readers.get(response)
+    if (
+        not isinstance(reader, Reader)
+        or reader.levels is not None
+        or recipe.is_positional
+    ):
         reader = learn_recipe(recipe, answers, Frame(everything, is_usable))
     y, classes, trials = _response(reader, answers)
     if design.classes is not None and classes != design.classes:
-        labels = (
-            y if classes is None else np.array(classes, dtype=object)[y.astype(int)]
-        )
+        labels = y
+        if classes is not None:
+            labels = np.array(classes, dtype=object)[y.astype(int)]
         y = pd.Index(design.classes, dtype=object).get_indexer(labels).astype(float)
         if (y < 0).any():
             raise ValueError(
@@ -131,7 +144,7 @@ def _all_variables(formula: Formula) -> list[Variable]:
     return [formula.response, *formula.variables, *formula.offsets]
 
 
-def _parse(text: str, table: Table, namespace: Mapping[str, Any]) -> Formula:
+def _parse(text: str, table: Table, namespace: Scope) -> Formula:
     def spelled_out(match: re.Match[str]) -> str:
         name = namespace.get(match[1])
         return quote(name) if isinstance(name, str) else match[0]
@@ -140,9 +153,8 @@ def _parse(text: str, table: Table, namespace: Mapping[str, Any]) -> Formula:
         # Q(variable) names a column indirectly. Quoted text may only look like that.
         pattern = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bQ\((\w+)\)"""
         text = re.sub(pattern, spelled_out, text)
-    return parse(
-        text, table.labels, lambda variable: columns_in(variable, table.labels)
-    )
+    columns = table.labels
+    return parse(text, columns, lambda variable: columns_in(variable, columns))
 
 
 def _check_headers(formula: Formula, text: str, table: Table) -> None:
@@ -165,44 +177,41 @@ def _check_headers(formula: Formula, text: str, table: Table) -> None:
 
 
 def _gather(
-    variables: Sequence[Variable], table: Table, namespace: Mapping[str, Any]
-) -> tuple[Rows, dict[str, Kind], dict[str, Any]]:
-    """Clean the columns that the variables use, and copy the caller's variables."""
-    floats = table.floats(
-        {variable.column for variable in variables if variable.column is not None}
-    )
+    variables: Sequence[Variable], table: Table, namespace: Scope
+) -> tuple[Rows, dict[str, Kind], dict[str, object]]:
+    """Clean the columns that the variables use, and copy the caller's objects."""
+    plain = {variable.column for variable in variables if variable.column is not None}
+    floats = table.floats(plain)
     rows = Rows(floats, len(table.frame), table.frame.index)
     kinds: dict[str, Kind] = dict.fromkeys(floats, "numbers")
-    scope: dict[str, Any] = {}
+    scope: dict[str, object] = {}
+
+    def keep(name: str, column: pd.Series) -> None:
+        values, kind = clean(column, name)
+        rows.columns[name] = values
+        kinds[name] = kind
 
     def find(name: str, is_column: bool) -> None:
         if name in kinds:
             return
-        value = namespace.get(name)
+        value: Any = namespace.get(name)
+        is_array = isinstance(value, _ARRAYS)
+        is_matrix = isinstance(value, np.ndarray) and value.ndim == 2
         if name in table.labels:
             column = table.column(name)
-            rows.columns[name], kinds[name] = clean(column, name)
+            keep(name, column)
             if column.dtype.kind in "iu" and rows.columns[name].dtype.kind == "f":
                 rows.nullable_integers |= {name}
-        elif (
-            isinstance(value, np.ndarray)
-            and value.ndim == 2
-            and len(value) == len(rows)
-        ):
-            rows.columns[name], kinds[name] = value.astype(float), "numbers"
+        elif is_matrix and len(value) == len(rows):
+            rows.columns[name] = value.astype(float)
+            kinds[name] = "numbers"
         elif isinstance(value, pd.DataFrame) and len(value) == len(rows):
             raise ValueError(
                 f"The formula reads from the frame {name!r}. "
                 "Name its columns alone, and pass the frame itself as data."
             )
-        elif (
-            isinstance(value, _ARRAYS)
-            and np.ndim(value)
-            and (is_column or len(value) == len(rows))
-        ):
-            rows.columns[name], kinds[name] = clean(
-                table.aligned(value, repr(name)), name
-            )
+        elif is_array and np.ndim(value) and (is_column or len(value) == len(rows)):
+            keep(name, table.aligned(value, repr(name)))
         elif is_column or not (name in namespace or is_built_in(name)):
             raise table.unknown(name)
         elif name in namespace:
@@ -214,15 +223,12 @@ def _gather(
             continue
         names = names_in(variable.code)
         for name in (*names.quoted, *names.values):
-            is_unknown = (
-                name not in table.labels
-                and name not in namespace
-                and not is_built_in(name)
-            )
-            if is_unknown and (
-                dotted := re.search(rf"\b{name}(\.\w+)+(?![\w(])", variable.code)
-            ):
-                raise table.unknown(dotted[0])
+            is_known = name in table.labels or name in namespace or is_built_in(name)
+            if not is_known:
+                # Blame the whole of a misspelt Sepal.Lenght, and not its first word.
+                dotted = re.search(rf"\b{name}(\.\w+)+(?![\w(])", variable.code)
+                if dotted:
+                    raise table.unknown(dotted[0])
             find(name, name in names.quoted)
         for name in names.functions:
             if callable(namespace.get(name)):
@@ -246,9 +252,8 @@ def _gaps(recipes: Iterable[Recipe], rows: Rows) -> dict[str, BoolArray]:
             gaps[recipe.variable.label] = is_missing
             continue
         for name in recipe.kinds:
-            gaps[name] = gaps.get(name, False) | (
-                is_missing & missing(rows.columns[name])
-            )
+            is_to_blame = is_missing & missing(rows.columns[name])
+            gaps[name] = gaps.get(name, False) | is_to_blame
     return gaps
 
 
@@ -272,10 +277,8 @@ def _check_some_left(
 ) -> None:
     if is_usable.any():
         return
-    counts = sorted(
-        ((int(gap.sum()), name) for name, gap in gaps.items() if gap.any()),
-        reverse=True,
-    )
+    counts = [(int(gap.sum()), name) for name, gap in gaps.items() if gap.any()]
+    counts.sort(reverse=True)
     if not counts:
         raise ValueError("There are no rows to fit: the data, or its subset, is empty.")
     worst = ", ".join(f"{name!r} ({count})" for count, name in counts[:4])
@@ -290,36 +293,36 @@ def _check_some_left(
     raise ValueError(f"None of the {len(is_usable)} rows is complete. {loss} {remedy}")
 
 
-def _subset_mask(subset: Any, table: Table) -> BoolArray:
+def _subset_mask(subset: PerRow | slice | None, table: Table) -> BoolArray:
     index = table.frame.index
     if subset is None:
         return np.ones(len(index), dtype=bool)
     if isinstance(subset, slice):
-        return np.isin(
-            np.arange(len(index)), pd.Series(range(len(index)), index).loc[subset]
-        )
-    if (
-        isinstance(subset, str)
-        or pd.api.types.infer_dtype(subset, skipna=True) == "boolean"
-    ):
+        positions = pd.Series(range(len(index)), index)
+        return np.isin(np.arange(len(index)), positions.loc[subset])
+    is_name = isinstance(subset, str)
+    if is_name or pd.api.types.infer_dtype(subset, skipna=True) == "boolean":
         flags, kind = clean(table.aligned(subset, "subset"), "subset")
         if kind != "booleans":
             raise ValueError(f"subset={subset!r} must name a column of booleans.")
-        return np.asarray(
-            flags.codes > 0 if isinstance(flags, pd.Categorical) else flags
-        )
+        if isinstance(flags, pd.Categorical):
+            return np.asarray(flags.codes > 0)
+        return np.asarray(flags)
     labels = pd.Index(subset)
-    if len(unknown := labels.difference(index)) or not labels.is_unique:
-        fault = (
-            f"{listing(unknown)} is not in the index" if len(unknown) else "some repeat"
-        )
+    unknown = labels.difference(index)
+    if len(unknown) or not labels.is_unique:
+        fault = "some repeat"
+        if len(unknown):
+            fault = f"{listing(unknown)} is not in the index"
         raise ValueError(
             f"subset must be booleans or distinct index labels, but {fault}."
         )
     return np.asarray(index.isin(labels))
 
 
-def _read_weights(weights: Any, table: Table, rows: Rows) -> FloatArray | None:
+def _read_weights(
+    weights: PerRow | None, table: Table, rows: Rows
+) -> FloatArray | None:
     if weights is None:
         return None
     values, kind = clean(table.aligned(weights, "weights"), "weights")
@@ -337,8 +340,8 @@ def _read_weights(weights: Any, table: Table, rows: Rows) -> FloatArray | None:
 
 
 def read_extra(
-    values: Any, key: str, table: Table, is_usable: BoolArray | bool = True
-) -> Any:
+    values: PerRow, key: str, table: Table, is_usable: BoolArray | bool = True
+) -> IntArray:
     """Read groups, strata or times as codes in their sorted order."""
     cleaned, kind = clean(table.aligned(values, key), key)
     if kind == "text" and key.endswith("time"):
@@ -352,8 +355,12 @@ def read_extra(
     return pd.factorize(cleaned, sort=True)[0]
 
 
-def _response(reader: Reader, rows: Rows) -> tuple[FloatArray, Any, FloatArray | None]:
-    values, label = reader.values(rows), reader.variable.label
+def _response(
+    reader: Reader, rows: Rows
+) -> tuple[FloatArray, tuple[Level, ...] | None, FloatArray | None]:
+    """Return y, and its classes or its trials if it has any."""
+    values = reader.values(rows)
+    label = reader.variable.label
     if reader.levels is not None:
         return values.astype(float), reader.levels, None
     if reader.width == 1:

@@ -11,11 +11,12 @@ import pandas as pd
 
 from modelsel_sm import saving
 from modelsel_sm.bases.transforms import MOST_COLUMNS
-from modelsel_sm.data.columns import Kind
+from modelsel_sm.data.columns import FrameLike, Kind
 from modelsel_sm.data.rows import Rows, read_rows
 from modelsel_sm.design.layout import AnyReader, Layout
 from modelsel_sm.design.readers import Reader, kinds_used_by
 from modelsel_sm.design.wrapping import learn_wrapped
+from modelsel_sm.formulas.expression import Scope
 from modelsel_sm.formulas.formula import Formula, term_label
 from modelsel_sm.formulas.syntax import Variable
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
@@ -29,8 +30,8 @@ class Design:
     rows: Rows
     readers: Mapping[Variable, AnyReader]
     kinds: Mapping[str, Kind]
-    scope: Mapping[str, Any]
-    """The caller's variables and functions that the formula uses."""
+    scope: Scope
+    """The caller's objects and functions that the formula uses."""
     y: FloatArray
     """The response: numbers, the codes of ``classes``, or successes over ``trials``."""
     weights: FloatArray | None = None
@@ -51,11 +52,12 @@ class Design:
 
     def _check_size(self) -> None:
         counts = {
-            f: r.width if r.levels is None else len(r.levels)
-            for f, r in self.readers.items()
+            variable: reader.width if reader.levels is None else len(reader.levels)
+            for variable, reader in self.readers.items()
         }
         for term in self.formula.terms:
-            if (width := math.prod(map(counts.__getitem__, term))) > MOST_COLUMNS:
+            width = math.prod(counts[variable] for variable in term)
+            if width > MOST_COLUMNS:
                 raise ValueError(
                     f"The term {term_label(term)!r} has {width:,} levels or columns, "
                     f"and the limit is {MOST_COLUMNS:,}. Merge levels, or leave it out."
@@ -63,9 +65,8 @@ class Design:
 
     @property
     def used_readers(self) -> list[AnyReader]:
-        return [
-            self.readers[f] for f in (*self.formula.variables, *self.formula.offsets)
-        ]
+        variables = (*self.formula.variables, *self.formula.offsets)
+        return [self.readers[variable] for variable in variables]
 
     @cached_property
     def has_fixed_span(self) -> bool:
@@ -79,11 +80,10 @@ class Design:
         if not self.formula.offsets:
             return None
         rows = self.rows if rows is None else rows
-        return np.sum(
-            [self.readers[f].values(rows) for f in self.formula.offsets], axis=0
-        )
+        parts = [self.readers[offset].values(rows) for offset in self.formula.offsets]
+        return np.sum(parts, axis=0)
 
-    def read(self, data: Any, argument: str = "new_data") -> Rows:
+    def read(self, data: FrameLike, argument: str = "new_data") -> Rows:
         """Clean new data. It needs only the columns that the terms use."""
         kinds = kinds_used_by(self.used_readers)
         if isinstance(data, pd.Series) and list(kinds) == [data.name]:
@@ -92,27 +92,23 @@ class Design:
 
     def take(self, positions: IntArray, *, relearn: bool = True) -> "Design":
         """Return the design of some of the rows, as if the others were unknown."""
-        rows = self.rows.take(positions)
-        weights, trials = (
-            None if v is None else v[positions] for v in (self.weights, self.trials)
-        )
         taken = replace(
-            self, rows=rows, y=self.y[positions], weights=weights, trials=trials
+            self,
+            rows=self.rows.take(positions),
+            y=self.y[positions],
+            weights=None if self.weights is None else self.weights[positions],
+            trials=None if self.trials is None else self.trials[positions],
         )
-        return (
-            taken.relearned()
-            if relearn and not self.has_fixed_span
-            else self._share(taken)
-        )
+        if relearn and not self.has_fixed_span:
+            return taken.relearned()
+        return self._share(taken)
 
     def keeping(self, is_kept: BoolArray) -> "Design":
         """Drop the other rows, and list them as dropped."""
         if is_kept.all():
             return self
-        index, kept = (
-            pd.Index(self.rows.index),
-            self.take(np.flatnonzero(is_kept), relearn=False),
-        )
+        index = pd.Index(self.rows.index)
+        kept = self.take(np.flatnonzero(is_kept), relearn=False)
         kept.rows.index = index[is_kept]
         return replace(kept, dropped=pd.Index(self.dropped).append(index[~is_kept]))
 
@@ -127,17 +123,18 @@ class Design:
         return self._share(replace(self, rows=rows, y=y))
 
     def _share(self, other: "Design") -> "Design":
+        """Pass on the cached layout, which is slow to make and ignores the rows."""
         if "layout" in vars(self):
             vars(other)["layout"] = self.layout
         return other
 
     def with_formula(self, formula: Formula, *known: AnyReader) -> "Design":
-        """Return another formula's design on these rows, learning only new variables."""
+        """Return another formula's design on these rows, learning only what is new."""
         readers = {**self.readers, **{reader.variable: reader for reader in known}}
         # A structure wrote any new variable, so its poly or trig is never the caller's.
-        scope = {
-            name: v for name, v in self.scope.items() if name not in ("poly", "trig")
-        }
+        scope = dict(self.scope)
+        scope.pop("poly", None)
+        scope.pop("trig", None)
         rows = replace(self.rows, known=dict(self.rows.known))
         for variable in formula.variables:
             if variable not in readers:
@@ -149,9 +146,8 @@ class Design:
         )
 
     def with_indicators(self, *, intercept: bool) -> "Design":
-        return replace(
-            self, formula=replace(self.formula, intercept=intercept), indicators=True
-        )
+        formula = replace(self.formula, intercept=intercept)
+        return replace(self, formula=formula, indicators=True)
 
     def as_inputs(self, structure: str) -> "Design":
         """Return inputs for a model with no coefficients: every level, no intercept."""

@@ -2,24 +2,40 @@
 
 patsy decides how factors are coded, so names and order are those of ``smf.ols``. It
 sees only the levels and widths, never the rows.
+
+In ``y ~ x + x:g``, where g has the levels a, b and c, each term is one *product* of
+*parts*, and a part has one column for each of its suffixes::
+
+    Intercept    no parts                    Intercept
+    x            x                           x
+    x:g          x, and g's reduced coding   x:g[T.b], x:g[T.c]
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import patsy
 
-from modelsel_sm.data.rows import Rows, read_rows
+from modelsel_sm.data.columns import FrameLike, Level
+from modelsel_sm.data.rows import Rows, Values, read_rows
+from modelsel_sm.design.levels import Coding
 from modelsel_sm.design.readers import Expansion, Reader
 from modelsel_sm.formulas.formula import Formula, Term
 from modelsel_sm.formulas.syntax import Variable
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 AnyReader: TypeAlias = Reader | Expansion
+
+_Spelling: TypeAlias = Literal["code", "label", "name"]
+_SPELL: dict[_Spelling, Callable[[Variable], str]] = {
+    "code": lambda variable: variable.code,
+    "label": lambda variable: variable.label,
+    "name": lambda variable: variable.name,
+}
 
 
 class _Part(NamedTuple):
@@ -34,18 +50,18 @@ class _Part(NamedTuple):
 class _Contrast:
     """A stored coding, in the form that patsy asks for."""
 
-    codings: list[tuple[FloatArray, list[str]]]
+    codings: list[Coding]
 
-    def code_without_intercept(self, levels: Any) -> patsy.ContrastMatrix:
+    def code_without_intercept(self, levels: Sequence[Level]) -> patsy.ContrastMatrix:
         return patsy.ContrastMatrix(*self.codings[0])
 
-    def code_with_intercept(self, levels: Any) -> patsy.ContrastMatrix:
+    def code_with_intercept(self, levels: Sequence[Level]) -> patsy.ContrastMatrix:
         return patsy.ContrastMatrix(*self.codings[1])
 
 
 @dataclass(eq=False)
 class _PatsyVariable:
-    """A reader under patsy's factor protocol."""
+    """A reader under patsy's protocol for a variable, which it calls a factor."""
 
     reader: AnyReader
     spelling: str
@@ -54,18 +70,19 @@ class _PatsyVariable:
     def name(self) -> str:
         return self.spelling
 
-    def memorize_passes_needed(self, state: Any, eval_env: Any) -> int:
+    def memorize_passes_needed(self, state: object, eval_env: object) -> int:
         return 0
 
-    def eval(self, state: Any, data: Any) -> Any:
+    def eval(self, state: object, data: FrameLike | None) -> object:
+        """Read the data. With none, show patsy only the width or the levels."""
         reader = self.reader
         values = None if data is None else reader.values(read_rows(data, reader.kinds))
         if reader.levels is None:
             return np.zeros((1, reader.width)) if values is None else values
-        labels = (
-            [] if values is None else [(*reader.levels, None)[code] for code in values]
-        )
-        contrast = reader.contrasts and _Contrast(reader.contrasts)
+        # The code of a missing level is -1, which picks the None.
+        choices = (*reader.levels, None)
+        labels = [] if values is None else [choices[code] for code in values]
+        contrast = _Contrast(reader.contrasts) if reader.contrasts else None
         return patsy.builtins.C(labels, contrast, reader.levels)
 
 
@@ -136,29 +153,30 @@ class Layout:
     ) -> None:
         self._readers = readers
         self._variables = formula.variables
-        self._terms: list[Term] = [()] * formula.intercept + list(formula.terms)
+        self._terms: list[Term] = list(formula.terms)
+        if formula.intercept:
+            self._terms.insert(0, ())
         self._products: list[list[_Part]] = []
         self.columns: dict[Term, IntArray] = {}
         """The columns of each term, in order. The intercept is the empty term."""
         self.width = 0
-        if indicators or all(
-            readers[variable].levels is None for variable in self._variables
-        ):
+        is_numeric = all(readers[v].levels is None for v in self._variables)
+        # patsy is slow with many terms, and is needed only to choose contrasts.
+        if indicators or is_numeric:
             for term in self._terms:
                 self._add(term, [[_whole(readers[variable]) for variable in term]])
-            return
+        else:
+            self._add_as_patsy_codes()
+
+    def _add_as_patsy_codes(self) -> None:
         terms = {frozenset(term): term for term in self._terms}
         for coded, subterms in self._ask_patsy("code").term_codings.items():
-            term = terms[
-                frozenset(variable.reader.variable for variable in coded.factors)
+            variables = frozenset(each.reader.variable for each in coded.factors)
+            products = [
+                [_coded(subterm, each) for each in subterm.factors]
+                for subterm in subterms
             ]
-            self._add(
-                term,
-                [
-                    [_coded(sub, variable) for variable in sub.factors]
-                    for sub in subterms
-                ],
-            )
+            self._add(terms[variables], products)
 
     def _add(self, term: Term, products: list[list[_Part]]) -> None:
         start = self.width
@@ -167,10 +185,11 @@ class Layout:
             self.width += _product_width(parts)
         self.columns[term] = np.arange(start, self.width)
 
-    def _ask_patsy(self, spelling: str) -> patsy.DesignInfo:
+    def _ask_patsy(self, spelling: _Spelling) -> patsy.DesignInfo:
+        spell = _SPELL[spelling]
         variables = {
-            f: _PatsyVariable(self._readers[f], getattr(f, spelling))
-            for f in self._variables
+            variable: _PatsyVariable(self._readers[variable], spell(variable))
+            for variable in self._variables
         }
         terms = [
             _PatsyTerm([variables[variable] for variable in term])
@@ -181,35 +200,29 @@ class Layout:
 
     def _combinations(self) -> list[list[tuple[_Part, int]]]:
         """For each column, its column in each variable. The first varies fastest."""
-        return [
-            list(zip(parts, picks[::-1], strict=True))
-            for parts in self._products
-            for picks in itertools.product(
-                *(range(len(part.suffixes)) for part in parts[::-1])
-            )
-        ]
+        combinations = []
+        for parts in self._products:
+            # itertools varies the last fastest, so the parts go in backwards.
+            ranges = [range(len(part.suffixes)) for part in reversed(parts)]
+            for picks in itertools.product(*ranges):
+                combinations.append(list(zip(parts, picks[::-1], strict=True)))
+        return combinations
 
-    def _spelled(self, spelling: str) -> list[str]:
-        return [
-            ":".join(
-                getattr(p.reader.variable, spelling) + p.suffixes[i]
-                for p, i in combination
-            )
-            or "Intercept"
-            for combination in self._combinations()
-        ]
+    def _spelled(self, spelling: _Spelling) -> list[str]:
+        spell = _SPELL[spelling]
+        names = []
+        for combination in self._combinations():
+            words = [spell(p.reader.variable) + p.suffixes[i] for p, i in combination]
+            names.append(":".join(words) or "Intercept")
+        return names
 
-    def _unambiguous(self, spelling: str) -> str:
+    def _unambiguous(self, spelling: _Spelling) -> _Spelling:
         """Use quoted names where a column is called, say, 'Intercept' or 'x:z'."""
-        terms = {
-            ":".join(getattr(f, spelling) for f in term) or "Intercept"
-            for term in self._terms
-        }
-        is_clear = (
-            len(terms) == len(self._terms)
-            and len(set(self._spelled(spelling))) == self.width
-        )
-        return spelling if is_clear else "code"
+        spell = _SPELL[spelling]
+        terms = {":".join(map(spell, term)) or "Intercept" for term in self._terms}
+        if len(terms) < len(self._terms):
+            return "code"
+        return spelling if len(set(self._spelled(spelling))) == self.width else "code"
 
     @cached_property
     def names(self) -> list[str]:
@@ -230,7 +243,8 @@ class Layout:
     def positions_in(self, variable: Variable) -> IntArray:
         """For each column, which of the variable's columns it is built on, or -1."""
         if self._variables == [variable]:
-            return np.arange(self.width) - (() in self.columns)
+            first = -1 if () in self.columns else 0
+            return np.arange(first, first + self.width)
         picks = [
             {p.reader.variable: i for p, i in columns}
             for columns in self._combinations()
@@ -240,11 +254,8 @@ class Layout:
     def matrix(self, rows: Rows, spare: int = 0) -> FloatArray:
         """Build the matrix, column-major, and then ``spare`` unfilled columns."""
         matrix = np.empty((self.width + spare, len(rows)))
-        values = {
-            reader: reader.values(rows)
-            for reader in map(self._readers.get, self._variables)
-            if reader
-        }
+        readers = [self._readers[variable] for variable in self._variables]
+        values = {reader: reader.values(rows) for reader in readers}
         start = 0
         for parts in self._products:
             stop = start + _product_width(parts)
@@ -259,9 +270,8 @@ def _whole(reader: AnyReader) -> _Part:
         return _Part(reader, None, suffixes)
     if reader.contrasts and reader.contrasts[1][0].shape[1] < len(reader.levels):
         return _Part(reader, *reader.contrasts[1])
-    return _Part(
-        reader, np.eye(len(reader.levels)), [f"[{level}]" for level in reader.levels]
-    )
+    suffixes = [f"[{level}]" for level in reader.levels]
+    return _Part(reader, np.eye(len(reader.levels)), suffixes)
 
 
 def _coded(subterm: patsy.SubtermInfo, variable: _PatsyVariable) -> _Part:
@@ -278,18 +288,22 @@ def _product_width(parts: list[_Part]) -> int:
     return width
 
 
-def _product(parts: list[_Part], values: Mapping[AnyReader, Any]) -> Any:
+def _product(
+    parts: list[_Part], values: Mapping[AnyReader, Values]
+) -> FloatArray | float:
     """Multiply out the columns of some variables, one column to a row."""
-    product: Any = 1.0
+    product: FloatArray | float = 1.0
     for order, (reader, contrast, _) in enumerate(parts):
         block = values[reader].T
         if contrast is not None:
+            # Two more rows: for the code of an unseen level, and for -1, a missing one.
             unseen = contrast[0] if reader.shares is None else reader.shares @ contrast
-            block = np.vstack([contrast, unseen, np.full_like(unseen, np.nan)]).T.take(
-                block, axis=1
-            )
+            coding = np.vstack([contrast, unseen, np.full_like(unseen, np.nan)])
+            block = coding.T.take(block, axis=1)
         if order:
+            # pairs[j, i] is column j of this part times column i of the product so far.
             pairs = np.atleast_2d(block)[:, None] * np.atleast_2d(product)
-            block = pairs.reshape(pairs.shape[0] * pairs.shape[1], pairs.shape[2])
+            new_width, old_width, nobs = pairs.shape
+            block = pairs.reshape(new_width * old_width, nobs)
         product = block
     return product

@@ -1,18 +1,25 @@
-"""A reader is a variable that has learned from training rows, and can read any others."""
+"""A reader is a variable that has learned from training rows, and can read others.
+
+Trained on g = ["b", "a", "b"], the reader of ``g`` has the levels ("a", "b"), and reads
+new rows ["b", None] as the codes [1, -1]. The reader of ``scale(x)`` keeps the training
+mean and spread in its memory, and reads new rows as floats.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.data.columns import Kind, in_any_column, tidy_label
-from modelsel_sm.data.rows import Rows
+from modelsel_sm.data.columns import Kind, Level, in_any_column, tidy_label
+from modelsel_sm.data.rows import Rows, Values
 from modelsel_sm.design.levels import Coding, check_levels, codings, levels_found
 from modelsel_sm.formulas.evaluation import Labelled, Recipe, Result
+from modelsel_sm.formulas.expression import Scope
 from modelsel_sm.formulas.first_edition import FIRST_EDITION
 from modelsel_sm.formulas.probes import find_recipe, missing_results
+from modelsel_sm.formulas.run import Memory
 from modelsel_sm.formulas.syntax import Variable
 from modelsel_sm.saving import State
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
@@ -24,15 +31,15 @@ MISSING = -1
 
 @dataclass(eq=False)
 class Reader:
-    """Evaluates one factor: to floats if it is numeric, and to level codes if not."""
+    """Evaluates one variable: to floats if numeric, and to level codes if a factor."""
 
     variable: Variable
     kinds: dict[str, Kind]
     """The columns that it uses."""
-    scope: Mapping[str, Any]
-    memory: dict[int, Any] = field(default_factory=dict)
+    scope: Scope
+    memory: Memory = field(default_factory=dict)
     width: int = 1
-    levels: tuple[Any, ...] | None = None
+    levels: tuple[Level, ...] | None = None
     contrasts: list[Coding] | None = None
     """The reduced and the full coding, if not the default."""
     has_fixed_span: bool = True
@@ -50,17 +57,16 @@ class Reader:
             self.variable, self.kinds, self.scope, self.edition, self.integers
         )
 
-    def values(self, rows: Rows) -> Any:
+    def values(self, rows: Rows) -> Values:
         if self in rows.known:
             return rows.known[self]
         self._check_can_predict()
-        column: Any = rows.columns.get(self.variable.column or "")
-        is_floats = (
-            self.variable.column and self.levels is None and column.dtype == np.float64
-        )
-        # A training column was checked when it was learned.
-        if is_floats and (not rows.is_new or np.isfinite(column).all()):
-            return column
+        if self.variable.column and self.levels is None:
+            column = rows.columns[self.variable.column]
+            is_floats = column.dtype == np.float64
+            # A training column was checked when it was learned.
+            if is_floats and (not rows.is_new or np.isfinite(column).all()):
+                return column
         if not rows.is_new:
             return self._evaluate(rows)
         is_missing = self.gaps(rows)
@@ -80,9 +86,9 @@ class Reader:
     def _check_can_predict(self) -> None:
         if not self.is_row_by_row:
             raise ValueError(
-                f"Cannot predict from {self.variable.label}: its value in a row depends "
-                "on the other rows. Compute it as a column first, or use a transform "
-                "such as standardize()."
+                f"Cannot predict from {self.variable.label}: its value in a row "
+                "depends on the other rows. Compute it as a column first, or use a "
+                "transform such as standardize()."
             )
 
     def relearned(self, rows: Rows) -> "Reader":
@@ -91,17 +97,15 @@ class Reader:
             return self
         reader = learn_recipe(self.recipe, rows, is_strict=False)
         if reader.levels is not None:
-            reader.shares = np.bincount(
-                rows.known[reader], minlength=len(reader.levels)
-            ) / len(rows)
+            counts = np.bincount(rows.known[reader], minlength=len(reader.levels))
+            reader.shares = counts / len(rows)
         return reader
 
-    def _evaluate(self, rows: Rows) -> Any:
+    def _evaluate(self, rows: Rows) -> Values:
         recipe = self.recipe
         _check_inputs(recipe, rows)
-        result = recipe.evaluate(
-            recipe.replaying_run(rows, self.memory, is_new=rows.is_new), rows
-        )
+        run = recipe.replaying_run(rows, self.memory, is_new=rows.is_new)
+        result = recipe.evaluate(run, rows)
         if self.levels is not None:
             return self._codes(result, rows)
         if isinstance(result, Labelled):
@@ -114,13 +118,14 @@ class Reader:
             result.values if isinstance(result, Labelled) else pd.Categorical(result)
         )
         place = {level: code for code, level in enumerate(self.levels or ())}
+        unseen = len(place)
         found = values.categories.tolist()
         recode = [
-            place.get(level, place.get(tidy_label(level), len(place)))
-            for level in found
+            place.get(level, place.get(tidy_label(level), unseen)) for level in found
         ]
+        # pandas codes a gap as -1, which picks the entry that is added last.
         codes = np.array([*recode, MISSING])[values.codes]
-        if self.shares is None and (is_unseen := codes == len(place)).any():
+        if self.shares is None and (is_unseen := codes == unseen).any():
             raise ValueError(
                 f"{self.variable.label!r} has the level "
                 f"{listing(pd.unique(values[is_unseen]))} in {rows.name(is_unseen)}, "
@@ -146,7 +151,7 @@ class Reader:
         }
 
     @classmethod
-    def from_state(cls, state: State, scope: Mapping[str, object]) -> "Reader":
+    def from_state(cls, state: State, scope: Scope) -> "Reader":
         """Rebuild a reader. The design saves ``scope`` once for all of its readers."""
         code, label, name, column = state["factor"]
         return cls(
@@ -177,18 +182,14 @@ def learn(
     variable: Variable,
     rows: Rows,
     kinds: Mapping[str, Kind],
-    scope: Mapping[str, Any],
+    scope: Scope,
     *,
     is_strict: bool = True,
-    levels: Sequence[Any] | None = None,
+    levels: Sequence[Level] | None = None,
 ) -> Reader:
     """Learn a variable from rows that are all usable."""
-    return learn_recipe(
-        find_recipe(variable, rows, kinds, scope),
-        rows,
-        is_strict=is_strict,
-        levels=levels,
-    )
+    recipe = find_recipe(variable, rows, kinds, scope)
+    return learn_recipe(recipe, rows, is_strict=is_strict, levels=levels)
 
 
 def learn_recipe(
@@ -197,7 +198,7 @@ def learn_recipe(
     frame: Frame | None = None,
     *,
     is_strict: bool = True,
-    levels: Sequence[Any] | None = None,
+    levels: Sequence[Level] | None = None,
 ) -> Reader:
     """Learn from the usable ``rows``. Unless ``is_strict``, any text is a factor."""
     variable = recipe.variable
@@ -218,12 +219,12 @@ def learn_recipe(
         integers=recipe.integers,
     )
 
-    values: Any = result
+    values: Values
     if isinstance(result, Labelled):
         _refuse(result.values.codes < 0, variable.label, rows)
-        reader.levels = tuple(
-            levels_found(variable, result) if levels is None else levels
-        )
+        if levels is None:
+            levels = levels_found(variable, result)
+        reader.levels = tuple(levels)
         if result.contrast is not None:
             reader.contrasts = codings(variable, reader.levels, result.contrast)
         values = reader._codes(result, rows)
@@ -231,13 +232,15 @@ def learn_recipe(
             check_levels(variable, result, reader.levels, values)
     else:
         _refuse(~np.isfinite(result), variable.label, rows)
+        values = result
         reader.width = 1 if result.ndim == 1 else result.shape[1]
     if variable.column is None or reader.levels is not None:
         rows.known[reader] = values
     if not recipe.is_transparent:
-        reader.is_row_by_row = not recipe.is_positional and _treats_rows_alone(
-            reader, rows, values
-        )
+        if recipe.is_positional:
+            reader.is_row_by_row = False
+        else:
+            reader.is_row_by_row = _treats_rows_alone(reader, rows, values)
     return reader
 
 
@@ -265,7 +268,7 @@ def _refuse(is_bad: BoolArray, label: str, rows: Rows) -> None:
         )
 
 
-def _treats_rows_alone(reader: Reader, rows: Rows, values: Any) -> bool:
+def _treats_rows_alone(reader: Reader, rows: Rows, values: Values) -> bool:
     """Test whether a few rows by themselves give the values that they had among all."""
     spread = np.unique(np.linspace(0, len(rows) - 1, 24).astype(int))[::-1]
     samples = [spread, spread[::2], spread[len(spread) // 2 :], spread[:1], spread[-1:]]
@@ -273,6 +276,7 @@ def _treats_rows_alone(reader: Reader, rows: Rows, values: Any) -> bool:
     filled = np.flatnonzero(reader.recipe.gaps_in_inputs(rows))
     if len(filled):
         samples.append(filled[:24])
+    # A copy is not among the rows' known values, so it has to compute them.
     probe = replace(reader)
     for positions in samples:
         try:
@@ -281,9 +285,9 @@ def _treats_rows_alone(reader: Reader, rows: Rows, values: Any) -> bool:
             return False
         expected = values[positions]
         rounding = 1e-12 * np.abs(values[spread]).max()
-        if alone.shape != expected.shape or not np.allclose(
-            alone, expected, 1e-9, rounding
-        ):
+        if alone.shape != expected.shape:
+            return False
+        if not np.allclose(alone, expected, 1e-9, rounding):
             return False
     return True
 
@@ -300,14 +304,18 @@ class Basis(Protocol):
 
 @dataclass(eq=False)
 class Expansion:
-    """A basis of other variables, evaluated on demand so that no n × d array is kept."""
+    """A basis of other variables, evaluated on demand so as to keep no n × d array."""
 
     variable: Variable
     inner: Sequence[Reader]
     basis: Basis
     width: int
     relearn: Callable[[Sequence[FloatArray]], Basis]
-    levels = contrasts = shares = None
+
+    # What a reader of a factor has, and a numeric one lacks.
+    levels = None
+    contrasts = None
+    shares = None
 
     @property
     def kinds(self) -> dict[str, Kind]:

@@ -1,16 +1,15 @@
-"""Learn a variable that a structure wrote around the variables of the user's formula."""
+"""Learn a variable that a structure wrote around those of the user's formula."""
 
 import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from modelsel_sm.data.columns import Kind
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.layout import AnyReader
 from modelsel_sm.design.readers import Reader, learn_recipe
 from modelsel_sm.formulas.evaluation import Recipe
-from modelsel_sm.formulas.expression import columns_in
+from modelsel_sm.formulas.expression import Scope, columns_in
 from modelsel_sm.formulas.first_edition import CURRENT_EDITION
 from modelsel_sm.formulas.syntax import Variable, quote
 
@@ -20,7 +19,7 @@ def learn_wrapped(
     rows: Rows,
     readers: Iterable[AnyReader],
     kinds: Mapping[str, Kind],
-    scope: Mapping[str, Any],
+    scope: Scope,
 ) -> Reader:
     """Learn, say, ``poly(log(x), 2)`` so that ``log(x)`` means what it did before."""
     inner = [
@@ -34,9 +33,8 @@ def learn_wrapped(
     edition = min((reader.edition for reader in inner), default=CURRENT_EDITION)
     integers = tuple(name for reader in inner for name in reader.integers)
     recipe = Recipe(variable, used, scope, edition, integers)
-    fixed = {
-        reader.variable.code: reader for reader in inner if not reader.is_row_by_row
-    }
+    positional = [reader for reader in inner if not reader.is_row_by_row]
+    fixed = {reader.variable.code: reader for reader in positional}
     if not fixed:
         return learn_recipe(recipe, rows)
 
@@ -47,9 +45,8 @@ def learn_wrapped(
     rewritten = variable._replace(code=_with_columns_for(fixed, variable.code))
     all_kinds: dict[str, Kind] = {**used, **dict.fromkeys(fixed, "numbers")}
     used_now = {name: all_kinds[name] for name in columns_in(rewritten, all_kinds)}
-    learned = learn_recipe(
-        replace(recipe, variable=rewritten, kinds=used_now), stand_ins
-    )
+    recipe = replace(recipe, variable=rewritten, kinds=used_now)
+    learned = learn_recipe(recipe, stand_ins)
     is_row_by_row = learned.is_row_by_row and used_now == used
     reader = replace(
         learned, variable=variable, kinds=used, is_row_by_row=is_row_by_row

@@ -205,7 +205,10 @@ def test_the_callers_names_resolve(d):
     def squash(v):
         return np.tanh(v / width)
 
-    width, degree, outside, column = 3.0, 2, d.z.to_numpy(), "w"  # noqa: F841
+    width = 3.0  # noqa: F841
+    degree = 2  # noqa: F841
+    outside = d.z.to_numpy()  # noqa: F841
+    column = "w"  # noqa: F841
     fit = ms.ols("y ~ squash(x) + poly(x, degree) + outside + Q(column)", d).fit()
     assert fit.ssr == pytest.approx(
         smf.ols("y ~ squash(x) + x + I(x**2) + z + w", d).fit().ssr

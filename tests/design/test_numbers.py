@@ -124,7 +124,8 @@ def test_the_degree_stops_short_of_the_distinct_values(d):
     assert ms.select("y ~ dose", d, ms.Polynomial()).table.degree.max() == 3
     with pytest.raises(
         ValueError,
-        match=r"max_degree=4 needs 5 distinct values of 'dose', but there are 4\. Use max_degree=3",
+        match=r"max_degree=4 needs 5 distinct values of 'dose', "
+        r"but there are 4\. Use max_degree=3",
     ):
         ms.select("y ~ dose", d, ms.Polynomial(max_degree=4))
     with pytest.raises(ValueError, match="Use degree 3 or less"):
@@ -224,7 +225,8 @@ def test_a_constant_response_picks_the_simplest(d, constant):
 
 
 def test_noise_free_data_picks_the_true_model(d):
-    # With g fixed at n, the evidence stays finite for an exact fit, and may prefer a near one.
+    # With g fixed at n, the evidence stays finite for an exact fit, and may prefer a
+    # near one.
     criteria = [name for name in EVERY if name != "neg_log_evidence"]
     curve = ms.select(
         "y ~ x", d.assign(y=1 - d.x + 0.3 * d.x**3), ms.Polynomial(), criteria=criteria
