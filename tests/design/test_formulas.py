@@ -205,7 +205,7 @@ def test_the_callers_names_resolve(d):
     def squash(v):
         return np.tanh(v / width)
 
-    width = 3.0  # noqa: F841
+    width = 3.0
     degree = 2  # noqa: F841
     outside = d.z.to_numpy()  # noqa: F841
     column = "w"  # noqa: F841
