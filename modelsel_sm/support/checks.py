@@ -10,13 +10,16 @@ from numbers import Integral, Real
 from typing import Any
 
 
-def listing(values: Iterable[Any], limit: int = 5) -> str:
+def listing(values: Iterable[object], limit: int = 5) -> str:
     """Quote the first few values for a message."""
-    first = [
-        getattr(value, "item", lambda v=value: v)()
-        for value in islice(values, limit + 1)
-    ]
-    return ", ".join(map(repr, first[:limit])) + (", ..." if len(first) > limit else "")
+    first = [_plain(value) for value in islice(values, limit + 1)]
+    quoted = ", ".join(map(repr, first[:limit]))
+    return f"{quoted}, ..." if len(first) > limit else quoted
+
+
+def _plain(value: object) -> object:
+    """Unwrap a NumPy scalar, so that it prints as 3 and not as np.int64(3)."""
+    return value.item() if hasattr(value, "item") else value
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
@@ -29,7 +32,7 @@ def suggestion(name: str, known: Collection[str]) -> str:
 
 
 def check_count(
-    argument: str, value: Any, minimum: int, *, optional: bool = False
+    argument: str, value: object, minimum: int, *, optional: bool = False
 ) -> None:
     """Require a whole number of at least ``minimum``."""
     if value is None and optional:
@@ -46,15 +49,14 @@ def check_count(
 
 def check_positive(argument: str, value: Any, *, zero: bool = False) -> None:
     """Require a finite number above 0, or from 0 if ``zero``."""
-    is_number = (
-        isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    )
-    if not is_number or value < 0 or (value == 0 and not zero):
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    is_finite = is_number and math.isfinite(value)
+    if not is_finite or value < 0 or (value == 0 and not zero):
         bound = "0 or more" if zero else "above 0"
         raise ValueError(f"{argument}={value!r} must be a finite number, {bound}.")
 
 
-def check_option(argument: str, value: Any, options: Collection[str]) -> None:
+def check_option(argument: str, value: object, options: Collection[str]) -> None:
     """Require one of a few words."""
     if not isinstance(value, str) or value not in options:
         raise ValueError(
@@ -64,9 +66,12 @@ def check_option(argument: str, value: Any, options: Collection[str]) -> None:
 
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep in the package the cause lies."""
-    level, frame = 2, sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "modelsel_sm").startswith(
-        "modelsel_sm"
-    ):
-        level, frame = level + 1, frame.f_back
+    level = 2
+    frame = sys._getframe(1)
+    while frame.f_back:
+        module = frame.f_globals.get("__name__", "modelsel_sm")
+        if not module.startswith("modelsel_sm"):
+            break
+        level += 1
+        frame = frame.f_back
     warnings.warn(message, UserWarning, stacklevel=level)

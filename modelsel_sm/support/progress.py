@@ -4,7 +4,10 @@ import multiprocessing
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 T = TypeVar("T")
 
@@ -12,13 +15,13 @@ _QUIET_SECONDS = 2.0
 
 
 class Progress:
-    """A bar that appears after two seconds, in a terminal or a notebook, and costs nothing before."""
+    """A bar that appears after two seconds, if watched, and costs nothing before."""
 
     def __init__(self, label: str, unit: str, total: int | None = None) -> None:
         self._options = {"desc": label, "unit": f" {unit}", "total": total}
         self._due = time.monotonic() + _QUIET_SECONDS
         self._done = 0
-        self._bar: Any = None
+        self._bar: tqdm | None = None
 
     def advance(self, steps: int = 1) -> None:
         self._done += steps
@@ -26,10 +29,7 @@ class Progress:
             self._bar.update(steps)
         elif time.monotonic() > self._due:
             self._due = float("inf")
-            is_watched = "ipykernel" in sys.modules or (
-                sys.stderr and sys.stderr.isatty()
-            )
-            if is_watched and multiprocessing.parent_process() is None:
+            if _is_watched():
                 from tqdm import tqdm
 
                 scale = self._options["total"] is None
@@ -43,6 +43,12 @@ class Progress:
     def __exit__(self, *error: object) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def _is_watched() -> bool:
+    """Whether this is the main process of a notebook or a terminal."""
+    has_screen = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    return has_screen and multiprocessing.parent_process() is None
 
 
 def tracked(
