@@ -1,10 +1,18 @@
 """Sums over the k nearest points, for many k from one query.
 
-Points tied at the k-th distance share the weight that is left. With neighbours at distances 1, 2, 2
-and k = 2, the first counts once and the others half each. So row order never matters.
+Equal points are merged first, and each carries a *load*: its count, its weight, and its
+weighted responses. Every result is a sum of loads.
 
-Equal points are merged first, and each carries a *load*: its count, its weight, and its weighted
-responses. Every result is a sum of loads.
+Points tied at the k-th distance share the weight that is left, so row order never
+matters. With neighbours at distances 1, 2 and 2, and k = 2, the first counts once and
+the others half each:
+
+>>> points = np.array([[1.0], [2.0], [-2.0]])
+>>> loads = np.array([[10.0, 20.0, 40.0]])
+>>> neighbourhoods = Neighbourhoods(points, loads, threads=1)
+>>> _, sums, _ = next(neighbourhoods.sums(np.array([[0.0]]), np.array([1, 2, 3])))
+>>> sums[:, 0].tolist()  # the counts, and then the loads
+[[1.0, 2.0, 3.0], [10.0, 40.0, 70.0]]
 """
 
 from collections.abc import Iterator
@@ -36,8 +44,8 @@ class Neighbourhoods:
         is_first = np.ones(len(points), dtype=bool)
         is_first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
         self.points = ordered[is_first]
-        stacked = np.vstack([np.ones(len(points)), loads])[:, order]
-        self.loads = np.add.reduceat(stacked, np.flatnonzero(is_first), axis=1)
+        with_counts = np.vstack([np.ones(len(points)), loads])[:, order]
+        self.loads = np.add.reduceat(with_counts, np.flatnonzero(is_first), axis=1)
         self._has_repeats = len(self.points) < len(points)
         self._rounding = Rounding(self.points)
         self._threads = threads
@@ -45,30 +53,27 @@ class Neighbourhoods:
     def sums(
         self, queries: FloatArray, k: IntArray
     ) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
-        """Yield positions of queries, their loads (load × query × k), and the share that each k
-        gives to a point at the query itself."""
+        """Yield three arrays for each block of queries.
+
+        They are the queries' positions, their sums (load × query × k), and the share
+        that each k gives to a point at the query itself.
+        """
         is_line = self.points.shape[1] == 1 and len(self.points) > 200
-        width = (
-            len(self.loads) * len(k)
-            if is_line
-            else max(len(self.loads) * len(k) // 4, int(k.max()) // 2)
-        )
-        # Queries that are close in order are close in the cache.
-        order = (
-            np.argsort(queries[:, 0])
-            if len(queries) > 2000
-            else np.arange(len(queries))
-        )
+        width = len(self.loads) * len(k)
+        if not is_line:
+            width = max(width // 4, int(k.max()) // 2)
+        if len(queries) > 2000:
+            # Queries that are close in order are close in the cache.
+            order = np.argsort(queries[:, 0])
+        else:
+            order = np.arange(len(queries))
         for block in row_blocks(len(queries), width, at_least=64):
             rows = order[block]
-            yield (
-                rows,
-                *(
-                    self._on_line(queries[rows, 0], k)
-                    if is_line
-                    else self._in_space(queries[rows], k)
-                ),
-            )
+            if is_line:
+                sums, shares = self._on_line(queries[rows, 0], k)
+            else:
+                sums, shares = self._in_space(queries[rows], k)
+            yield rows, sums, shares
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -79,20 +84,18 @@ class Neighbourhoods:
         if dimensions <= _TREE_DIMENSIONS and 8 * count < total:
             workers = self._threads if len(queries) * count > 20_000 else 1
             return self._tree.query(queries, count, workers=workers)
-        parts = [
-            self._by_brute_force(queries[b], count)
-            for b in row_blocks(len(queries), total // 4, at_least=16)
-        ]
-        return np.vstack([part[0] for part in parts]), np.vstack(
-            [part[1] for part in parts]
-        )
+        blocks = row_blocks(len(queries), total // 4, at_least=16)
+        parts = [self._by_brute_force(queries[block], count) for block in blocks]
+        distances, near = zip(*parts, strict=True)
+        return np.vstack(distances), np.vstack(near)
 
     def _by_brute_force(
         self, queries: FloatArray, count: int
     ) -> tuple[FloatArray, IntArray]:
         if 8 * count >= len(self.points):
             return self._by_differences(queries, count)
-        # BLAS finds the candidates. Its distances are too rough to tell ties, so measure again.
+        # |p − q|²/2 = |p|²/2 − p·q + a constant, so BLAS can find the candidates. Its
+        # distances are too rough to tell ties, so those are measured again.
         centre, centred, half_squares = self._centred
         shifted = queries - centre
         rough = half_squares - shifted @ centred.T
@@ -105,9 +108,8 @@ class Neighbourhoods:
         # Its error grows with the distance from the centre, and may swamp a cluster.
         is_remote = column_norms(shifted.T) > _REMOTE * distances[:, -1]
         if is_remote.any():
-            distances[is_remote], near[is_remote] = self._by_differences(
-                queries[is_remote], count
-            )
+            remote = queries[is_remote]
+            distances[is_remote], near[is_remote] = self._by_differences(remote, count)
         return distances, near
 
     @cached_property
@@ -127,14 +129,13 @@ class Neighbourhoods:
     def _in_space(
         self, queries: FloatArray, k: IntArray, count: int = 0
     ) -> tuple[FloatArray, FloatArray]:
+        """Fetch ``count`` neighbours, and more for queries whose last tie runs on."""
         count = min(count or int(k.max()) + 1, len(self.points))
         distances, near = self._nearest(queries, count)
         near, is_tied = self._rounding.ties(queries, self.points, near, distances)
         has_ties = is_tied.any(axis=1) | self._has_repeats
-        sums, shares = (
-            np.empty((len(self.loads), len(queries), len(k))),
-            np.ones((len(queries), len(k))),
-        )
+        sums = np.empty((len(self.loads), len(queries), len(k)))
+        shares = np.ones((len(queries), len(k)))
         if not has_ties.all():
             sums[0] = k
             for total, load in zip(sums[1:], self.loads[1:], strict=True):
@@ -149,57 +150,55 @@ class Neighbourhoods:
                 wider = 2 * count + 8
                 for block in row_blocks(len(cut), wider // 2, at_least=16):
                     rows = cut[block]
-                    sums[:, rows], shares[rows] = self._in_space(
-                        queries[rows], k, wider
-                    )
+                    again = self._in_space(queries[rows], k, wider)
+                    sums[:, rows], shares[rows] = again
         return sums, shares
 
     def _with_ties(
         self, near: IntArray, is_tied: BoolArray, k: IntArray
     ) -> tuple[FloatArray, FloatArray, BoolArray]:
-        """Also returns the rows whose last tie may go on past the points that were fetched."""
-        count, places = near.shape[1], np.arange(1, near.shape[1])
+        """Return sums, shares, and the rows whose last tie may go on past ``near``."""
+        count = near.shape[1]
         running = np.zeros((len(self.loads), len(near), count + 1))
         np.cumsum(self.loads[:, near], axis=2, out=running[:, :, 1:])
         starts = run_starts(is_tied)
         stops = np.full_like(near, count)
-        stops[:, :-1] = np.minimum.accumulate(
-            np.where(is_tied, count, places)[:, ::-1], axis=1
-        )[:, ::-1]
+        # A run stops at the first later point that is not tied with the one before.
+        breaks = np.where(is_tied, count, np.arange(1, count))
+        stops[:, :-1] = np.minimum.accumulate(breaks[:, ::-1], axis=1)[:, ::-1]
         # One search for all rows: lift each row's counts above those of the row before.
         row = np.arange(len(near))[:, None]
         lift = row * (self.loads[0].sum() + 1)
-        kth = (
-            np.searchsorted((running[0, :, 1:] + lift).ravel(), k + lift) - row * count
-        )
-        start, stop = starts[row, kth], stops[row, kth]
-        return *_shared(running[:, row, start], running[:, row, stop], k), (
-            stop == count
-        ).any(axis=1)
+        lifted = (running[0, :, 1:] + lift).ravel()
+        kth = np.searchsorted(lifted, k + lift) - row * count
+        start = starts[row, kth]
+        stop = stops[row, kth]
+        sums, shares = _shared(running[:, row, start], running[:, row, stop], k)
+        return sums, shares, (stop == count).any(axis=1)
 
     @cached_property
     def _line(self) -> tuple[FloatArray, "_RunningSums"]:
         """The sorted points with their repeats, and sums over the distinct ones."""
-        return np.repeat(self.points[:, 0], self.loads[0].astype(int)), _RunningSums(
-            self.loads
-        )
+        ordered = np.repeat(self.points[:, 0], self.loads[0].astype(int))
+        return ordered, _RunningSums(self.loads)
 
     def _on_line(
         self, queries: FloatArray, k: IntArray
     ) -> tuple[FloatArray, FloatArray]:
-        """In one dimension the neighbours are a window of the sorted points, whatever k is."""
+        """In one dimension the neighbours are a window of the sorted points."""
         ordered, running = self._line
         points = self.points[:, 0]
         lowest = np.empty((len(k), len(queries)))
         highest = np.empty_like(lowest)
         start, stop = np.searchsorted(ordered, [queries.min(), queries.max()]).tolist()
         for row, size in enumerate(k.tolist()):
-            # Only windows within `size` of the queries can be nearest, and their centres rise.
+            # Only windows within `size` of the queries can be nearest.
             low = max(start - size, 0)
             high = min(stop + 1, len(ordered) - size)
-            first = low + np.searchsorted(
-                ordered[low:high] + ordered[low + size : high + size], 2 * queries
-            )
+            # A window should move right while the query is past the midpoint of the
+            # point that it would lose and the one that it would gain.
+            twice_midpoints = ordered[low:high] + ordered[low + size : high + size]
+            first = low + np.searchsorted(twice_midpoints, 2 * queries)
             lowest[row] = ordered[first]
             highest[row] = ordered[first + size - 1]
 
@@ -222,7 +221,7 @@ class Neighbourhoods:
 
 
 class _RunningSums:
-    """Sums over ranges of loads, which a huge load outside the range does not spoil."""
+    """Sums over ranges of loads, unspoilt by a huge load outside the range."""
 
     def __init__(self, loads: FloatArray) -> None:
         self._sums = _running(loads)
@@ -259,6 +258,7 @@ def _running(loads: FloatArray) -> FloatArray:
 def _shared(
     nearer: FloatArray, with_tied: FloatArray, k: IntArray
 ) -> tuple[FloatArray, FloatArray]:
+    """Give the tied points equal shares of what the nearer ones leave of k."""
     tied = with_tied - nearer
     share = (k - nearer[0]) / tied[0]
     return nearer + share * tied, np.where(nearer[0] > 0, 1, share)

@@ -7,8 +7,8 @@ lowers those rows' linear predictor by 1, and gains less than the one before.
 So a small gain does not prove convergence, and a long step does not prove separation:
 a row at x = 9999 with y = 0 behaves in the same way for a while. When gains are small
 but steps are long, the rows that have nothing left to gain are set aside. If the others
-determine every coefficient, the fit is finite. If not, it is separated, and the deviance
-of those others is its limit.
+determine every coefficient, the fit is finite. If not, it is separated, and the
+deviance of those others is its limit.
 """
 
 from collections.abc import Callable
@@ -24,11 +24,11 @@ from modelsel_sm.support.arrays import BoolArray, FloatArray
 _MOST_STEPS = 300
 _MOST_HALVINGS = 100
 _LEAST_PIVOT = 1e-4
-"""A Cholesky factor whose pivots differ by more has lost over half its digits."""
+"""A Cholesky root whose pivots differ by more has lost over half its digits."""
 
 
 class Moments(NamedTuple):
-    """Each row's deviance, and two derivatives of half of it by the linear predictor."""
+    """Each row's deviance, and two derivatives of half of it by the predictor η."""
 
     deviance: FloatArray
     score: FloatArray
@@ -55,7 +55,7 @@ class Objective(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """Independent columns, each stored as a row, and a better conditioned form of them."""
+    """Independent columns, each stored as a row, and a better conditioned form."""
 
     matrix: FloatArray
     whitener: FloatArray
@@ -68,41 +68,40 @@ class Columns(NamedTuple):
 
     @classmethod
     def spanning(cls, exog: FloatArray, weights: FloatArray) -> "Columns":
-        """Keep the independent columns of a design matrix, orthonormal under weights."""
+        """Keep a design matrix's independent columns, orthonormal under weights."""
         fit = Reduction.of(exog, np.zeros(len(exog)), weights).fit
         return cls.of(exog.T[fit.columns], fit.inverse)
 
     def under(self, weights: FloatArray) -> "Columns":
-        """Return a basis that is orthonormal under weights, less what they leave unseen."""
+        """Return a basis orthonormal under weights, less what they leave unseen."""
         weighted = np.zeros((len(self.matrix) + 1, len(weights)))
         np.multiply(self.matrix, np.sqrt(weights), out=weighted[:-1])
         r = qr.upper(weighted.T)
-        fit = qr.factorise(
-            r, np.arange(len(self.matrix)), self._strictness * qr.column_norms(r)
-        )
+        norms = self._strictness * qr.column_norms(r)
+        fit = qr.factorise(r, np.arange(len(self.matrix)), norms)
         whitener = np.zeros((len(self.matrix), len(fit.columns)))
         whitener[fit.columns] = fit.inverse
         return Columns(self.matrix, whitener, whitener.T @ self.matrix)
 
     @property
     def _strictness(self) -> float:
-        """How much stricter than the rank rule to be with what weights leave of a column.
+        """How much stricter than the rank rule to be with a column under weights.
 
-        A direction that is all but unseen needs a coefficient so large that its rounding
-        error spoils the other rows. Columns that were close to aliased anyway are spared.
+        A direction that is all but unseen needs a coefficient so large that its
+        rounding spoils the other rows. Columns that were nearly aliased anyway are
+        spared.
         """
         sizes = qr.column_norms(self.matrix.T)[:, None] * self.whitener
-        condition = (qr.column_norms(sizes) / qr.column_norms(self.basis.T)).max(
-            initial=1
-        )
+        amplification = qr.column_norms(sizes) / qr.column_norms(self.basis.T)
+        condition = amplification.max(initial=1)
         return max(1e3 / condition, 1.0)
 
     def variances(self, weights: FloatArray, otherwise: FloatArray) -> FloatArray:
         """Return the diagonal of (XᵀWX)⁻¹, unless that matrix is singular."""
-        factor, failure = lapack.dpotrf((self.basis * weights).dot(self.basis.T))
-        if failure or not len(factor):
+        cholesky, failure = lapack.dpotrf((self.basis * weights).dot(self.basis.T))
+        if failure or not len(cholesky):
             return otherwise
-        root = self.whitener.dot(lapack.dtrtri(factor)[0])
+        root = self.whitener.dot(lapack.dtrtri(cholesky)[0])
         return np.einsum("ij,ij->i", root, root)
 
 
@@ -147,10 +146,7 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
 
     for steps in range(1, _MOST_STEPS + 1):
         enough = _enough(objective, point)
-        # Where weights are far below the others, they would only add rounding error.
-        step = _solved(
-            columns, point.moments.score, point.moments.curvature
-        ) or _step_without(columns, point, _spent_rows(objective, point, 1e-4 * enough))
+        step = _newton_step(objective, columns, point, enough)
         if step.gain < enough:
             if step.is_full_rank and _is_short(step, point).all():
                 return Solution(_last_step(objective, point, step), True, False, steps)
@@ -158,12 +154,8 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
             step = _step_without(columns, point, is_spent)
             if step.gain < enough and (is_spent | _is_short(step, point)).all():
                 point = _line_search(objective, point, step) or point
-                return _at_limit(
-                    point,
-                    is_spent,
-                    not step.is_full_rank and bool(is_spent.any()),
-                    steps,
-                )
+                is_separated = not step.is_full_rank and bool(is_spent.any())
+                return _at_limit(point, is_spent, is_separated, steps)
 
         lower = _line_search(objective, point, step)
         if lower is None:
@@ -171,12 +163,8 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
         point = lower
     # Rounding error can stop the descent within a hair of the least deviance.
     is_converged = step.gain < enough + 1e-7 * abs(point.deviance)
-    return Solution(
-        point,
-        is_converged,
-        is_converged and not step.is_full_rank and bool(objective.may_vanish.any()),
-        steps,
-    )
+    may_separate = not step.is_full_rank and bool(objective.may_vanish.any())
+    return Solution(point, is_converged, is_converged and may_separate, steps)
 
 
 def weighted_solution(
@@ -195,6 +183,17 @@ def _enough(objective: Objective, point: Point) -> float:
     return relative + objective.negligible + 1e-24 * objective.size
 
 
+def _newton_step(
+    objective: Objective, columns: Columns, point: Point, enough: float
+) -> _Step:
+    step = _solved(columns, point.moments.score, point.moments.curvature)
+    if step is not None:
+        return step
+    # Weights far below the others would only add rounding error.
+    is_spent = _spent_rows(objective, point, 1e-4 * enough)
+    return _step_without(columns, point, is_spent)
+
+
 def _is_short(step: _Step, point: Point) -> BoolArray:
     return np.abs(step.eta) < 1e-4 * (1 + np.abs(point.eta))
 
@@ -209,8 +208,9 @@ def _solved(columns: Columns, score: FloatArray, curvature: FloatArray) -> _Step
     """Solve BᵀCB δ = Bᵀs, unless that matrix is indefinite or nearly singular."""
     basis = columns.basis
     gradient = basis.dot(score)
-    factor, step, failure = lapack.dposv((basis * curvature).dot(basis.T), gradient)
-    pivots = factor.diagonal().tolist()
+    hessian = (basis * curvature).dot(basis.T)
+    cholesky, step, failure = lapack.dposv(hessian, gradient)
+    pivots = cholesky.diagonal().tolist()
     if failure or not min(pivots) > _LEAST_PIVOT * max(pivots):
         return None
     return _along(columns, step, gradient)
@@ -228,14 +228,11 @@ def _step_without(columns: Columns, point: Point, is_spent: BoolArray) -> _Step:
     Such a row blocks the others like a wall. The nearest returns to the fit first.
     """
     step = _careful_step(columns, point.moments, is_spent)
-    is_full_rank, is_aside = step.is_full_rank, is_spent.copy()
+    is_full_rank = step.is_full_rank
+    is_aside = is_spent.copy()
     for _ in range(len(columns.matrix)):
-        setback = (
-            is_aside
-            * -np.sign(point.moments.score)
-            * step.eta
-            / (1 + np.abs(point.eta))
-        )
+        backwards = is_aside * -np.sign(point.moments.score)
+        setback = backwards * step.eta / (1 + np.abs(point.eta))
         if setback.max() < 0.25:
             break
         is_aside[setback.argmax()] = False
@@ -277,9 +274,8 @@ def _last_step(objective: Objective, point: Point, step: _Step) -> Point:
     if objective.has_barrier:
         return _line_search(objective, point, step) or point
     params = point.params + step.params
-    return Point(
-        params, point.eta + step.eta, point.moments, point.deviance - step.gain
-    )
+    eta = point.eta + step.eta
+    return Point(params, eta, point.moments, point.deviance - step.gain)
 
 
 def _at_limit(

@@ -1,7 +1,19 @@
-"""Least squares from one small triangle, and the rank rule that the whole package shares.
+"""Least squares from one small triangle, and the rank rule that the package shares.
 
-If [X y] = QR, then any regression of y on columns of X has the same coefficients and RSS on the
-rows of R. So the data are read once, in blocks, and everything after is independent of n.
+If [X y] = QR, then any regression of y on columns of X has the same coefficients and
+RSS on the rows of R. So the data are read once, in blocks, and everything after is
+independent of n. Here y = 1 + 2x, plus residuals of ±1:
+
+>>> x = np.array([0.0, 0.0, 1.0, 1.0])
+>>> y = np.array([0.0, 2.0, 2.0, 4.0])
+>>> r = upper(np.column_stack([np.ones(4), x, 3 * x, y]))
+>>> fit = factorise(r, np.array([0, 1, 2]), column_norms(r))
+>>> fit.columns.tolist()  # 3x is aliased with x
+[0, 1]
+>>> fit.params.round(6).tolist()
+[1.0, 2.0]
+>>> fit.nested_rss().round(6).tolist()  # with no column, the intercept, and x too
+[24.0, 8.0, 4.0]
 """
 
 from collections.abc import Callable, Sequence
@@ -15,8 +27,8 @@ from scipy.linalg import lapack
 from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray, row_blocks
 
 RANK_TOLERANCE = 1e-13
-"""A column is aliased if it and the columns before it, all scaled to unit length, have a
-combination with unit coefficients that is shorter than this."""
+"""A column is aliased if it and the columns before it, all scaled to unit length, have
+a combination with unit coefficients that is shorter than this."""
 
 
 @lru_cache(maxsize=64)
@@ -30,13 +42,13 @@ def upper(matrix: FloatArray) -> FloatArray:
     if matrix.size > 4000:
         # The recursive routine is several times faster on tall blocks.
         panel = min(size, 8 if size < 150 else 32)
-        factored = lapack.dgeqrt(panel, matrix, overwrite_a=True)[0]
+        packed = lapack.dgeqrt(panel, matrix, overwrite_a=True)[0]
     else:
-        factored = lapack.dgeqrf(matrix, overwrite_a=True)[0] if size else matrix
-    r = factored[:size].copy(order="F")
-    r[:, :size][
-        _below_diagonal(size) if size < 300 else np.tri(size, k=-1, dtype=bool)
-    ] = 0
+        packed = lapack.dgeqrf(matrix, overwrite_a=True)[0] if size else matrix
+    # LAPACK packs Q below the diagonal. Only small masks are worth caching.
+    r = packed[:size].copy(order="F")
+    is_below = _below_diagonal(size) if size < 300 else np.tri(size, k=-1, dtype=bool)
+    r[:, :size][is_below] = 0
     return r
 
 
@@ -83,10 +95,16 @@ def column_norms(matrix: FloatArray) -> FloatArray:
 def rounding_level(y: FloatArray, weights: FloatArray | None) -> float:
     """Return the length below which a residual of ``y`` is only rounding."""
     centred = y - y.sum() / len(y)
-    size, spread = (
-        float(v @ (v if weights is None else weights * v)) for v in (y, centred)
-    )
-    return max(16 * EPS * size**0.5 + RANK_TOLERANCE * min(size, spread) ** 0.5, 1e-140)
+
+    def sum_of_squares(values: FloatArray) -> float:
+        return float(values @ (values if weights is None else weights * values))
+
+    size = sum_of_squares(y)
+    spread = sum_of_squares(centred)
+    # Storing y rounds it by its size, but fitting it only by its spread.
+    from_storing = 16 * EPS * size**0.5
+    from_fitting = RANK_TOLERANCE * min(size, spread) ** 0.5
+    return max(from_storing + from_fitting, 1e-140)
 
 
 class Factorisation(NamedTuple):
@@ -99,6 +117,7 @@ class Factorisation(NamedTuple):
     inverse: FloatArray
     """The inverse of their triangle: ``X[:, columns] @ inverse`` is orthonormal."""
     effects: FloatArray
+    """The response's coefficients in that orthonormal basis."""
     rss: float
 
     @property
@@ -111,38 +130,46 @@ class Factorisation(NamedTuple):
 
 
 def _ordered(r: FloatArray, columns: IntArray) -> FloatArray:
+    """Return the triangle of some columns in order, and then the response."""
     return upper(r.T[np.concatenate([columns, [-1]])].T)
 
 
 def factorise(r: FloatArray, columns: IntArray, norms: FloatArray) -> Factorisation:
-    """Regress the last column of ``r`` on others. ``norms`` has the length of every column."""
-    scales, t, places = norms[columns], _ordered(r, columns), np.arange(len(columns))
+    """Regress the last column of ``r`` on others, less those that are aliased.
+
+    ``norms`` has the length of every column.
+    """
+    scales = norms[columns]
+    t = _ordered(r, columns)
+    places = np.arange(len(columns))
     rank, inverse = _independent_run(t, scales)
+    # An aliased column spoils the triangle after it, so delete it and start again.
     while rank < min(len(places), len(t)):
         is_aliased = scales == 0
         if len(places) == len(columns) > 20:
             is_aliased |= _plainly_aliased(t, scales)
         is_aliased[rank] = True
         others = np.flatnonzero(~is_aliased)
-        places, scales, t = places[others], scales[others], _ordered(t, others)
+        places = places[others]
+        scales = scales[others]
+        t = _ordered(t, others)
         rank, inverse = _independent_run(t, scales)
     is_kept = np.zeros(len(columns), dtype=bool)
     is_kept[places[:rank]] = True
     residual = t[rank:, -1]
-    return Factorisation(
-        columns[is_kept], is_kept, inverse, t[:rank, -1], float(residual @ residual)
-    )
+    rss = float(residual @ residual)
+    return Factorisation(columns[is_kept], is_kept, inverse, t[:rank, -1], rss)
 
 
 def _plainly_aliased(t: FloatArray, scales: FloatArray) -> BoolArray:
-    """Find most aliased columns in one pass, where deleting them one by one would take many.
+    """Find most aliased columns in one pass, to save deleting them one by one.
 
-    A faint ridge gives each its own direction to take up, in place of one that a later column needs.
+    A faint ridge gives each its own direction to take up, in place of one that a later
+    column needs.
     """
     count = min(len(scales), 2 * len(t))
-    ridged = upper(
-        np.vstack([t[:, :count], np.diag(4 * EPS * scales[:count] + 1e-300)])
-    )
+    ridge = np.diag(4 * EPS * scales[:count] + 1e-300)
+    ridged = upper(np.vstack([t[:, :count], ridge]))
     is_aliased = np.zeros(len(scales), dtype=bool)
     is_aliased[:count] = np.abs(ridged.diagonal()) < RANK_TOLERANCE * scales[:count]
     return is_aliased
@@ -154,7 +181,8 @@ def _independent_run(t: FloatArray, scales: FloatArray) -> tuple[int, FloatArray
     inverse, singular_at = lapack.dtrtri(t[:size, :size]) if size else (t[:0, :0], 0)
     if singular_at:
         return _independent_run(t, scales[: singular_at - 1])
-    # A column's inverse depends only on those before it, so overflow cannot spoil a kept one.
+    # Column j of the inverse is the combination that makes its residual 1 long. It
+    # depends only on the columns before, so overflow cannot spoil a kept one.
     scaled = np.einsum("ij,i->ij", inverse, scales[:size])
     passes = np.einsum("ij,ij->j", scaled, scaled) < RANK_TOLERANCE**-2
     size = size if passes.all() else int(passes.argmin())
@@ -162,7 +190,7 @@ def _independent_run(t: FloatArray, scales: FloatArray) -> tuple[int, FloatArray
 
 
 def null_directions(r: FloatArray, columns: IntArray, fit: Factorisation) -> FloatArray:
-    """Return one combination of ``columns`` that vanishes on the rows for each aliased column."""
+    """Return a vanishing combination of ``columns`` for each that is aliased."""
     aliased = np.flatnonzero(~fit.is_kept)
     directions = np.zeros((len(columns), len(aliased)))
     directions[aliased, np.arange(len(aliased))] = 1
@@ -174,7 +202,7 @@ def null_directions(r: FloatArray, columns: IntArray, fit: Factorisation) -> Flo
 
 
 class Chain(NamedTuple):
-    """Column sets that are all leading runs of one order, so one factorisation fits them all."""
+    """Column sets that are leading runs of one order, and share one factorisation."""
 
     columns: IntArray
     members: slice
@@ -185,12 +213,9 @@ def chains(column_sets: Sequence[IntArray]) -> list[Chain]:
     """Group neighbours in the list of which each begins with the one before."""
     keys = [columns.tobytes() for columns in column_sets]
     breaks = [i for i in range(1, len(keys)) if not keys[i].startswith(keys[i - 1])]
-    return [
-        Chain(
-            column_sets[stop - 1],
-            slice(start, stop),
-            list(map(len, column_sets[start:stop])),
-        )
-        for start, stop in pairwise([0, *breaks, len(keys)])
-        if stop
-    ]
+    groups = []
+    for start, stop in pairwise([0, *breaks, len(keys)]):
+        if stop:
+            lengths = [len(columns) for columns in column_sets[start:stop]]
+            groups.append(Chain(column_sets[stop - 1], slice(start, stop), lengths))
+    return groups

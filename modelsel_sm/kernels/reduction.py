@@ -9,9 +9,13 @@ from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 
 class Reduction:
+    """The regression of a triangle's last column on all the others."""
+
     def __init__(self, r: FloatArray, total_weight: float) -> None:
-        self.r, self.total_weight = r, total_weight
-        columns, self._norms = np.arange(r.shape[1] - 1), qr.column_norms(r)
+        self.r = r
+        self.total_weight = total_weight
+        self._norms = qr.column_norms(r)
+        columns = np.arange(r.shape[1] - 1)
         self.fit = qr.factorise(r, columns, self._norms)
         self.rank = len(self.fit.columns)
         self.inverse = np.zeros((len(columns), self.rank))
@@ -35,16 +39,15 @@ class Reduction:
         return cls(r, len(exog) if weights is None else float(weights.sum()))
 
     def undetermined(self, matrix: FloatArray) -> BoolArray:
-        """Mark the new rows whose prediction depends on which columns were called aliased."""
+        """Mark the new rows whose prediction depends on which columns are aliased."""
         if self.fit.is_kept.all():
             return np.zeros(len(matrix), dtype=bool)
         directions = qr.null_directions(self.r, np.arange(len(self.inverse)), self.fit)
         sizes = np.abs(matrix) + self._norms[:-1] / math.sqrt(self.total_weight)
-        return (np.abs(matrix @ directions) > 1e-8 * sizes @ np.abs(directions)).any(
-            axis=1
-        )
+        rounding = 1e-8 * sizes @ np.abs(directions)
+        return (np.abs(matrix @ directions) > rounding).any(axis=1)
 
 
 def spans_constant(exog: FloatArray) -> bool:
-    """Whether some combination of the columns is constant, as with every level of a factor."""
+    """Whether the columns can make a constant, as all the levels of a factor can."""
     return bool(Reduction.of(exog, np.ones(len(exog))).fit.rss < 1e-20 * len(exog))

@@ -1,7 +1,7 @@
 """The formula of every analytic criterion. Fitted results and tables both call these.
 
-``risk`` is the mean training loss, ``complexity`` is d and ``vc_dim`` is h. A model with d ≥ n
-interpolates, and its score is infinite.
+``risk`` is the mean training loss, ``complexity`` is d and ``vc_dim`` is h. A model
+with d ≥ n interpolates, and its score is infinite.
 """
 
 import math
@@ -22,9 +22,8 @@ def _unless_saturated(
 def _over(numerator: ArrayLike, denominator: ArrayLike) -> FloatArray:
     """Divide, with infinity where the denominator is not positive."""
     is_positive = np.greater(denominator, 0)
-    return np.where(
-        is_positive, np.divide(numerator, np.where(is_positive, denominator, 1)), np.inf
-    )
+    ratio = np.divide(numerator, np.where(is_positive, denominator, 1))
+    return np.where(is_positive, ratio, np.inf)
 
 
 def vc_epsilon(
@@ -36,9 +35,9 @@ def vc_epsilon(
     0.2695
     """
     p = np.divide(vc_dim, nobs)
-    return np.maximum(
-        a1 * (p * (1 + math.log(a2)) - xlogy(p, p) - math.log(eta / 4) / nobs), 0
-    )
+    # With p = h/n, the first term is p(1 + ln a₂) − p ln p, which is 0 at h = 0.
+    capacity = p * (1 + math.log(a2)) - xlogy(p, p)
+    return np.maximum(a1 * (capacity - math.log(eta / 4) / nobs), 0)
 
 
 def vc_bound(
@@ -52,15 +51,16 @@ def vc_bound(
 ) -> FloatArray:
     """Return the VC bound for regression, risk/(1 − c√ε)₊.
 
-    The defaults, with η = 4/√n, give equation 2.5 of Cherkassky and Ma (2003). The bound is
-    infinite where it is vacuous, and for h ≥ n, where the raw formula turns finite again.
+    The defaults, with η = 4/√n, give equation 2.5 of Cherkassky and Ma (2003). The
+    bound is infinite where it is vacuous, and for h ≥ n, where the raw formula turns
+    finite again.
 
     >>> vc_bound(1.0, [5, 25, 200], nobs=30).round(2).tolist()
     [3.6, inf, inf]
     """
-    epsilon = vc_epsilon(
-        vc_dim, nobs, a1, a2, 4 / math.sqrt(nobs) if eta is None else eta
-    )
+    if eta is None:
+        eta = 4 / math.sqrt(nobs)
+    epsilon = vc_epsilon(vc_dim, nobs, a1, a2, eta)
     return _unless_saturated(_over(risk, 1 - c * np.sqrt(epsilon)), vc_dim, nobs)
 
 
@@ -74,21 +74,22 @@ def vc_bound_classification(
 ) -> FloatArray:
     """Return the bound on the error rate, risk + (ε/2)(1 + √(1 + 4 risk/ε)).
 
-    The defaults are the worst case. A bound above 1 is kept, since it still ranks candidates.
+    The defaults are the worst case. A bound above 1 is kept, as it still ranks models.
 
     >>> vc_bound_classification(0.1, [10, 1000], nobs=1000).round(3).tolist()
     [0.447, inf]
     """
     half = vc_epsilon(vc_dim, nobs, a1, a2, eta) / 2
-    return _unless_saturated(
-        np.add(risk, half) + np.sqrt(half * (half + np.multiply(2, risk))), vc_dim, nobs
-    )
+    bound = np.add(risk, half) + np.sqrt(half * (half + np.multiply(2, risk)))
+    return _unless_saturated(bound, vc_dim, nobs)
 
 
 def fixed_sigma(
     risk: ArrayLike, complexity: ArrayLike, nobs: int, sigma: float, penalty: float
 ) -> FloatArray:
-    """Return risk + penalty·(d/n)σ². AIC's penalty is 2 and BIC's is ln n (equations 2.1, 2.2).
+    """Return risk + penalty·(d/n)σ².
+
+    AIC's penalty is 2 and BIC's is ln n (equations 2.1 and 2.2).
 
     >>> fixed_sigma(1.0, [5, 10], nobs=10, sigma=2.0, penalty=2).tolist()
     [5.0, inf]
@@ -103,9 +104,8 @@ def fpe(risk: ArrayLike, complexity: ArrayLike, nobs: int) -> FloatArray:
     >>> fpe(1.0, [5, 10], nobs=10).tolist()
     [3.0, inf]
     """
-    return _over(
-        np.multiply(risk, np.add(nobs, complexity)), np.subtract(nobs, complexity)
-    )
+    numerator = np.multiply(risk, np.add(nobs, complexity))
+    return _over(numerator, np.subtract(nobs, complexity))
 
 
 def gcv(risk: ArrayLike, complexity: ArrayLike, nobs: int) -> FloatArray:
@@ -130,7 +130,7 @@ def cp(risk: ArrayLike, complexity: ArrayLike, nobs: int, sigma: float) -> Float
 def gaussian_log_likelihood(
     rss: ArrayLike, nobs: int, log_weights: float = 0.0
 ) -> FloatArray:
-    """Return the maximised normal log-likelihood, given the sum of the weights' logarithms.
+    """Return the maximised normal log-likelihood. ``log_weights`` is Σ ln w.
 
     >>> round(float(gaussian_log_likelihood(10.0, 10)), 4)
     -14.1894
@@ -158,10 +158,9 @@ def aicc(
     >>> aicc(-5.0, [3, 8], nobs=10, has_scale=True).tolist()
     [24.0, inf]
     """
-    k = np.add(complexity, int(has_scale))
-    return information(log_likelihood, complexity, nobs, 2) + _over(
-        2 * k * (k + 1), nobs - k - 1
-    )
+    k = np.add(complexity, 1 if has_scale else 0)
+    correction = _over(2 * k * (k + 1), nobs - k - 1)
+    return information(log_likelihood, complexity, nobs, 2) + correction
 
 
 def log_choose(total: int, chosen: ArrayLike) -> FloatArray:
@@ -171,9 +170,8 @@ def log_choose(total: int, chosen: ArrayLike) -> FloatArray:
     [1.0, 10.0]
     """
     log_factorials = gammaln(np.arange(1, total + 2))
-    return (log_factorials[-1] - log_factorials - log_factorials[::-1])[
-        np.asarray(chosen)
-    ]
+    every_choice = log_factorials[-1] - log_factorials - log_factorials[::-1]
+    return every_choice[np.asarray(chosen)]
 
 
 def g_prior_log_evidence(
@@ -183,23 +181,22 @@ def g_prior_log_evidence(
     nobs: int,
     log_total_weight: float | None,
 ) -> FloatArray:
-    """Return the log marginal likelihood under Zellner's g-prior with g = n, and p(σ) = 1/σ.
+    """Return the log marginal likelihood under Zellner's g-prior: g = n, p(σ) = 1/σ.
 
-    ``log_total_weight`` is ln Σw if there is an intercept, which has a flat prior, and else None.
-    See Liang and others (2008), "Mixtures of g priors for Bayesian variable selection", equation 5.
+    ``log_total_weight`` is ln Σw if there is an intercept, which has a flat prior, and
+    else None. See Liang and others (2008), "Mixtures of g priors for Bayesian variable
+    selection", equation 5.
 
-    >>> bayes_factor = np.diff(g_prior_log_evidence([8.0, 2.0], 8.0, [0, 1], 3, math.log(3)))
-    >>> np.exp(bayes_factor).round(4).tolist()
+    >>> log_evidence = g_prior_log_evidence([8.0, 2.0], 8.0, [0, 1], 3, math.log(3))
+    >>> np.exp(np.diff(log_evidence)).round(4).tolist()
     [1.1429]
     """
-    half_df = (nobs - (log_total_weight is not None)) / 2
+    df = nobs if log_total_weight is None else nobs - 1
+    half_df = df / 2
     shrunk_rss = (null_rss + np.multiply(nobs, rss)) / (1 + nobs)
     constant = math.lgamma(half_df) - math.log(2) - (log_total_weight or 0) / 2
-    return (
-        constant
-        - half_df * np.log(np.pi * shrunk_rss)
-        - np.multiply(slopes, math.log1p(nobs) / 2)
-    )
+    penalty = np.multiply(slopes, math.log1p(nobs) / 2)
+    return constant - half_df * np.log(np.pi * shrunk_rss) - penalty
 
 
 def dee(
@@ -216,9 +213,10 @@ def dee(
 def bootstrap_632_plus(
     risk: FloatArray, out_of_bag: FloatArray, no_information: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
-    """Return Efron and Tibshirani's (1997) .632+ estimate, and the weight of the out-of-bag loss.
+    """Return Efron and Tibshirani's (1997) .632+ estimate, and its out-of-bag weight.
 
-    >>> [v.round(3).tolist() for v in bootstrap_632_plus(*np.array([[0.0], [0.5], [0.5]]))]
+    >>> losses = np.array([[0.0], [0.5], [0.5]])
+    >>> [values.round(3).tolist() for values in bootstrap_632_plus(*losses)]
     [[0.5], [1.0]]
     """
     gap = np.minimum(out_of_bag, no_information) - risk

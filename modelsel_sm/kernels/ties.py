@@ -48,13 +48,11 @@ class Rounding:
         ``near`` has the places of the nearest ``points``, sorted by ``distances``.
         """
         blur = column_norms(self.of(queries).T)
-        is_tied = (
-            np.diff(distances, axis=1) <= 64 * EPS * distances[:, 1:] + blur[:, None]
-        )
+        tolerance = 64 * EPS * distances[:, 1:] + blur[:, None]
+        is_tied = np.diff(distances, axis=1) <= tolerance
         # Where the blur could hide real differences in some column, look closer.
-        rows = np.flatnonzero(
-            (blur > _COARSE * self._finest_spread) & is_tied.any(axis=1)
-        )
+        is_coarse = blur > _COARSE * self._finest_spread
+        rows = np.flatnonzero(is_coarse & is_tied.any(axis=1))
         if not len(rows):
             return near, is_tied
         has_all = near.shape[1] == len(points)
@@ -104,7 +102,6 @@ def run_starts(is_tied: BoolArray) -> IntArray:
     """
     count = is_tied.shape[1] + 1
     starts = np.zeros((len(is_tied), count), dtype=int)
-    starts[:, 1:] = np.maximum.accumulate(
-        np.where(is_tied, 0, np.arange(1, count)), axis=1
-    )
+    new_runs = np.where(is_tied, 0, np.arange(1, count))
+    starts[:, 1:] = np.maximum.accumulate(new_runs, axis=1)
     return starts

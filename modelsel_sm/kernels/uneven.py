@@ -5,8 +5,8 @@ vᵢσ², it gains Σ hᵢvᵢ of them, where the leverages h sum to the number 
 So a column whose largest values fall on the noisiest rows can gain 20σ² by chance, and
 pass for a real effect. Σ hᵢ(vᵢ − 1) is its *excess* complexity (Takeuchi, 1976).
 
-An estimate of that is never exactly 0, and charging for chance would cost power. So each
-charge here passes a gate, which stays shut while the data are consistent with none.
+An estimate of that is never exactly 0, and charging for chance would cost power. So
+each charge passes a gate, which stays shut while the data are consistent with none.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,7 @@ def gate(estimate: ArrayLike, chance: ArrayLike) -> FloatArray:
 
 
 def row_variances(squares: FloatArray, leverage: FloatArray) -> FloatArray:
-    """Estimate each row's variance as r²/(1 − h). At h = 1 nothing is known, and it is NaN."""
+    """Estimate each row's variance as r²/(1 − h). At h = 1 it is unknown, and NaN."""
     slack = 1 - leverage
     slack[slack < 1e-8] = np.nan
     return squares / slack
@@ -47,7 +47,7 @@ class Sums(NamedTuple):
     def of(
         cls, leverage: FloatArray, variances: FloatArray, copies: FloatArray | None
     ) -> "Sums":
-        """Each set is a row of ``leverage``. ``variances`` has one row, or one for each."""
+        """Each set is a row of ``leverage``. ``variances`` has one row, or as many."""
         shares = leverage if copies is None else leverage / copies
         square = np.einsum("ij,ij->i", leverage, shares)
         variances = np.broadcast_to(variances, leverage.shape)
@@ -68,7 +68,7 @@ def excess(
 ) -> FloatArray:
     """Return Σ a(v − 1), if it is beyond chance or the gate is already open.
 
-    ``spread`` is the variance of one row's v when the model is right: 2 for normal noise.
+    ``spread`` is the variance of one row's v under a true model: 2 for normal noise.
     """
     estimate = np.maximum(np.divide(sums.variance, dispersion) - sums.leverage, 0)
     # The v average 1, so only the leverages' departures from their mean count.
@@ -78,6 +78,6 @@ def excess(
 
 
 def has_trend(ranks: FloatArray, residuals: FloatArray, weights: FloatArray) -> bool:
-    """Whether Pearson residuals follow some ranks, by a score test that allows any variances."""
+    """Whether Pearson residuals follow some ranks, by a robust score test."""
     scores = (ranks - np.average(ranks, weights=weights)) * np.sqrt(weights) * residuals
     return bool(scores.sum() ** 2 > np.log(len(ranks)) * (scores @ scores))
