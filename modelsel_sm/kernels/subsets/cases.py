@@ -104,15 +104,13 @@ def _branches(case: Case, terms: Subset) -> Iterator[Case]:
 def _decided(case: Case, is_in: BoolArray, is_out: BoolArray) -> Case:
     """Project out the fixed columns and the terms that are in, and drop those out."""
     space = case.space
-    fit = qr.factorise(
-        case.r, space.columns(np.flatnonzero(is_in).tolist()), case.norms
-    )
+    columns_in = space.columns(np.flatnonzero(is_in).tolist())
+    fit = qr.factorise(case.r, columns_in, case.norms)
     rank = len(fit.columns)
     is_open = ~(is_in | is_out)
     response = [len(case.norms) - 1]
-    rest = np.concatenate(
-        [*(space.blocks[term] for term in np.flatnonzero(is_open).tolist()), response]
-    )
+    open_blocks = [space.blocks[term] for term in np.flatnonzero(is_open).tolist()]
+    rest = np.concatenate([*open_blocks, response])
     triangle = qr.upper(case.r.T[np.concatenate([fit.columns, rest])].T)
 
     # A residual carries the rounding of everything that was subtracted to make it.
@@ -123,11 +121,10 @@ def _decided(case: Case, is_in: BoolArray, is_out: BoolArray) -> Case:
     norms = np.hypot(case.norms[rest], subtracted)
 
     # Columns that use up every row leave residuals of zero, and no rows to hold them.
-    residuals = (
-        triangle[rank:, rank:].copy()
-        if rank < len(triangle)
-        else np.zeros((1, len(rest)))
-    )
+    if rank < len(triangle):
+        residuals = triangle[rank:, rank:].copy()
+    else:
+        residuals = np.zeros((1, len(rest)))
     ends = np.cumsum(space.widths * is_open)
     blocks = np.split(np.arange(len(rest)), ends)[:-1]
     smaller = replace(space, fixed=space.fixed[:0], blocks=blocks)

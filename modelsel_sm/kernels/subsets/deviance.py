@@ -1,8 +1,13 @@
 """Exact best subsets for any model whose deviance cannot rise when a term is added.
 
-A node has terms that are in and terms that are free. The deviance with all of them bounds every
-subset below it. Fixing a term costs no fit, and dropping one costs a fit that starts from the last.
-A subset that has no fit, because no coefficients give valid means, bounds nothing.
+A node has terms that are in and terms that are free. The deviance with all of them
+bounds every subset below it. Fixing a term costs no fit, and dropping one costs a fit
+that starts from the last. A subset that has no fit, because no coefficients give valid
+means, bounds nothing.
+
+Say that x matters most of x, z and w, so the search fixes it first and finds deviances
+of 30 for {x} and 25 for {x, z}. The branch that drops x then fits {z, w}, and gets 40.
+That misses both limits, so {z} and {w} are never fitted.
 """
 
 import time
@@ -23,6 +28,7 @@ class Fit(NamedTuple):
     importance: Callable[[], list[float]]
     """Roughly how much the deviance would rise without each term."""
     start: Any
+    """What helps the caller to fit a nearby subset. The search only hands it back."""
 
 
 class _Node(NamedTuple):
@@ -48,16 +54,16 @@ def best_subsets(
     max_seconds: float | None = None,
     report: Callable[[int], None] = lambda nodes: None,
 ) -> Found:
-    """Find the lowest deviances at each size below ``room``, the size that would interpolate."""
+    """Find the lowest deviances at each size below ``room``, where fits interpolate."""
     search = _Search(space, fit, size_of, room, rounding, nbest, pruning)
     deadline = time.monotonic() + (np.inf if max_seconds is None else max_seconds)
-    while search.stack:
-        search.visit(search.stack.pop())
+    while search.waiting:
+        search.visit(search.waiting.pop())
         report(1)
         if time.monotonic() > deadline:
             break
     found = search.shortlist.result(
-        s for node in search.stack for s in range(node.size, node.high + 1)
+        size for node in search.waiting for size in range(node.size, node.high + 1)
     )
     # A size with no sound subset lists the best that was seen, so that it is reported.
     listed = {size_of(subset) for subset in found.subsets}
@@ -78,12 +84,14 @@ class _Search:
         nbest: int,
         pruning: Pruning | None,
     ) -> None:
-        self.space, self.fit, self.size_of, self.room = space, fit, size_of, room
+        self.space = space
+        self.fit = fit
+        self.size_of = size_of
+        self.room = room
         everything = tuple(range(len(space)))
         self.widths = space.widths.tolist()
-        largest = max(
-            min(size_of(everything), self._most_added(everything, 0), room - 1), 0
-        )
+        reachable = min(size_of(everything), self._most_added(everything, 0), room - 1)
+        largest = max(reachable, 0)
         self.deviances: dict[Subset, float] = {}
         self.unsound: dict[int, tuple[float, Subset]] = {}
         self.shortlist = Shortlist(
@@ -92,7 +100,7 @@ class _Search:
         self.checks_each = nbest > 1 and size_of(everything) < sum(self.widths)
         self.needs = [set(np.flatnonzero(row).tolist()) for row in space.needs]
         self._offer((), None)
-        self.stack = [_Node((), everything, 0, largest, None, None)]
+        self.waiting = [_Node((), everything, 0, largest, None, None)]
 
     def _measure(self, subset: Subset) -> tuple[int, float]:
         if subset not in self.deviances:
@@ -104,51 +112,45 @@ class _Search:
         return sum(widths[: self.space.max_terms - terms])
 
     def _offer(self, subset: Subset, near: Fit | None) -> Fit:
+        """Fit a subset, and enter it if it is within the limit."""
         fit = self.fit(subset, near.start if near and near.is_sound else None)
-        size, limit = self.size_of(subset), self.shortlist.limit
-        if (
-            size >= len(limit)
-            or len(subset) > self.space.max_terms
-            or fit.deviance > limit[size]
-        ):
+        size = self.size_of(subset)
+        limit = self.shortlist.limit
+        is_too_large = size >= len(limit) or len(subset) > self.space.max_terms
+        if is_too_large or fit.deviance > limit[size]:
             return fit
         if not fit.is_sound:
-            self.unsound[size] = min(
-                self.unsound.get(size, (np.inf, subset)), (fit.deviance, subset)
-            )
+            best = self.unsound.get(size, (np.inf, subset))
+            self.unsound[size] = min(best, (fit.deviance, subset))
         elif not (self.checks_each and self.space.is_redundant(subset, self.size_of)):
             self.deviances[subset] = fit.deviance
             self.shortlist.add_measured(subset)
             self.shortlist.tighten()
         return fit
 
-    def _highest(self, node: _Node) -> int:
-        """Return the largest size in the node that may still improve."""
-        high, bound = node.high, node.fit.bound if node.fit else 0.0
+    def _highest(self, node: _Node, high: int) -> int:
+        """Return the node's largest size up to ``high`` that may still improve."""
+        bound = node.fit.bound if node.fit else 0.0
         while high >= node.size and bound > self.shortlist.limit[high]:
             high -= 1
         return high
 
     def visit(self, node: _Node) -> None:
         inside, free, size = node[:3]
-        high = self._highest(
-            node._replace(
-                high=min(node.high, size + self._most_added(free, len(inside)))
-            )
-        )
+        reachable = size + self._most_added(free, len(inside))
+        high = self._highest(node, min(node.high, reachable))
         if high < size:
             return
         union = tuple(sorted(inside + free))
+        # Below a perfect fit the bound will be useless, so small nodes go without.
         is_informative = node.fit is None or node.fit.bound > 1e-6 or high > size + 2
-        if (
-            node.importance is None
-            and high > size
-            and is_informative
-            and self.size_of(union) < self.room
-        ):
+        wants_bound = node.importance is None and high > size and is_informative
+        if wants_bound and self.size_of(union) < self.room:
             fit = self._offer(union, node.fit)
             node = node._replace(fit=fit, importance=fit.importance())
-            high = self._highest(node._replace(high=min(high, self.size_of(union))))
+            high = self._highest(node, min(high, self.size_of(union)))
+        # The terms that are in get a fit of their own as late as possible, since a
+        # bound may yet spare it, unless their size still has no limit.
         is_due = high == size or self.shortlist.limit[size] == np.inf
         if is_due and high >= size and inside not in self.deviances:
             self._offer(inside, node.fit)
@@ -156,16 +158,15 @@ class _Search:
             self._branch(node._replace(high=high))
 
     def _branch(self, node: _Node) -> None:
-        inside, free = node.inside, node.free
-        term = (
-            max(free, key=node.importance.__getitem__) if node.importance else free[0]
-        )
-        kept = tuple(t for t in free if t != term and term not in self.needs[t])
-        self.stack.append(node._replace(free=kept, importance=None))
+        """Queue both children. The one with the weightiest term in is visited first."""
+        term = node.free[0]
+        if node.importance:
+            term = max(node.free, key=node.importance.__getitem__)
+        kept = tuple(t for t in node.free if t != term and term not in self.needs[t])
+        self.waiting.append(node._replace(free=kept, importance=None))
         taken = {term, *self.needs[term]}
-        larger = tuple(sorted(taken.union(inside)))
+        larger = tuple(sorted(taken.union(node.inside)))
         if len(larger) <= self.space.max_terms:
-            rest = tuple(t for t in free if t not in taken)
-            self.stack.append(
-                node._replace(inside=larger, free=rest, size=self.size_of(larger))
-            )
+            rest = tuple(t for t in node.free if t not in taken)
+            size = self.size_of(larger)
+            self.waiting.append(node._replace(inside=larger, free=rest, size=size))

@@ -1,7 +1,11 @@
 """The best subsets so far at each size, and the one rule that ranks them.
 
-Ties, to within rounding, go to fewer terms and then to formula order. So the answer does not depend
-on the order in which subsets were found, nor on the number of threads.
+Ties, to within rounding, go to fewer terms and then to formula order. So the answer
+does not depend on the order in which subsets arrive, nor on the number of threads.
+
+With nbest = 2, say that (2,), (1,) and (0,) arrive at size 1 with losses 7, 5 and 7.
+After the first two, that size's *limit* falls to just above 7, and the search skips
+whatever cannot reach it. (0,) ties, so it enters, and the result is (1,) and then (0,).
 """
 
 from collections import defaultdict
@@ -18,7 +22,7 @@ TIE = 1e-11
 """Residuals whose lengths differ by less than this share are tied."""
 
 Pruning: TypeAlias = Callable[[FloatArray], FloatArray]
-"""From the best losses at each size (sizes × nbest), the loss that each size must beat to matter."""
+"""From the best losses (sizes × nbest), the loss that each size must beat to matter."""
 
 
 class Found(NamedTuple):
@@ -41,7 +45,7 @@ class Shortlist:
         pruning: Pruning | None,
     ) -> None:
         self.limit = np.full(largest + 1, np.inf)
-        """The loss that a subset must not exceed, at each size. It is -1 where nothing can enter."""
+        """The loss that a subset must not exceed at each size, or -1 to admit none."""
         self.rounding = rounding
         self.nbest = nbest
         self.is_pruned = pruning is not None
@@ -60,17 +64,19 @@ class Shortlist:
             self._changed.add(size)
 
     def add_measured(self, subset: Subset, least: float = np.inf) -> None:
-        """Fit a subset and enter it. ``least`` keeps one that set the limit from missing it by rounding."""
+        """Fit a subset and enter it.
+
+        ``least`` keeps one that set the limit from missing it by rounding.
+        """
         size, loss = self._measure(subset)
         self.add(subset, size, min(least, loss), loss)
         if loss <= self.rounding**2 and size < self._smallest_exact_fit:
-            # Every superset of an exact fit ties, so there is no point in searching among them.
+            # Every superset of an exact fit ties, so there is no point in searching.
             self._smallest_exact_fit = size
             for larger, subsets in self._extensions([subset]).items():
                 self._entries[larger] = dict.fromkeys(subsets, (0.0, 0.0))
-                self.limit[larger] = (
-                    -1 if len(subsets) == self.nbest else self.limit[larger]
-                )
+                if len(subsets) == self.nbest:
+                    self.limit[larger] = -1
 
     def is_redundant(self, subset: Subset) -> bool:
         return self._space.is_redundant(subset, lambda terms: self._measure(terms)[0])
@@ -83,23 +89,23 @@ class Shortlist:
             entries = self._entries[size]
             best = sorted(most for _, most in entries.values())[: self.nbest]
             self._best[size, : len(best)] = best
-            limit = self.limit[size] = min(
-                self.limit[size], self._tied_with(self._best[size, -1])
-            )
+            limit = min(self.limit[size], self._tied_with(self._best[size, -1]))
+            self.limit[size] = limit
             if len(entries) > self.nbest and limit >= 0:
                 self._entries[size] = {
                     s: span for s, span in entries.items() if span[0] <= limit
                 }
         self._changed.clear()
         if self._pruning is not None:
-            np.minimum(
-                self.limit, self._tied_with(self._pruning(self._best)), out=self.limit
-            )
+            useful = self._tied_with(self._pruning(self._best))
+            np.minimum(self.limit, useful, out=self.limit)
 
     def _tied_with(self, loss: FloatArray | float) -> FloatArray:
+        """Return the highest loss that ties with this one."""
         return (np.sqrt(np.abs(loss)) * (1 + TIE) + self.rounding) ** 2
 
     def result(self, unproved: Iterable[int]) -> Found:
+        """Rank the entries. ``unproved`` has the sizes that the search left open."""
         self.tighten()
         ranked = {size: self._ranked(size) for size in self._entries}
         if self._smallest_exact_fit in ranked and self._pruning is None:
@@ -123,10 +129,10 @@ class Shortlist:
         ranked: list[Subset] = []
         while losses and len(ranked) < self.nbest:
             tie = self._tied_with(min(losses.values()))
-            ranked.append(
-                min((s for s in losses if losses[s] <= tie), key=lambda s: (len(s), s))
-            )
-            del losses[ranked[-1]]
+            tied = (subset for subset in losses if losses[subset] <= tie)
+            winner = min(tied, key=lambda subset: (len(subset), subset))
+            ranked.append(winner)
+            del losses[winner]
         return ranked
 
     def _extensions(self, subsets: list[Subset]) -> dict[int, list[Subset]]:
@@ -142,10 +148,9 @@ class Shortlist:
                     continue
                 larger = tuple(sorted((*subset, term)))
                 reached = self._measure(larger)[0]
-                is_new = (
-                    size < reached < len(self.limit) and larger not in grown[reached]
-                )
-                if is_new and len(grown[reached]) < self.nbest:
+                if not size < reached < len(self.limit):
+                    continue
+                if larger not in grown[reached] and len(grown[reached]) < self.nbest:
                     grown[reached].append(larger)
                     waiting.append(larger)
         return grown

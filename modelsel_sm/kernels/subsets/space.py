@@ -1,4 +1,4 @@
-"""The subsets that may be chosen, and their least-squares problem in its best-conditioned form."""
+"""The subsets that may be chosen, and a well-conditioned form of their regressions."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -69,9 +69,8 @@ class Space:
     @cached_property
     def firsts(self) -> IntArray:
         """Each term's first column, or -1 if it has none."""
-        return np.array(
-            [block[0] if len(block) else -1 for block in self.blocks], dtype=int
-        )
+        firsts = [block[0] if len(block) else -1 for block in self.blocks]
+        return np.array(firsts, dtype=int)
 
     def columns(self, subset: Sequence[int]) -> IntArray:
         if len(subset) > 8 and (self.widths == 1).all():
@@ -84,12 +83,14 @@ class Space:
         return is_in
 
     def addable(self, subset: Sequence[int]) -> list[int]:
-        is_out, (terms, needed) = ~self.marked(subset), self._linked
+        terms, needed = self._linked
+        is_out = ~self.marked(subset)
         is_out[terms[is_out[needed]]] = False
         return np.flatnonzero(is_out).tolist() if len(subset) < self.max_terms else []
 
     def droppable(self, subset: Sequence[int]) -> list[int]:
-        is_in, (terms, needed) = self.marked(subset), self._linked
+        terms, needed = self._linked
+        is_in = self.marked(subset)
         is_in[needed[is_in[terms]]] = False
         return np.flatnonzero(is_in).tolist()
 
@@ -104,15 +105,15 @@ class Space:
         """Yield every admissible subset."""
         order = self.order.tolist()
         needed = [set(np.flatnonzero(row).tolist()) for row in self.needs]
-        stack: list[tuple[Subset, int]] = [((), 0)]
-        while stack:
-            subset, start = stack.pop()
+        waiting: list[tuple[Subset, int]] = [((), 0)]
+        while waiting:
+            subset, start = waiting.pop()
             yield tuple(sorted(subset))
-            for place in range(
-                start, len(order) if len(subset) < self.max_terms else 0
-            ):
+            if len(subset) >= self.max_terms:
+                continue
+            for place in range(start, len(order)):
                 if needed[order[place]].issubset(subset):
-                    stack.append(((*subset, order[place]), place + 1))
+                    waiting.append(((*subset, order[place]), place + 1))
 
 
 class Reduced(NamedTuple):
@@ -121,19 +122,20 @@ class Reduced(NamedTuple):
     vectors: FloatArray
     """One row for each column, of unit length, and a last one for the response."""
     owner: IntArray
-    """The term of each column. Those of one term are together, after all that it needs."""
+    """The term of each column. A term's columns are together, after all it needs."""
     reach: FloatArray
-    """The length of each column's recipe in unit-length original columns, for the rank rule."""
+    """The length of each recipe in unit-length original columns, for the rank rule."""
     recipes: FloatArray
     """Each vector, the response too, as a combination of the original columns."""
     fixed_rank: int
 
 
 def reduce(r: FloatArray, space: Space, norms: FloatArray | None = None) -> Reduced:
-    """Project each term off the fixed columns and the terms that it needs, and drop what vanishes.
+    """Project each term off the fixed columns and the terms that it needs.
 
-    No admissible subset changes its span, and an interaction stops being collinear with its parts.
-    ``norms`` has the columns' sizes for the rank rule, if those are not their lengths.
+    No admissible subset changes its span, and an interaction stops being collinear with
+    its parts. Columns that vanish are dropped. ``norms`` has the columns' sizes for the
+    rank rule, if those are not their lengths.
     """
     if norms is None:
         norms = qr.column_norms(r)
@@ -147,15 +149,13 @@ def reduce(r: FloatArray, space: Space, norms: FloatArray | None = None) -> Redu
     is_kept = lengths > qr.RANK_TOLERANCE * qr.column_norms((recipes * norms).T)
     lengths[-1] = 1
     scales = 1 / np.where(is_kept, lengths, 1)[:, None]
-    vectors, recipes = vectors * scales, recipes * scales
+    vectors = vectors * scales
+    recipes = recipes * scales
 
     for term in np.flatnonzero(space.needs.any(axis=1)).tolist():
-        block, fit = (
-            space.blocks[term],
-            qr.factorise(
-                r, space.columns([*np.flatnonzero(space.needs[term]), term]), norms
-            ),
-        )
+        block = space.blocks[term]
+        with_needs = space.columns([*np.flatnonzero(space.needs[term]), term])
+        fit = qr.factorise(r, with_needs, norms)
         is_kept[block] = fit.is_kept[len(fit.is_kept) - len(block) :]
         own = block[is_kept[block]]
         last = slice(len(fit.columns) - len(own), None)
@@ -167,7 +167,8 @@ def reduce(r: FloatArray, space: Space, norms: FloatArray | None = None) -> Redu
     columns = np.concatenate([*blocks, [len(norms) - 1]])
     owner = np.repeat(space.order, [len(block) for block in blocks])
     is_kept[-1] = True
-    owner, columns = owner[is_kept[columns[:-1]]], columns[is_kept[columns]]
+    owner = owner[is_kept[columns[:-1]]]
+    columns = columns[is_kept[columns]]
     reach = qr.column_norms((recipes[columns] * norms).T)
     vectors = np.ascontiguousarray(vectors[columns])
     return Reduced(
@@ -186,19 +187,19 @@ def _orthonormal(r: FloatArray, fit: qr.Factorisation) -> FloatArray:
 
 
 def duplicates(reduced: Reduced, space: Space) -> BoolArray:
-    """Mark the one-column terms that repeat an earlier one, and that no other term depends on."""
+    """Mark the one-column terms that repeat an earlier one, and that no term needs."""
     is_duplicate = np.zeros(len(space), dtype=bool)
     is_plain = np.bincount(reduced.owner, minlength=len(space)) == 1
     is_plain &= ~space.needs.any(axis=1)
     columns = np.flatnonzero(is_plain[reduced.owner])
-    vectors, reach = reduced.vectors[columns], reduced.reach[columns]
+    vectors = reduced.vectors[columns]
+    reach = reduced.reach[columns]
     cosines = vectors @ vectors.T
-    for later, earlier in zip(
-        *np.nonzero(np.tril(np.abs(cosines) > 1 - 1e-6, -1)), strict=True
-    ):
-        gap = np.linalg.norm(
-            vectors[later] - np.sign(cosines[later, earlier]) * vectors[earlier]
-        )
+    # A cosine has too few digits to decide, but it picks the pairs worth measuring.
+    is_close = np.tril(np.abs(cosines) > 1 - 1e-6, -1)
+    for later, earlier in np.argwhere(is_close):
+        sign = np.sign(cosines[later, earlier])
+        gap = np.linalg.norm(vectors[later] - sign * vectors[earlier])
         if gap < qr.RANK_TOLERANCE * np.hypot(reach[later], reach[earlier]):
             is_duplicate[reduced.owner[columns[later]]] = True
     return is_duplicate & ~space.needs.any(axis=0)

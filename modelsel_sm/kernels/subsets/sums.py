@@ -1,12 +1,18 @@
-"""The RSS of every admissible subset, and sums over them, without ever holding them all.
+"""The RSS of every admissible subset, and sums over them, without holding them all.
 
-A state is the triangle of the undecided columns and the response. Taking the first column in strikes
-its row and column. Leaving it out strikes the column, and Givens rotations restore the triangle. Each
-term doubles the states, but they shrink as fast, so a subset costs a few dozen operations. All the
-states of a level move together as arrays.
+A *state* is the triangle of the undecided columns and the response. Taking the first
+column in strikes its row and column. Leaving it out strikes the column, and Givens
+rotations restore the triangle. With one column x left:
 
-On the way back, each level back-substitutes once for the weighted sum of its descendants'
-coefficients, so averaged coefficients cost little more than the weights.
+     x  y
+    [2  3]    x in:   [4]                  RSS 16
+    [0  4]    x out:  [√(3² + 4²)] = [5]   RSS 25
+
+Each term doubles the states, but they shrink as fast, so a subset costs a few dozen
+operations. All the states of a level move together as arrays.
+
+On the way back, each level back-substitutes once for the weighted sum of its
+descendants' coefficients, so averaged coefficients cost little more than the weights.
 """
 
 import math
@@ -17,14 +23,17 @@ import numpy as np
 
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.space import Reduced, Space, reduce
-from modelsel_sm.support.arrays import FloatArray, IntArray
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
-ALWAYS_TERMS, MOST_TERMS = 26, 62
+ALWAYS_TERMS = 26
+"""So many terms are always feasible."""
+MOST_TERMS = 62
+"""A subset's mask must fit in a signed 64-bit integer."""
 _MOST_OPERATIONS = 1e9
 _MOST_CELLS = 2**17
 
 Weigh: TypeAlias = Callable[[FloatArray, IntArray, IntArray, IntArray], FloatArray]
-"""From the RSS, rank, number of terms and bit mask of subsets, their weights (schemes × subsets)."""
+"""Weights (schemes × subsets) from each subset's RSS, rank, term count and bit mask."""
 
 
 class Sums(NamedTuple):
@@ -43,13 +52,13 @@ def count_subsets(terms: int, max_terms: int) -> int:
 def is_feasible(space: Space) -> bool:
     if not ALWAYS_TERMS < len(space) <= MOST_TERMS:
         return len(space) <= ALWAYS_TERMS
-    left = space.widths[space.order[::-1]].cumsum()[::-1].tolist()
-    return (
-        sum(
-            count_subsets(t, space.max_terms) * (k + 1) ** 2 for t, k in enumerate(left)
-        )
-        < _MOST_OPERATIONS
+    # The states that decide the term at some place have this many columns.
+    columns_left = space.widths[space.order[::-1]].cumsum()[::-1].tolist()
+    operations = sum(
+        count_subsets(place, space.max_terms) * (columns + 1) ** 2
+        for place, columns in enumerate(columns_left)
     )
+    return operations < _MOST_OPERATIONS
 
 
 class _States(NamedTuple):
@@ -65,122 +74,154 @@ class _States(NamedTuple):
 def sum_over_subsets(
     r: FloatArray, space: Space, weigh: Weigh, with_params: bool = False
 ) -> Sums:
-    census = _Census(r, space, weigh, with_params)
-    reduced = census.reduced
-    total, params = census.visit(
-        0, _States(_root(reduced), np.array([[reduced.fixed_rank], [0], [0]]))
-    )
+    """Sum the weights of all the subsets, and of those that have each term."""
+    summation = _Summation(r, space, weigh, with_params)
+    reduced = summation.reduced
+    tags = np.array([[reduced.fixed_rank], [0], [0]])
+    total, params = summation.visit(0, _States(_first_triangles(reduced), tags))
     inclusion = np.zeros((len(total), len(space)))
-    for term, weight in census.inclusion.items():
+    for term, weight in summation.inclusion.items():
         inclusion[:, term] = weight
     averaged = np.empty(0)
     if with_params:
-        averaged = (
-            params[:, 0] @ reduced.recipes[:-1] - total[0, 0] * reduced.recipes[-1]
-        )
+        # The response's recipe holds minus its coefficients on the fixed columns.
+        from_free = params[:, 0] @ reduced.recipes[:-1]
+        averaged = from_free - total[0, 0] * reduced.recipes[-1]
     return Sums(total[:, 0], inclusion, averaged)
 
 
-class _Census:
+class _Summation:
+    """One walk over all the subsets, which adds up their weights."""
+
     def __init__(
         self, r: FloatArray, space: Space, weigh: Weigh, with_params: bool
     ) -> None:
         self.reduced = reduce(r, space)
-        self.space, self.weigh, self.with_params = space, weigh, with_params
+        self.space = space
+        self.weigh = weigh
+        self.with_params = with_params
         self.inclusion: dict[int, FloatArray] = {}
-        self.needs = [
-            sum(1 << int(u) for u in np.flatnonzero(row)) for row in space.needs
-        ]
+        self.needs = [_mask(row) for row in space.needs]
 
     def visit(self, place: int, states: _States) -> tuple[FloatArray, FloatArray]:
-        """Return the weight below each state, and the weighted coefficients of its columns."""
+        """Decide the terms from this place in the order on.
+
+        Return the weight below each state, and its columns' weighted coefficients.
+        """
         triangles, tags = states
         count = tags.shape[1]
         if place == len(self.space):
-            return self.weigh(triangles[0, 0, 0] ** 2, *tags), np.empty((0, count))
+            rss = triangles[0, 0, 0] ** 2
+            return self.weigh(rss, *tags), np.empty((0, count))
         if triangles.size > _MOST_CELLS and count > 64:
-            halves = [
-                self.visit(place, states.where(h))
-                for h in (slice(count // 2), slice(count // 2, None))
-            ]
-            return np.hstack([h[0] for h in halves]), np.hstack([h[1] for h in halves])
+            return self._visit_halves(place, states)
 
         term = int(self.space.order[place])
-        width, needs = (
-            int(np.count_nonzero(self.reduced.owner == term)),
-            self.needs[term],
-        )
-        allowed: slice | IntArray = slice(None)
-        if needs or self.space.max_terms <= place:
-            allowed = np.flatnonzero(
-                (tags[2] & needs == needs) & (tags[1] < self.space.max_terms)
-            )
+        width = int(np.count_nonzero(self.reduced.owner == term))
+        allowed = self._may_take(term, place, tags)
         taken, new_tags = states.where(allowed)
         new_tags = new_tags + np.array([[0], [1], [1 << term]])
         pivots = []
         for _ in range(width):
+            # An aliased column adds no rank, and is struck as if it were left out.
             is_real = 2 * taken[0, 0, 0] ** 2 > taken[0, 0, -1] ** 2
             pivots.append((taken[0, :, 0], is_real))
-            new_tags[0] += is_real
-            taken = (
-                taken[1:, 1:]
-                if is_real.all()
-                else np.where(is_real, taken[1:, 1:], _strike(taken))
-            )
+            new_tags[0] += is_real  # as a number, since a mask would slow this loop
+            if is_real.all():
+                taken = taken[1:, 1:]
+            else:
+                taken = np.where(is_real, taken[1:, 1:], _strike(taken))
             triangles = _strike(triangles)
         children = _States(
             np.concatenate([triangles, taken], axis=3), np.hstack([tags, new_tags])
         )
-        weights, params = self.visit(place + 1, children)
+        child_weights, child_params = self.visit(place + 1, children)
 
-        below, weights = weights[:, count:], weights[:, :count].copy()
-        self.inclusion[term] = self.inclusion.get(term, 0) + below.sum(axis=1)
-        weights[:, allowed] += below
+        # The first `count` children leave the term out, and the others take it in.
+        weights = child_weights[:, :count].copy()
+        weights_in = child_weights[:, count:]
+        self.inclusion[term] = self.inclusion.get(term, 0) + weights_in.sum(axis=1)
+        weights[:, allowed] += weights_in
         if not self.with_params:
-            return weights, params[:, :count]
-        inner, params = (
-            params[:, count:],
-            np.vstack([np.zeros((width, count)), params[:, :count]]),
-        )
-        for row, is_real in reversed(pivots):
-            own = below[0] * row[-1] - np.einsum("jn,jn->n", row[1:-1], inner)
-            inner = np.vstack(
-                [np.divide(own, row[0], out=np.zeros_like(own), where=is_real), inner]
-            )
-        params[:, allowed] += inner
+            return weights, child_params[:, :count]
+        params = np.vstack([np.zeros((width, count)), child_params[:, :count]])
+        params_in = _back_substituted(pivots, weights_in[0], child_params[:, count:])
+        params[:, allowed] += params_in
         return weights, params
 
+    def _visit_halves(
+        self, place: int, states: _States
+    ) -> tuple[FloatArray, FloatArray]:
+        """Visit half of the states at a time, so that they stay in the cache."""
+        middle = states.tags.shape[1] // 2
+        first = self.visit(place, states.where(slice(middle)))
+        second = self.visit(place, states.where(slice(middle, None)))
+        return np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]])
 
-def _root(reduced: Reduced) -> FloatArray:
-    """Return the triangle of all the columns, and if some are aliased a ridged twin beside it.
+    def _may_take(self, term: int, place: int, tags: IntArray) -> slice | IntArray:
+        """Return the states that have room for a term, and all that it needs."""
+        needs = self.needs[term]
+        if not needs and place < self.space.max_terms:
+            return slice(None)
+        _, term_counts, masks = tags
+        has_needs = (masks & needs) == needs
+        return np.flatnonzero(has_needs & (term_counts < self.space.max_terms))
 
-    The ridge lengthens each residual by the rank rule's tolerance times its recipe. So in any
-    subset, a column is aliased if the ridge accounts for most of its residual in the twin.
+
+def _mask(is_in: BoolArray) -> int:
+    return sum(1 << int(term) for term in np.flatnonzero(is_in))
+
+
+def _back_substituted(
+    pivots: list[tuple[FloatArray, BoolArray]], weights: FloatArray, params: FloatArray
+) -> FloatArray:
+    """Put a term's weighted coefficients above those of the later columns.
+
+    A triangle's row t gives β₀ = (t_y − Σ tⱼβⱼ)/t₀. That is linear, so it holds for
+    weighted sums of β too, with t_y multiplied by the total weight.
     """
-    matrix, size = reduced.vectors.T, len(reduced.vectors)
-    is_singular = not qr.factorise(
-        matrix, np.arange(size - 1), reduced.reach
-    ).is_kept.all()
-    ridges = [np.zeros(size), qr.RANK_TOLERANCE * reduced.reach][: 1 + is_singular]
-    return np.stack(
-        [qr.upper(np.vstack([matrix, np.diag(ridge)])) for ridge in ridges], axis=2
-    )[..., None]
+    for row, is_real in reversed(pivots):
+        numerator = weights * row[-1] - np.einsum("jn,jn->n", row[1:-1], params)
+        own = np.divide(numerator, row[0], out=np.zeros_like(numerator), where=is_real)
+        params = np.vstack([own, params])
+    return params
+
+
+def _first_triangles(reduced: Reduced) -> FloatArray:
+    """Return the triangle of all the columns, and a ridged twin if some are aliased.
+
+    The ridge lengthens each residual by the rank rule's tolerance times its recipe. So
+    in any subset, a column is aliased if the ridge makes most of its twin's residual.
+    """
+    matrix = reduced.vectors.T
+    size = len(reduced.vectors)
+    ridges: list[FloatArray] = [np.zeros(size)]
+    if not qr.factorise(matrix, np.arange(size - 1), reduced.reach).is_kept.all():
+        ridges.append(qr.RANK_TOLERANCE * reduced.reach)
+    twins = [qr.upper(np.vstack([matrix, np.diag(ridge)])) for ridge in ridges]
+    return np.stack(twins, axis=2)[..., None]
 
 
 def _strike(triangles: FloatArray) -> FloatArray:
-    """Delete the first column of every triangle."""
+    """Delete the first column of every triangle.
+
+    That leaves one entry below each diagonal. Rotation i clears it, by mixing row i + 1
+    with the row carried down from the rotations before.
+    """
     size = len(triangles) - 1
     result = np.zeros((size, size, *triangles.shape[2:]))
     carried = triangles[0, 1:]
     for i in range(size):
         lower = triangles[i + 1, i + 1 :]
-        length = result[i, i] = np.sqrt(carried[0] ** 2 + lower[0] ** 2)
+        length = np.sqrt(carried[0] ** 2 + lower[0] ** 2)
+        result[i, i] = length
         if i + 1 < size:
+            # Two zeros need no rotation: the cosine is 1 and the sine is 0.
             is_empty = length == 0
-            cosine, sine = (
-                (carried[0] + is_empty) / (length + is_empty),
-                lower[0] / (length + is_empty),
-            )
+            length[is_empty] = 1
+            cosine = carried[0] / length
+            cosine[is_empty] = 1
+            sine = lower[0] / length
             result[i, i + 1 :] = cosine * carried[1:] + sine * lower[1:]
             carried = cosine * lower[1:] - sine * carried[1:]
     return result
