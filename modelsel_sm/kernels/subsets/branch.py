@@ -1,6 +1,14 @@
-"""Choose a column to branch on, and make the two children."""
+"""Choose a column to branch on, and make the two children.
 
-from typing import Any
+The column is swapped to the last place, k, and then eliminated from G for the child
+that fixes it, or from V for the child that drops it:
+
+    fix:   G ← G − ggᵀ/Gₖₖ    c ← c − g·cₖ/Gₖₖ    yy ← yy − cₖ²/Gₖₖ
+    drop:  V ← V − vvᵀ/Vₖₖ    b ← b − v·bₖ/Vₖₖ    rss ← rss + bₖ²/Vₖₖ
+
+Here g and v, the *pivots*, are column k of G and of V. With G = [[1, ½], [½, 1]],
+c = (2, 3) and yy = 20, fixing the second column leaves G = ¾, c = ½ and yy = 11.
+"""
 
 from modelsel_sm.kernels.subsets.compiling import inner
 from modelsel_sm.kernels.subsets.lanes import (
@@ -8,12 +16,12 @@ from modelsel_sm.kernels.subsets.lanes import (
     each,
     if_less,
     load,
+    magnitude,
     places,
-    size,
     store,
     total,
 )
-from modelsel_sm.kernels.subsets.stack import (
+from modelsel_sm.kernels.subsets.workspace import (
     AMPLITUDE,
     FREE,
     G_DIAGONAL,
@@ -24,16 +32,22 @@ from modelsel_sm.kernels.subsets.stack import (
     VECTORS,
     B,
     C,
+    Node,
     U,
 )
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 _LOST_DIGITS = 1e5 * NOISE
+
+# Rows of the scratch matrix.
 _SCORE, _TERM_SCORE = range(2)
 
 
 @inner
-def count_widths(node: Any, owner: Any, status: Any, widths: Any) -> int:
-    """Count each term's columns. Return a column whose term is already decided, or -1."""
+def count_widths(
+    node: Node, owner: IntArray, status: IntArray, widths: IntArray
+) -> int:
+    """Count each term's columns. Return a column of a decided term, or -1."""
     decided = -1
     for i in range(node.free):
         widths[U(owner[U(i)])] = 0
@@ -45,12 +59,16 @@ def count_widths(node: Any, owner: Any, status: Any, widths: Any) -> int:
 
 
 @inner
-def most_columns(status: Any, widths: Any, terms: int) -> int:
+def most_columns(status: IntArray, widths: IntArray, terms: int) -> int:
     """Return the most columns that so many more terms can add."""
-    columns, width, wider = 0, 0, 1
+    # Count in layers: the terms with a first column, those with a second, and so on.
+    columns = 0
+    width = 0
+    wider = 1
     while wider:
         wider = 0
         for term in range(len(status)):
+            # A bool counts as a number here, to avoid a branch.
             wider += status[U(term)] == FREE and widths[U(term)] > width
         columns += wider if wider < terms else terms
         width += 1
@@ -59,7 +77,7 @@ def most_columns(status: Any, widths: Any, terms: int) -> int:
 
 @inner
 def structured_column(
-    node: Any, owner: Any, widths: Any, needs: Any, has_links: bool
+    node: Node, owner: IntArray, widths: IntArray, needs: BoolArray, has_links: bool
 ) -> int:
     """Find a column of a term that has several, or that another free term needs."""
     for i in range(node.free):
@@ -73,46 +91,54 @@ def structured_column(
 
 @inner
 def weightiest_column(
-    node: Any, vectors: Any, owner: Any, scratch: Any, has_blocks: bool
+    node: Node,
+    vectors: FloatArray,
+    owner: IntArray,
+    scratch: FloatArray,
+    has_blocks: bool,
 ) -> int:
-    """Pick a column of a near dependency, or else of the term with the largest |bc|."""
+    """Pick a column of a near dependency, or else of the term with the largest |bc|.
+
+    The products bⱼcⱼ sum to the fall in the RSS, so they share it out among columns.
+    """
     k = node.free
     for j in range(0, k, LANES):
         c = load(vectors, C, j)
-        b = (
-            load(vectors, B, j)
-            if node.has_inverse
-            else c / load(vectors, G_DIAGONAL, j)
-        )
-        store(scratch, _SCORE, j, size(b * c))
+        if node.has_inverse:
+            b = load(vectors, B, j)
+        else:
+            b = c / load(vectors, G_DIAGONAL, j)
+        store(scratch, _SCORE, j, magnitude(b * c))
     for i in range(k if has_blocks else 0):
         scratch[_TERM_SCORE, U(owner[U(i)])] = 0.0
     for i in range(k if has_blocks else 0):
         scratch[_TERM_SCORE, U(owner[U(i)])] += scratch[_SCORE, U(i)]
-    best, column = -1.0, 0
+    best = -1.0
+    column = 0
     for i in range(k):
         if owner[U(i)] == node.suspect:
             return i
-        score = (
-            scratch[_TERM_SCORE, U(owner[U(i)])]
-            if has_blocks
-            else scratch[_SCORE, U(i)]
-        )
-        best, column = (score, i) if score > best else (best, column)
+        if has_blocks:
+            score = scratch[_TERM_SCORE, U(owner[U(i)])]
+        else:
+            score = scratch[_SCORE, U(i)]
+        if score > best:
+            best = score
+            column = i
     return column
 
 
 @inner
-def take_out(matrix: Any, k: int, column: int, pivots: Any, row: int) -> None:
+def take_out(
+    matrix: FloatArray, k: int, column: int, pivots: FloatArray, row: int
+) -> None:
     """Copy a column to ``pivots[row]``, and move row and column k into its place."""
     for j in range(0, k, LANES):
         here = places() + each(j)
-        pivot = if_less(
-            size(here - each(column)),
-            each(0.5),
-            each(matrix[U(column), U(k)]),
-            load(matrix, column, j),
-        )
+        # Entry k takes the place of the diagonal, as it does in the vectors.
+        distance = magnitude(here - each(column))
+        moved = each(matrix[U(column), U(k)])
+        pivot = if_less(distance, each(0.5), moved, load(matrix, column, j))
         store(pivots, row, j, if_less(here, each(k), pivot, each(0.0)))
         store(matrix, column, j, load(matrix, k, j))
     for i in range(k):
@@ -121,46 +147,59 @@ def take_out(matrix: Any, k: int, column: int, pivots: Any, row: int) -> None:
 
 
 @inner
-def take_out_of_vectors(vectors: Any, owner: Any, k: int, column: int) -> None:
+def take_out_of_vectors(
+    vectors: FloatArray, owner: IntArray, k: int, column: int
+) -> None:
     """Swap a column's entries with those at k."""
-    last, j = U(k), U(column)
+    last = U(k)
+    j = U(column)
     owner[j], owner[last] = owner[last], owner[j]
     for row in range(VECTORS):
-        vectors[U(row), j], vectors[U(row), last] = (
-            vectors[U(row), last],
-            vectors[U(row), j],
-        )
+        moved = vectors[U(row), last]
+        taken = vectors[U(row), j]
+        vectors[U(row), j] = moved
+        vectors[U(row), last] = taken
 
 
 @inner
 def eliminate(
-    source: Any, target: Any, k: int, pivots: Any, row: int, diagonal: float
+    old: FloatArray,
+    new: FloatArray,
+    k: int,
+    pivots: FloatArray,
+    row: int,
+    diagonal: float,
 ) -> None:
-    """Write the Schur complement of the column that was taken out."""
+    """Write the Schur complement old − ppᵀ/diagonal, where p is ``pivots[row]``."""
     scale = 1 / diagonal
     for i in range(k):
         ratio = each(pivots[U(row), U(i)] * scale)
         for j in range(0, k, LANES):
-            store(target, i, j, load(source, i, j) - ratio * load(pivots, row, j))
+            store(new, i, j, load(old, i, j) - ratio * load(pivots, row, j))
 
 
 @inner
-def fix(child: Any, old: Any, new: Any, pivots: Any, row: int) -> None:
+def fix(
+    child: Node, old: FloatArray, new: FloatArray, pivots: FloatArray, row: int
+) -> None:
     """Give the child that has the column in its vectors and its totals."""
-    k, lost = child.free, each(0.0)
-    scale, c, amplitude = 1 / old[G_DIAGONAL, U(k)], old[C, U(k)], old[AMPLITUDE, U(k)]
+    k = child.free
+    lost = each(0.0)
+    scale = 1 / old[G_DIAGONAL, U(k)]
+    c = old[C, U(k)]
+    amplitude = old[AMPLITUDE, U(k)]
     for j in range(0, k, LANES):
         ratios = load(pivots, row, j) * each(scale)
-        grown = load(old, AMPLITUDE, j) + size(ratios) * each(amplitude)
+        grown = load(old, AMPLITUDE, j) + magnitude(ratios) * each(amplitude)
         diagonal = load(old, G_DIAGONAL, j) - ratios * load(pivots, row, j)
         store(new, C, j, load(old, C, j) - ratios * each(c))
         store(new, AMPLITUDE, j, grown)
         store(new, G_DIAGONAL, j, diagonal)
         store(new, B, j, load(old, B, j))
         store(new, V_DIAGONAL, j, load(old, V_DIAGONAL, j))
-        is_lost = if_less(
-            diagonal, each(_LOST_DIGITS) * grown * grown, each(1.0), each(0.0)
-        )
+        # A diagonal that has shrunk to near its own error has few digits left.
+        too_small = each(_LOST_DIGITS) * grown * grown
+        is_lost = if_less(diagonal, too_small, each(1.0), each(0.0))
         lost = lost + if_less(places(), each(k - j), is_lost, each(0.0))
     child.fixed += 1
     child.yy -= c * c * scale
@@ -169,33 +208,37 @@ def fix(child: Any, old: Any, new: Any, pivots: Any, row: int) -> None:
 
 
 @inner
-def drop(k: int, vectors: Any, pivots: Any, row: int) -> None:
+def drop(k: int, vectors: FloatArray, pivots: FloatArray, row: int) -> None:
     """Update the coefficients and V's diagonal for the loss of the column."""
-    scale, b = each(1 / vectors[V_DIAGONAL, U(k)]), each(vectors[B, U(k)])
+    scale = each(1 / vectors[V_DIAGONAL, U(k)])
+    b = each(vectors[B, U(k)])
     for j in range(0, k, LANES):
         ratios = load(pivots, row, j) * scale
         store(vectors, B, j, load(vectors, B, j) - ratios * b)
-        store(
-            vectors,
-            V_DIAGONAL,
-            j,
-            load(vectors, V_DIAGONAL, j) - ratios * load(pivots, row, j),
-        )
+        diagonal = load(vectors, V_DIAGONAL, j) - ratios * load(pivots, row, j)
+        store(vectors, V_DIAGONAL, j, diagonal)
 
 
 @inner
-def decide(status: Any, owner: Any, d: int, k: int, needs: Any, has_links: bool) -> int:
-    """Put column k's term out at depth d, and in above. Return how many terms that brings in."""
-    term, entered = owner[U(d), U(k)], 0
+def decide(
+    status: IntArray, owner: IntArray, d: int, k: int, needs: BoolArray, has_links: bool
+) -> int:
+    """Put column k's term out at depth d, and in above. Count the terms that enter.
+
+    Those that it needs come in with it, and those that need it go out with it.
+    """
+    term = owner[U(d), U(k)]
+    entered = 0
     for i in range(k):
         owner[U(d + 1), U(i)] = owner[U(d), U(i)]
     for other in range(status.shape[1]):
         status[U(d + 1), U(other)] = status[U(d), U(other)]
-    for other in range(
-        0 if has_links else term, status.shape[1] if has_links else term + 1
-    ):
+    start = 0 if has_links else term
+    stop = status.shape[1] if has_links else term + 1
+    for other in range(start, stop):
         if other == term or needs[U(term), U(other)]:
-            entered += status[U(d), U(other)] != IN
+            if status[U(d), U(other)] != IN:
+                entered += 1
             status[U(d + 1), U(other)] = IN
         if other == term or needs[U(other), U(term)]:
             status[U(d), U(other)] = OUT

@@ -5,7 +5,9 @@ also holds the helpers and constants of other files. It does name the cache's fi
 after the function. So each entry point carries a digest of all the kernels' source in
 its name, and after any change numba finds nothing under the new name.
 
-That naming and the options in this file are not documented by numba. Tests check both.
+That naming is not documented by numba, and nor are ``_nrt``, the two ``no_*_wrapper``
+options and ``is_jitted``. They are used only here, and ``test_compiling.py`` checks
+their effects.
 """
 
 import hashlib
@@ -24,10 +26,13 @@ _OPTIONS = {
     # Reassociation lets sums vectorise. Infinity must keep its meaning, so this is
     # not all of fastmath.
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    # Division by zero gives infinity, with no test and no exception.
     "error_model": "numpy",
+    # The search allocates nothing, so it need not count references to its arrays.
     "_nrt": False,
 }
 
+# Only compiled code calls these, and wrappers for Python take time to compile.
 inner = njit(
     no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
 )

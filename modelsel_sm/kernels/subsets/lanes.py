@@ -1,16 +1,33 @@
 """Eight floats at a time, for the search's innermost loops.
 
-Its rows have about twenty numbers, too few for a compiler's own vectorisation to pay. Here a loop
-steps by ``LANES``, and rows are padded so that it may run past their end. LLVM turns the vectors
-into whatever instructions the processor has.
+Its rows have about twenty numbers, so a compiler's own vectorised loop spends much of
+its time on set-up, leftover numbers and summing lanes. Here a loop steps by ``LANES``,
+and rows are padded so that it may run past their end.
+
+LLVM turns the vectors into whatever instructions the processor has. This doubles the
+first k numbers of row i, and some padding::
+
+    for j in range(0, k, LANES):
+        store(matrix, i, j, each(2.0) * load(matrix, i, j))
+
+Where the padding would spoil a result, ``if_less(places(), each(k - j), x, zero)``
+masks it. Nothing checks bounds.
+
+An intrinsic is called while compiling, with the *types* of its arguments. It returns
+its signature and a function that emits its instructions. All our use of llvmlite and of
+numba's code generation is in this file, and ``test_lanes.py`` checks it against NumPy.
+``tests/benchmarks/lanes.py`` measures the gain.
 """
 
 import operator
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import (
     intrinsic,
     lower_builtin,
@@ -21,51 +38,77 @@ from numba.extending import (
 
 LANES = 8
 
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_DOUBLE = ir.DoubleType()
+_INDEX = ir.IntType(32)
+_VECTOR = ir.VectorType(_DOUBLE, LANES)
 _FLAGS = ("contract", "nsz")
 
+_Type: TypeAlias = types.Type
+_Builder: TypeAlias = ir.IRBuilder
+_Value: TypeAlias = ir.Value
+_Values: TypeAlias = Sequence[_Value]
+_Emit: TypeAlias = Callable[[BaseContext, _Builder, Signature, _Values], _Value]
+_Intrinsic: TypeAlias = tuple[Signature, _Emit]
 
-class _Lanes(types.Type):
-    pass
+
+class _LanesType(types.Type):
+    """numba's type for a vector, which lives in registers."""
 
 
-_lanes = _Lanes("lanes")
+_lanes = _LanesType("lanes")
 
 
-@register_model(_Lanes)
+@register_model(_LanesType)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
+    def __init__(self, manager: object, numba_type: _Type) -> None:
         super().__init__(manager, numba_type, _VECTOR)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    matrix = context.make_array(signature.args[0])(context, builder, args[0])
-    offset = builder.add(
-        builder.mul(args[1], builder.extract_value(matrix.shape, 1)), args[2]
-    )
+def _address(
+    context: BaseContext, builder: _Builder, signature: Signature, args: _Values
+) -> _Value:
+    """Point at ``matrix[row, column]``, given those as the first three arguments."""
+    array, row, column = args[:3]
+    matrix = context.make_array(signature.args[0])(context, builder, array)
+    width = builder.extract_value(matrix.shape, 1)
+    offset = builder.add(builder.mul(row, width), column)
     return builder.bitcast(builder.gep(matrix.data, [offset]), _VECTOR.as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def _call(builder: _Builder, name: str, result: ir.Type, *args: _Value) -> _Value:
+    """Call one of LLVM's own functions of vectors."""
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    function = cgutils.get_or_insert_function(
-        builder.module, kind, f"llvm.{name}.v{LANES}f64"
-    )
+    full_name = f"llvm.{name}.v{LANES}f64"
+    function = cgutils.get_or_insert_function(builder.module, kind, full_name)
     return builder.call(function, args, fastmath=(*_FLAGS, "reassoc"))
 
 
+def _plain(emit: Callable[..., _Value]) -> _Emit:
+    """Adapt an emitter that needs only the builder and the arguments."""
+    return lambda context, builder, signature, args: emit(builder, *args)
+
+
 @intrinsic
-def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+def load(_: object, matrix: _Type, row: _Type, column: _Type) -> _Intrinsic:
     """Return ``matrix[row, column:column + LANES]`` of a C-contiguous matrix."""
-    signature = _lanes(matrix, types.intp, types.intp)
-    return signature, lambda c, builder, s, args: builder.load(
-        _address(c, builder, s, args), align=8
-    )
+
+    def emit(
+        context: BaseContext, builder: _Builder, signature: Signature, args: _Values
+    ) -> _Value:
+        return builder.load(_address(context, builder, signature, args), align=8)
+
+    return _lanes(matrix, types.intp, types.intp), emit
 
 
 @intrinsic
-def store(_: Any, matrix: Any, row: Any, column: Any, values: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def store(
+    _: object, matrix: _Type, row: _Type, column: _Type, values: _Type
+) -> _Intrinsic:
+    """Set ``matrix[row, column:column + LANES]`` of a C-contiguous matrix."""
+
+    def emit(
+        context: BaseContext, builder: _Builder, signature: Signature, args: _Values
+    ) -> _Value:
         builder.store(args[3], _address(context, builder, signature, args), align=8)
         return context.get_dummy_value()
 
@@ -73,66 +116,69 @@ def store(_: Any, matrix: Any, row: Any, column: Any, values: Any) -> Any:
 
 
 @intrinsic
-def each(_: Any, value: Any) -> Any:
+def each(_: object, value: _Type) -> _Intrinsic:
     """Return one number in every lane."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(
-            first, first, ir.VectorType(ir.IntType(32), LANES)(None)
-        )
+    def emit(builder: _Builder, number: _Value) -> _Value:
+        first = builder.insert_element(_VECTOR(None), number, _INDEX(0))
+        all_from_lane_zero = ir.VectorType(_INDEX, LANES)(None)
+        return builder.shuffle_vector(first, first, all_from_lane_zero)
 
-    return _lanes(types.float64), emit
+    return _lanes(types.float64), _plain(emit)
 
 
 @intrinsic
-def places(_: Any) -> Any:
+def places(_: object) -> _Intrinsic:
     """Return 0, 1, 2 and so on."""
-    return _lanes(), lambda *_: _VECTOR([float(lane) for lane in range(LANES)])
+
+    def emit(builder: _Builder) -> _Value:
+        return _VECTOR([float(lane) for lane in range(LANES)])
+
+    return _lanes(), _plain(emit)
 
 
 @intrinsic
-def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+def if_less(_: object, a: _Type, b: _Type, then: _Type, otherwise: _Type) -> _Intrinsic:
     """Return ``np.where(a < b, then, otherwise)``."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *args[:2]), *args[2:])
+    def emit(builder: _Builder, left: _Value, right: _Value, *both: _Value) -> _Value:
+        return builder.select(builder.fcmp_ordered("<", left, right), *both)
 
-    return _lanes(*[_lanes] * 4), emit
+    return _lanes(_lanes, _lanes, _lanes, _lanes), _plain(emit)
 
 
 @intrinsic
-def size(_: Any, values: Any) -> Any:
+def magnitude(_: object, values: _Type) -> _Intrinsic:
     """Return the absolute values."""
-    return _lanes(_lanes), lambda c, builder, s, args: _call(
-        builder, "fabs", _VECTOR, *args
-    )
+
+    def emit(builder: _Builder, vector: _Value) -> _Value:
+        return _call(builder, "fabs", _VECTOR, vector)
+
+    return _lanes(_lanes), _plain(emit)
 
 
 @intrinsic
-def total(_: Any, values: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(
-            builder, "vector.reduce.fadd", ir.DoubleType(), ir.DoubleType()(0), *args
-        )
+def total(_: object, values: _Type) -> _Intrinsic:
+    """Return the sum of the lanes, in any order."""
 
-    return types.float64(_lanes), emit
+    def emit(builder: _Builder, vector: _Value) -> _Value:
+        return _call(builder, "vector.reduce.fadd", _DOUBLE, _DOUBLE(0), vector)
+
+    return types.float64(_lanes), _plain(emit)
 
 
-def _define(function: Any, instruction: str) -> None:
+def _define_operator(function: Callable[..., object], instruction: str) -> None:
     @type_callable(function)
-    def infer(context: Any) -> Any:
+    def infer(context: object) -> Callable[[_Type, _Type], _Type | None]:
         return lambda a, b: _lanes if a == b == _lanes else None
 
-    @lower_builtin(function, _Lanes, _Lanes)
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return getattr(builder, instruction)(*args, flags=_FLAGS)
+    def emit(builder: _Builder, left: _Value, right: _Value) -> _Value:
+        return getattr(builder, instruction)(left, right, flags=_FLAGS)
+
+    lower_builtin(function, _LanesType, _LanesType)(_plain(emit))
 
 
-for _function, _instruction in (
-    (operator.add, "fadd"),
-    (operator.sub, "fsub"),
-    (operator.mul, "fmul"),
-    (operator.truediv, "fdiv"),
-):
-    _define(_function, _instruction)
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -1,19 +1,20 @@
 """Run the compiled search in short slices, on one thread or several.
 
-Between slices Python collects what was found, answers Ctrl-C, watches the clock, and hands the
-oldest waiting node to any idle thread.
+Between slices Python collects the finds, answers Ctrl-C, watches the clock, and hands
+the oldest waiting node to any idle thread.
 """
 
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from modelsel_sm.kernels.subsets import stack
+from modelsel_sm.kernels.subsets import workspace
 from modelsel_sm.kernels.subsets.cases import Case, split
 from modelsel_sm.kernels.subsets.compiling import check_compiled
 from modelsel_sm.kernels.subsets.lanes import LANES
@@ -21,16 +22,22 @@ from modelsel_sm.kernels.subsets.refactor import project, rebuild
 from modelsel_sm.kernels.subsets.shortlist import Found, Pruning, Shortlist
 from modelsel_sm.kernels.subsets.space import Space, Subset, duplicates
 from modelsel_sm.kernels.subsets.tree import explore
-from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.kernels.subsets.workspace import Workspace
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 MOST_BYTES = 2**31
 
-# Operations in a slice: about 0.2 ms at first, when limits change fast, and up to about 10 ms.
-_FIRST_SLICE, _SHARED_SLICE, _LAST_SLICE = 2**17, 2**19, 2**23
+# Operations in a slice: about 0.2 ms at first, when limits change fast, and up to about
+# 10 ms. Slices stay short while threads share work, so that none idles for long.
+_FIRST_SLICE = 2**17
+_SHARED_SLICE = 2**19
+_LAST_SLICE = 2**23
 
 
 class _Task(NamedTuple):
-    status: Any
+    """A node that any thread can rebuild: each term's status, and the open sizes."""
+
+    status: IntArray
     low: int
     high: int
 
@@ -47,9 +54,10 @@ def best_subsets(
     max_seconds: float | None = None,
     report: Callable[[int], None] = lambda nodes: None,
 ) -> Found:
-    """Find the ``nbest`` subsets with the lowest RSS at each rank, from the data's triangle.
+    """Find the ``nbest`` subsets with the lowest RSS at each rank, from a triangle.
 
-    ``pruning`` is given the rank of the fixed columns, and ``report`` the nodes since its last call.
+    ``pruning`` is given the rank of the fixed columns, and ``report`` the number of
+    nodes since its last call.
     """
     check_compiled(explore)
     cases = split(r, space)
@@ -78,9 +86,8 @@ def best_subsets(
         # Each case gets its share of the time, and another turn if others leave some.
         clock.start_turn(shares=len(waiting))
         search = waiting.popleft()
-        search.run(
-            min(threads, max(MOST_BYTES // (search.bytes_each + 1), 1)), clock, report
-        )
+        affordable = max(MOST_BYTES // (search.bytes_each + 1), 1)
+        search.run(min(threads, affordable), clock, report)
         if search.tasks and time.monotonic() < clock.deadline:
             waiting.append(search)
     return shortlist.result(size for search in searches for size in search.unproved())
@@ -120,17 +127,19 @@ class _Search:
         # A view, so that every case gains from the limits that the others reach.
         self.limit = shortlist.limit[offset:]
         rows = len(case.r)
-        self.data = np.zeros((len(reduced.vectors), -(-rows // LANES) * LANES))
+        padded_rows = math.ceil(rows / LANES) * LANES
+        self.data = np.zeros((len(reduced.vectors), padded_rows))
         self.data[:, :rows] = reduced.vectors
 
         room = nobs - case.lowest_rank
         largest = max(min(case.highest_rank - case.lowest_rank, room - 1), 0)
         self.levels = min(largest, case.spare_terms) + 3
-        self.bytes_each = stack.bytes_needed(len(reduced.owner), self.levels)
+        self.bytes_each = workspace.bytes_needed(len(reduced.owner), self.levels)
         if self.bytes_each > MOST_BYTES:
             raise ValueError(
-                f"Searching {len(reduced.owner)} columns up to {largest} at a time needs "
-                f"{self.bytes_each / 2**30:.1f} GB, and the limit is {MOST_BYTES >> 30} GB. "
+                f"Searching {len(reduced.owner)} columns up to {largest} at a time "
+                f"needs {self.bytes_each / 2**30:.1f} GB, and the limit is "
+                f"{MOST_BYTES >> 30} GB. "
                 "Use a smaller max_terms, or Stepwise('forward')."
             )
 
@@ -141,27 +150,21 @@ class _Search:
         # hierarchy, or among the terms that the case put in unasked.
         may_hide = bool(case.inside) or (is_singular and (has_blocks or has_links))
         self.checks_each = may_hide and shortlist.nbest > 1
-        self.rules = np.zeros(1, stack.RULES)
-        self.rules[0] = (
-            space.max_terms,
-            room,
-            shortlist.rounding,
-            has_blocks,
-            has_links,
-            False,
-            -1,
-            0,
-            0,
-            0,
-        )
+        self.rules = np.zeros(1, workspace.RULES)
+        self.rules["max_terms"] = space.max_terms
+        self.rules["room"] = room
+        self.rules["rounding"] = shortlist.rounding
+        self.rules["has_blocks"] = has_blocks
+        self.rules["has_links"] = has_links
+        self.rules["depth"] = -1
         has_empty = is_singular or not case.widths.all()
         may_exceed = has_links and has_empty and space.max_terms < len(space)
         self.rules["may_tighten"] = shortlist.nbest == 1 and not may_exceed
-        status = np.full(len(space), stack.FREE, np.int8)
-        status[case.is_in] = stack.IN
-        status[case.is_out] = stack.OUT
+        status = np.full(len(space), workspace.FREE, np.int8)
+        status[case.is_in] = workspace.IN
+        status[case.is_out] = workspace.OUT
         if is_singular and shortlist.nbest == 1:
-            status[duplicates(reduced, space)] = stack.OUT
+            status[duplicates(reduced, space)] = workspace.OUT
 
         self.tasks = [_Task(status, 1, largest)] if largest else []
         self.turn = threading.Condition()
@@ -175,8 +178,10 @@ class _Search:
         self.helpers: list[threading.Thread] = []
 
         def between_slices(budget: int) -> None:
-            visited, self.visited = self.visited, 0
+            visited = self.visited
+            self.visited = 0
             report(visited)
+            # Only a search that has outlasted its first slices repays more threads.
             while budget > 4 * _SHARED_SLICE and len(self.helpers) < threads - 1:
                 self.helpers.append(threading.Thread(target=self._help, daemon=True))
                 self.helpers[-1].start()
@@ -211,68 +216,50 @@ class _Search:
             self._stop()
 
     def _work(self, between_slices: Callable[[int], None]) -> None:
-        s = stack.allocate(
-            len(self.reduced.owner),
-            self.levels,
-            self.rules,
-            self.space.needs,
-            self.limit,
+        columns = len(self.reduced.owner)
+        memory = workspace.allocate(
+            columns, self.levels, self.rules, self.space.needs, self.limit
         )
-        work = stack.aligned(
-            len(self.data), self.data.shape[1] + stack.stride(len(self.data))
-        )
+        count, rows = self.data.shape
+        work = workspace.aligned(count, rows + workspace.stride(count))
         budget = _FIRST_SLICE
-        while self._start_task(s):
-            while s.rules["depth"][0] >= 0:
-                self._slice(s, work, budget)
+        while self._start_task(memory):
+            while memory.rules["depth"][0] >= 0:
+                self._slice(memory, work, budget)
                 with self.turn:
                     self.is_stopped |= self.clock.is_turn_over()
                     if self.is_stopped or (self.idle and not self.tasks):
-                        self._give_up_nodes(s)
-                    s = self._collect(s)
+                        self._give_up_nodes(memory)
+                    memory = self._collect(memory)
                 budget = min(2 * budget, _SHARED_SLICE if self.helpers else _LAST_SLICE)
-                between_slices(2 * budget if s.rules["depth"][0] >= 0 else 0)
+                between_slices(2 * budget if memory.rules["depth"][0] >= 0 else 0)
             with self.turn:
                 self.busy -= 1
                 self.turn.notify_all()
 
-    def _slice(self, s: stack.Stack, work: FloatArray, budget: int) -> None:
-        """Explore within a budget, going back to the triangle for each node that asks for it."""
-        rules, (_, terms, reach, *_), rows = (
-            s.rules[0],
-            self.reduced,
-            self.data.shape[1],
-        )
+    def _slice(self, memory: Workspace, work: FloatArray, budget: int) -> None:
+        """Explore within a budget, and recompute each node that asks for it."""
+        rules = memory.rules[0]
+        nodes = memory.nodes
+        terms = self.reduced.owner
+        reach = self.reduced.reach
+        rows = self.data.shape[1]
+        room = int(rules["room"])
         rules["budget"] = budget
         while True:
-            explore(*s)
+            explore(*memory)
             d = int(rules["depth"])
-            if d < 0 or rules["budget"] <= 0 or 2 * rules["found"] >= len(s.finds):
+            if d < 0 or rules["budget"] <= 0 or _is_half_full(memory):
                 return
-            project(
-                s.nodes,
-                d,
-                s.status[d],
-                s.owner[d],
-                s.vectors[d],
-                self.data,
-                terms,
-                reach,
-                work,
-            )
-            rebuild(
-                s.nodes,
-                d,
-                s.owner[d],
-                s.vectors[d],
-                s.matrices,
-                work,
-                rows,
-                int(rules["room"]),
-            )
+            status = memory.status[d]
+            owner = memory.owner[d]
+            vectors = memory.vectors[d]
+            project(nodes, d, status, owner, vectors, self.data, terms, reach, work)
+            rebuild(nodes, d, owner, vectors, memory.matrices, work, rows, room)
             rules["budget"] -= 5000 + len(terms) ** 2 * rows // 8
 
-    def _start_task(self, s: stack.Stack) -> bool:
+    def _start_task(self, memory: Workspace) -> bool:
+        """Wait for a task, and make it the root. Return False if none will come."""
         with self.turn:
             self.idle += 1
             while not self.tasks and self.busy and not self.is_stopped:
@@ -282,59 +269,70 @@ class _Search:
                 return False
             task = self.tasks.pop()
             self.busy += 1
-        root = s.nodes[0]
-        s.status[0], root["low"], root["high"] = task
-        root["is_stale"], root["rss"], root["base"], root["slack"] = True, 0, 0, 0
-        s.rules["depth"] = 0
+        memory.status[0] = task.status
+        root = memory.nodes[0]
+        root["low"] = task.low
+        root["high"] = task.high
+        # A stale node is computed from the triangle before it is visited.
+        root["is_stale"] = True
+        root["rss"] = root["base"] = root["slack"] = 0
+        memory.rules["depth"] = 0
         return True
 
-    def _give_up_nodes(self, s: stack.Stack) -> None:
+    def _give_up_nodes(self, memory: Workspace) -> None:
         """Queue the waiting node nearest the root, or on stopping all of them."""
-        nodes = s.nodes[: s.rules["depth"][0] + 1]
+        nodes = memory.nodes[: memory.rules["depth"][0] + 1]
         waiting = np.flatnonzero(nodes["low"] <= nodes["high"])
-        for d in waiting if self.is_stopped else waiting[:-1][:1]:
-            self.tasks.append(
-                _Task(s.status[d].copy(), nodes["low"][d], nodes["high"][d])
-            )
+        if not self.is_stopped:
+            # The thread keeps its deepest node, so that it still has work.
+            waiting = waiting[:-1][:1]
+        for d in waiting:
+            status = memory.status[d].copy()
+            self.tasks.append(_Task(status, nodes["low"][d], nodes["high"][d]))
             nodes["high"][d] = -1
         self.turn.notify()
 
-    def _collect(self, s: stack.Stack) -> stack.Stack:
-        rules, shortlist = s.rules[0], self.shortlist
-        count = int(rules["found"])
-        self.visited, rules["visited"] = self.visited + int(rules["visited"]), 0
-        # Where the compiled code lowers the limits itself, most finds are beaten if they wait.
-        may_wait = (
-            rules["may_tighten"]
-            and not shortlist.is_pruned
-            and 2 * count < len(s.finds)
-        )
+    def _collect(self, memory: Workspace) -> Workspace:
+        """Move the finds to the shortlist. Return the workspace, grown if need be."""
+        rules = memory.rules[0]
+        shortlist = self.shortlist
+        count = int(rules["find_count"])
+        self.visited += int(rules["visited"])
+        rules["visited"] = 0
+        # Where the compiled code lowers the limits, most finds are beaten if they wait.
+        tightens_itself = rules["may_tighten"] and not shortlist.is_pruned
+        may_wait = tightens_itself and not _is_half_full(memory)
         if not count or (may_wait and rules["depth"] >= 0):
-            return s
-        rules["found"] = 0
-        found = s.finds[:count]
+            return memory
+        rules["find_count"] = 0
+        finds = memory.finds[:count]
         before = self.limit.copy()
-        alive = np.flatnonzero(found["least"] <= before[found["size"]])
-        members = s.members[alive] > 0
+        alive = np.flatnonzero(finds["least"] <= before[finds["size"]])
+        members = memory.members[alive] > 0
         if rules["has_links"]:
             members |= members @ self.space.needs
-        for is_in, (size, least, most, *_) in zip(
-            members, found[alive].tolist(), strict=True
-        ):
+        for is_in, find in zip(members, finds[alive].tolist(), strict=True):
+            size, least, most = find[:3]
             subset = tuple(is_in.nonzero()[0].tolist())
             if len(subset) > self.space.max_terms or least > self.limit[size]:
                 continue
             if self.checks_each and shortlist.is_redundant(subset):
                 continue
+            # A wide interval, or a fit that may be exact, needs an accurate fit.
             if shortlist.rounding**2 < least and most < least * (1 + 1e-4):
                 shortlist.add(subset, self.offset + size, least, most)
             else:
                 shortlist.add_measured(subset, least)
         shortlist.tighten()
-        if count == len(s.finds) and np.array_equal(before, self.limit):
+        if count == len(memory.finds) and np.array_equal(before, self.limit):
             # One node has more ties than there is room for.
-            return s._replace(
-                finds=np.zeros(2 * count, stack.FIND),
+            return memory._replace(
+                finds=np.zeros(2 * count, workspace.FIND),
                 members=np.empty((2 * count, len(self.space)), np.int8),
             )
-        return s
+        return memory
+
+
+def _is_half_full(memory: Workspace) -> bool:
+    """Whether so many finds have piled up that ``explore`` will not go on."""
+    return 2 * memory.rules[0]["find_count"] >= len(memory.finds)
