@@ -3,6 +3,9 @@
 An aliased coefficient is stored as 0 with no variance. statsmodels would count it as a
 degree of freedom, or fail to invert a matrix that has it. So tests of terms and robust
 covariances are taken from the same fit without those columns.
+
+In ``y ~ x + I(2 * x) + z``, the third column is aliased. The coefficients are
+(a, b, 0, c), and their errors are those of ``y ~ x + z`` with NaN in the third place.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +15,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from scipy import stats
+from statsmodels.base.model import Model, Results
 from statsmodels.stats.contrast import WaldTestResults
 
 from modelsel_sm.kernels.reduction import Reduction
@@ -19,23 +23,24 @@ from modelsel_sm.models import compat
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 
-def mapped(estimates: Mapping[str, Any], matrix: FloatArray) -> dict[str, Any]:
+def mapped(estimates: compat.Estimates, matrix: FloatArray) -> compat.Estimates:
     """Return the estimates of ``matrix @ params``, with their covariances."""
-    result = dict(estimates)
+    result = estimates.copy()
     result["params"] = matrix @ estimates["params"]
+    # Cov(Ab) = A Cov(b) Aᵀ
+    plain = estimates["normalized_cov_params"]
+    if plain is not None:
+        result["normalized_cov_params"] = matrix @ plain @ matrix.T
     result["settings"] = dict(estimates["settings"])
-    for holder, name in (
-        (result, "normalized_cov_params"),
-        (result["settings"], "cov_params_default"),
-    ):
-        if holder.get(name) is not None:
-            holder[name] = matrix @ holder[name] @ matrix.T
+    robust = estimates["settings"].get("cov_params_default")
+    if robust is not None:
+        result["settings"]["cov_params_default"] = matrix @ robust @ matrix.T
     return result
 
 
 def with_aliased_at_zero(
-    estimates: dict[str, Any], reduction: Reduction
-) -> dict[str, Any]:
+    estimates: compat.Estimates, reduction: Reduction
+) -> compat.Estimates:
     """Move to the earlier columns what statsmodels shared out among aliased ones."""
     is_aliased = ~reduction.fit.is_kept
     if not np.any(estimates["params"][is_aliased]):
@@ -107,7 +112,7 @@ class SeenByAnova:
 class AliasedInference(SeenByAnova):
     """The errors and tests of a result that may have aliased columns."""
 
-    model: Any
+    model: Model
     params: FloatArray
     use_t: bool
     df_resid: float
@@ -148,9 +153,7 @@ class AliasedInference(SeenByAnova):
         """The two-sided p-values of ``tvalues``."""
         sizes = np.abs(self.tvalues)
         if self.use_t:
-            return 2 * stats.t.sf(
-                sizes, getattr(self, "df_resid_inference", self.df_resid)
-            )
+            return 2 * stats.t.sf(sizes, compat.inference_df(self))
         return 2 * stats.norm.sf(sizes)
 
     def _kept_columns(self) -> dict[Term, IntArray]:
@@ -166,7 +169,7 @@ class AliasedInference(SeenByAnova):
                 columns[term] = own
         return columns
 
-    def wald_test_terms(self, *args: Any, **options: Any) -> WaldTestResults:
+    def wald_test_terms(self, *args: object, **options: object) -> WaldTestResults:
         """Test each term, with statsmodels' options. Aliased columns have no df."""
         results = self
         if self.aliased:
@@ -175,9 +178,9 @@ class AliasedInference(SeenByAnova):
         return super(AliasedInference, results).wald_test_terms(*args, **options)  # type: ignore[misc]
 
     @cached_property
-    def _estimable(self) -> Any:
+    def _estimable(self) -> Results:
         """The same fit without its aliased columns."""
-        results = self._without_aliased(compat.estimates(self))
+        results = self._without_aliased(compat.estimates_of(self))
         if compat.get_spec(self.model) is not None:
             runs = {}
             start = 0
@@ -187,21 +190,21 @@ class AliasedInference(SeenByAnova):
             compat.set_spec(results.model, _Terms(runs, results.model.exog_names))
         return results
 
-    def _without_aliased(self, estimates: Mapping[str, Any], **inference: Any) -> Any:
+    def _without_aliased(
+        self, estimates: compat.Estimates, **inference: object
+    ) -> Results:
         model = compat.with_columns(self.model, np.flatnonzero(self._is_kept))
-        return compat.unwrapped(
-            model.adopt(mapped(estimates, self._selector), **inference)
-        )
+        results = model.adopt(mapped(estimates, self._selector), **inference)
+        return compat.unwrapped(results)
 
     @property
     def _selector(self) -> FloatArray:
         """The matrix that picks the coefficients which are not aliased."""
         return np.eye(len(self.params))[self._is_kept]
 
-    def _take_covariance(self, **inference: Any) -> None:
+    def _take_covariance(self, **inference: object) -> None:
         """Compute a robust covariance from the columns that are not aliased."""
         estimates = compat.point_estimates(self)
-        estimates["settings"] = {}
         settings = compat.inference(self._without_aliased(estimates, **inference))
         covariance = self._selector.T @ settings["cov_params_default"] @ self._selector
         vars(self).update(settings, cov_params_default=covariance)

@@ -32,9 +32,8 @@ class UsedRows:
             if aligned.get(name) is None:
                 continue
             columns = [self._column(name, values) for values in _columns(aligned[name])]
-            aligned[name] = (
-                columns[0] if len(columns) == 1 else np.column_stack(columns)
-            )
+            is_one_way = len(columns) == 1
+            aligned[name] = columns[0] if is_one_way else np.column_stack(columns)
         return aligned
 
     def _column(self, name: str, values: ArrayLike) -> NDArray[np.generic]:
@@ -44,11 +43,8 @@ class UsedRows:
             column = self._by_position(name, np.asarray(values))
         is_missing = pd.isna(column)
         if is_missing.any():
-            rows = (
-                np.flatnonzero(is_missing)
-                if self.labels is None
-                else self.labels[is_missing]
-            )
+            labels = np.arange(len(column)) if self.labels is None else self.labels
+            rows = labels[is_missing]
             raise ValueError(
                 f"{name} is missing in rows that the fit uses: {listing(rows)}. "
                 "Fill them in, or drop those rows from the data."
@@ -101,7 +97,7 @@ class UsedRows:
         )
 
 
-def _columns(values: Any) -> list[ArrayLike]:
+def _columns(values: ArrayLike) -> list[ArrayLike]:
     """Split two-way groups, given as a frame, a matrix or a list of columns."""
     if isinstance(values, pd.DataFrame):
         return [column for _, column in values.items()]

@@ -26,21 +26,18 @@ def is_classifier(estimator: Estimator) -> bool:
 
 
 def fresh_copy(estimator: Estimator, seed: int) -> Estimator:
-    """Copy an estimator unfitted, and seed whatever randomness the user left to chance."""
-    twin = (
-        estimator.__sklearn_clone__()
-        if hasattr(estimator, "__sklearn_clone__")
-        else copy.deepcopy(estimator)
-    )
+    """Copy an estimator unfitted, and seed any randomness that is left to chance."""
+    if hasattr(estimator, "__sklearn_clone__"):
+        twin = estimator.__sklearn_clone__()
+    else:
+        twin = copy.deepcopy(estimator)
     if hasattr(twin, "get_params"):
-        options = twin.get_params()
-        twin.set_params(
-            **{
-                k: seed
-                for k, v in options.items()
-                if k.endswith("random_state") and v is None
-            }
-        )
+        unseeded = [
+            name
+            for name, value in twin.get_params().items()
+            if name.endswith("random_state") and value is None
+        ]
+        twin.set_params(**dict.fromkeys(unseeded, seed))
     return twin
 
 
@@ -82,11 +79,9 @@ def _fit_copy(
 ) -> Estimator:
     twin = fresh_copy(estimator, seed)
     x = _named(matrix, design) if as_frame else matrix
-    y = (
-        design.y
-        if design.classes is None
-        else np.array(design.classes)[design.y.astype(int)]
-    )
+    y = design.y
+    if design.classes is not None:
+        y = np.array(design.classes)[y.astype(int)]
     if design.weights is None:
         twin.fit(x, y)
     else:
@@ -105,7 +100,10 @@ def _named(matrix: FloatArray, design: Design) -> pd.DataFrame:
 def predict_estimator(
     estimator: Estimator, design: Design, matrix: FloatArray, votes: bool
 ) -> FloatArray:
-    """Predict numbers or class probabilities. With ``votes``, the estimator's own label gets 1."""
+    """Predict numbers or class probabilities.
+
+    With ``votes``, the label that the estimator itself predicts gets probability 1.
+    """
 
     def predict(complete: FloatArray) -> FloatArray:
         x = _named(complete, design) if hasattr(estimator, _TAKES_FRAME) else complete
@@ -124,7 +122,7 @@ def predict_estimator(
 
 
 class EstimatorModel(Predictor):
-    """A fitted estimator behind its formula. It predicts from a frame, in the user's labels.
+    """A fitted estimator that predicts from a frame, in the user's labels.
 
     Attributes
     ----------
@@ -145,21 +143,21 @@ class EstimatorModel(Predictor):
 
     def __init__(self, design: Design, estimator: Estimator) -> None:
         super().__init__(design.without_rows())
-        self.estimator, self.features = estimator, design.layout.labels
+        self.estimator = estimator
+        self.features = design.layout.labels
 
     def _decide(self, rows: Rows) -> FloatArray:
-        return predict_estimator(
-            self.estimator, self._design, self._design.matrix(rows), True
-        )
+        matrix = self._design.matrix(rows)
+        return predict_estimator(self.estimator, self._design, matrix, votes=True)
 
     def _predict(self, rows: Rows) -> FloatArray:
         if self.classes is not None and not hasattr(self.estimator, "predict_proba"):
             raise ValueError(
-                f"{type(self.estimator).__name__} gives no probabilities. Use predict(new_data)."
+                f"{type(self.estimator).__name__} gives no probabilities. "
+                "Use predict(new_data)."
             )
-        return predict_estimator(
-            self.estimator, self._design, self._design.matrix(rows), False
-        )
+        matrix = self._design.matrix(rows)
+        return predict_estimator(self.estimator, self._design, matrix, votes=False)
 
     def __repr__(self) -> str:
         return f"EstimatorModel({self._design.inputs_text()!r}, {self.estimator!r})"
@@ -174,6 +172,5 @@ class EstimatorModel(Predictor):
 
 @saving.loader("estimator")
 def _load(state: saving.State) -> EstimatorModel:
-    return EstimatorModel(
-        Design.from_state(state["design"]), saving.unpack_code(state["estimator"])
-    )
+    design = Design.from_state(state["design"])
+    return EstimatorModel(design, saving.unpack_code(state["estimator"]))

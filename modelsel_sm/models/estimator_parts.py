@@ -1,12 +1,24 @@
 """The estimators inside pipelines, searches and ensembles, and what they pick."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from modelsel_sm.support.arrays import FloatArray
+
+
+class Learner(Protocol):
+    """The least that a user's estimator must have."""
+
+    def fit(self, x: FloatArray, y: np.ndarray, /) -> object: ...
+
+    def predict(self, x: FloatArray, /) -> ArrayLike: ...
+
 
 Estimator: TypeAlias = Any
-"""Has ``fit`` and ``predict``. What else it has is found out by asking."""
+"""A ``Learner`` or a part of one, whose other members are found out by asking."""
 
 
 def is_kind_of(estimator: Estimator, classes: set[str]) -> bool:
@@ -46,10 +58,7 @@ def picked_names(estimator: Estimator) -> list[str]:
         if not is_kind_of(part, {"ColumnTransformer"}):
             continue
         for _, _, columns in part.transformers:
-            keys = (
-                [columns.start, columns.stop]
-                if isinstance(columns, slice)
-                else np.ravel(columns)
-            )
+            is_slice = isinstance(columns, slice)
+            keys = [columns.start, columns.stop] if is_slice else np.ravel(columns)
             names += [str(key) for key in keys if isinstance(key, str)]
     return names

@@ -61,11 +61,9 @@ def routing(is_on: bool) -> AbstractContextManager[None]:
     """Switch metadata routing for this thread, whatever the user has set."""
     # scikit-learn is optional, and is already imported if an estimator is built on it.
     sklearn = sys.modules.get("sklearn")
-    return (
-        sklearn.config_context(enable_metadata_routing=is_on)
-        if sklearn
-        else nullcontext()
-    )
+    if sklearn is None:
+        return nullcontext()
+    return sklearn.config_context(enable_metadata_routing=is_on)
 
 
 def _names_weight(model: Estimator) -> bool:
@@ -110,9 +108,9 @@ def _keyword(model: Estimator) -> str | None:
         return _keyword(model.estimator)
     is_forwarding = is_kind_of(model, _FORWARDING)
     is_understood = all(_keyword(member) == _WEIGHT for member in _members(model))
-    return (
-        _WEIGHT if is_understood and (is_forwarding or _names_weight(model)) else None
-    )
+    if is_understood and (is_forwarding or _names_weight(model)):
+        return _WEIGHT
+    return None
 
 
 def _request_weights(estimator: Estimator) -> bool:

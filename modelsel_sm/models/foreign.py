@@ -1,8 +1,9 @@
 """What ``compare`` needs to know of a fit that is not a plain OLS or GLM."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from statsmodels.base.model import Model, Results
 from statsmodels.genmod.generalized_linear_model import GLM
 
 from modelsel_sm.design.design import Design
@@ -42,7 +43,7 @@ class Facts(NamedTuple):
     """The mean of each row, if the model has one."""
 
 
-def is_a(model: Any, *names: str) -> bool:
+def is_a(model: Model, *names: str) -> bool:
     """Whether a model is an instance of a class with one of these names."""
     return any(kind.__name__ in names for kind in type(model).__mro__)
 
@@ -50,7 +51,7 @@ def is_a(model: Any, *names: str) -> bool:
 # Which fits can be compared, and with what.
 
 
-def check_has_likelihood(results: Any) -> None:
+def check_has_likelihood(results: Results) -> None:
     bare = compat.unwrapped(results)
     if not hasattr(bare, "model") or not hasattr(bare, "params"):
         raise TypeError(
@@ -78,7 +79,7 @@ def check_has_likelihood(results: Any) -> None:
         )
 
 
-def _has_finite_likelihood(bare: Any) -> bool:
+def _has_finite_likelihood(bare: Results) -> bool:
     if is_a(bare.model, *_NO_LIKELIHOOD):
         return False
     try:
@@ -89,21 +90,21 @@ def _has_finite_likelihood(bare: Any) -> bool:
 
 def _has_quasi_scale(model: GLM) -> bool:
     family = family_of(model) or LEAST_SQUARES
-    is_scale_estimated = isinstance(model.scaletype, str)
+    is_scale_estimated = isinstance(compat.scale_option(model), str)
     return family.is_quasi or (is_scale_estimated and not family.has_scale)
 
 
-def is_converged(results: Any) -> bool:
+def is_converged(results: Results) -> bool:
     """Whether the fit's optimiser says that it finished, or says nothing."""
     bare = compat.unwrapped(results)
-    if hasattr(bare, "constraints"):
+    if compat.has_constraints(bare):
         return True  # its flag describes a last step of no iterations, not the fit
     outcome = getattr(bare, "mle_retvals", None) or {}
     # A hurdle model reports on each of its two parts.
     return bool(np.all(outcome.get("converged", getattr(bare, "converged", True))))
 
 
-def measure_of(results: Any, design: Design) -> str:
+def measure_of(results: Results, design: Design) -> str:
     """Say what kind of number the likelihood is. Only like kinds compare."""
     bare = compat.unwrapped(results)
     model = bare.model
@@ -124,7 +125,7 @@ def measure_of(results: Any, design: Design) -> str:
     return f"{measure} without {left_out:g} rows" if left_out else measure
 
 
-def nearest_family(results: Any) -> Family:
+def nearest_family(results: Results) -> Family:
     """Return the family whose deviance suits the fit's response."""
     model = compat.unwrapped(results).model
     if is_a(model, *CLASS_SHARES):
@@ -136,12 +137,12 @@ def nearest_family(results: Any) -> Family:
     return family_of(model) or LEAST_SQUARES
 
 
-def equivalent_family(results: Any) -> Family | None:
+def equivalent_family(results: Results) -> Family | None:
     """Return the family under which a GLM of the same columns is the same model."""
     bare = compat.unwrapped(results)
     kind = type(bare.model)
     # A user's subclass may have changed the likelihood.
-    if hasattr(bare, "constraints") or not kind.__module__.startswith("statsmodels"):
+    if compat.has_constraints(bare) or not kind.__module__.startswith("statsmodels"):
         return None
     if kind.__name__ in ("NegativeBinomial", "NegativeBinomialP"):
         is_quadratic = _variant(bare.model) in ("nb2", "p=2")
@@ -152,7 +153,7 @@ def equivalent_family(results: Any) -> Family | None:
 # How a fit is scored.
 
 
-def facts_of(results: Any, design: Design) -> Facts:
+def facts_of(results: Results, design: Design) -> Facts:
     bare = compat.unwrapped(results)
     extra = _count_extra(bare)
     return Facts(
@@ -165,7 +166,7 @@ def facts_of(results: Any, design: Design) -> Facts:
     )
 
 
-def _log_likelihood(bare: Any, design: Design) -> float:
+def _log_likelihood(bare: Results, design: Design) -> float:
     family = family_of(bare.model)
     if family is None or not (_has_scale(bare.model) or family.is_binomial):
         return float(bare.llf)
@@ -175,14 +176,14 @@ def _log_likelihood(bare: Any, design: Design) -> float:
     return float(family.log_likelihood(response, deviance))
 
 
-def _has_scale(model: Any) -> bool:
+def _has_scale(model: Model) -> bool:
     family = family_of(model)
     if family is None:
         return is_a(model, "RegressionModel")
-    return family.has_scale and not isinstance(model.scaletype, float)
+    return family.has_scale and not isinstance(compat.scale_option(model), float)
 
 
-def _count_parameters(bare: Any) -> float:
+def _count_parameters(bare: Results) -> float:
     """Count all that the fit estimated, but for a scale like that of least squares."""
     model = bare.model
     if is_a(model, "MixedLM"):
@@ -192,15 +193,15 @@ def _count_parameters(bare: Any) -> float:
         return bare.freepat.get_packed(use_sqrt=False, has_fe=True).sum() + 1
     if is_a(model, *_PROBABILITIES):
         # Their own aic leaves out some, such as a zero-inflated model's alpha.
-        return (
-            np.size(bare.params) - getattr(bare, "k_constr", 0) - _count_aliased(bare)
-        )
+        not_free = compat.constraint_count(bare) + _count_aliased(bare)
+        return np.size(bare.params) - not_free
     if hasattr(bare, "aic"):
+        # AIC = 2k − 2 ln L, and the model knows its own k best.
         return round(bare.aic / 2 + bare.llf, 6)
     return np.size(bare.params)
 
 
-def _count_aliased(bare: Any) -> int:
+def _count_aliased(bare: Results) -> int:
     """Count the coefficients of redundant columns, in every equation that has them."""
     exog = bare.model.exog
     if exog is None or not exog.size:
@@ -213,7 +214,7 @@ def _count_aliased(bare: Any) -> int:
     return redundant
 
 
-def _count_extra(bare: Any) -> float:
+def _count_extra(bare: Results) -> float:
     """Count the parameters that describe the spread and not the mean."""
     model = bare.model
     family = family_of(model)
@@ -224,24 +225,24 @@ def _count_extra(bare: Any) -> float:
     if not is_a(model, "CountModel"):
         return 0
     # A predictor may be called alpha too.
-    columns = list(getattr(model.data.orig_exog, "columns", ()))
+    columns = compat.column_labels(model)
     return model.exog_names.count("alpha") > columns.count("alpha")
 
 
-def _describe(bare: Any) -> str:
+def _describe(bare: Results) -> str:
     model = bare.model
     family = family_of(model)
     words = type(model).__name__ if family is None else family.describe()
     if variant := _variant(model):
         words += f"({variant})"
-    if isinstance(getattr(model, "scaletype", None), float):
-        words += f" with scale={model.scaletype:g}"
-    if getattr(bare, "k_constr", 0):
+    if isinstance(compat.scale_option(model), float):
+        words += f" with scale={compat.scale_option(model):g}"
+    if compat.constraint_count(bare):
         words += " with constraints"
     return words
 
 
-def _variant(model: Any) -> str:
+def _variant(model: Model) -> str:
     """Name the option that makes one class stand for several distributions."""
     if is_a(model, "NegativeBinomial"):
         return model.loglike_method
@@ -257,7 +258,7 @@ def _variant(model: Any) -> str:
 # What a fit predicts.
 
 
-def _fitted(bare: Any) -> FloatArray | None:
+def _fitted(bare: Results) -> FloatArray | None:
     model = bare.model
     has_mean = is_a(model, "GLM", *_PROBABILITIES, *_DENSITIES)
     if not has_mean or is_a(model, *CLASS_SHARES):
@@ -266,7 +267,7 @@ def _fitted(bare: Any) -> FloatArray | None:
 
 
 def predict_foreign(
-    results: Any, matrix: FloatArray, offset: FloatArray | None
+    results: Results, matrix: FloatArray, offset: FloatArray | None
 ) -> FloatArray:
     """Predict the mean from a design matrix. A mixed model uses its fixed effects."""
     bare = compat.unwrapped(results)
@@ -276,7 +277,7 @@ def predict_foreign(
     return np.asarray(bare.predict(matrix, transform=False, **options), dtype=float)
 
 
-def _constant_inflation(model: Any, nobs: int) -> FloatArray:
+def _constant_inflation(model: Model, nobs: int) -> FloatArray:
     inflation = np.asarray(model.exog_infl)
     if np.ptp(inflation, axis=0).any():
         raise ValueError(

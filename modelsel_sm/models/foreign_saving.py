@@ -7,9 +7,11 @@ from typing import Any
 import cloudpickle
 import numpy as np
 from statsmodels.base.data import ModelData
+from statsmodels.base.model import Results
 
 from modelsel_sm.design.design import Design
 from modelsel_sm.models import compat
+from modelsel_sm.models.arguments import GivenAs
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -26,16 +28,16 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def pack_foreign(results: Any) -> bytes:
+def pack_foreign(results: Results) -> bytes:
     packed = io.BytesIO()
     _Pickler(packed).dump(results)
     return packed.getvalue()
 
 
-def unpack_foreign(packed: bytes, design: Design, source: str) -> Any:
+def unpack_foreign(packed: bytes, design: Design, given_as: GivenAs) -> Results:
     """Load a fit, and give it the design's spec so that it predicts from a frame."""
     results = pickle.loads(packed)
-    if source != "formula" or compat.get_spec(results.model) is not None:
+    if given_as != "formula" or compat.get_spec(results.model) is not None:
         return results
     spec = design.layout.design_info
     if len(spec.column_names) > results.model.exog.shape[1]:

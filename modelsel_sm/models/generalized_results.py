@@ -1,7 +1,8 @@
 """A fitted GLM, with a named event and the criteria of model selection."""
 
+from collections.abc import Hashable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from statsmodels.stats.outliers_influence import GLMInfluence
 from modelsel_sm.families import Family
 from modelsel_sm.kernels.newton import Columns
 from modelsel_sm.models import compat
+from modelsel_sm.models import generalized_notes as notes
+from modelsel_sm.models.arguments import Exog
 from modelsel_sm.models.classes import class_labels, class_probabilities
 from modelsel_sm.models.results import ExtendedResults, Wrapper
 from modelsel_sm.models.separation import describe_separation
@@ -20,6 +23,12 @@ from modelsel_sm.models.solver import Solver
 from modelsel_sm.models.summaries import FrameSummary, Summary
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_option, warn
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Prediction: TypeAlias = Any
+"""One of statsmodels' classes of intervals. Which depends on the options."""
 
 FIRTH = "Firth"
 """The ``method`` of a winner that separates the data."""
@@ -37,12 +46,12 @@ class GLMResults(ExtendedResults, stock.GLMResults):
     complexity, vc_dim : int
         The rank of the design.
     event : object
-        For two classes, the label whose probability is modelled: the second, as in R.
+        For two classes, the label whose probability is modelled. As in R, the second.
     alpha : float
         For the negative binomial, whose variance is μ + αμ². It is 1/theta in R.
     separated : bool
-        Whether the likelihood is greatest only at infinite coefficients. A selection's
-        winner then has Firth's finite ones, and its ``method`` is "Firth".
+        Whether the likelihood is greatest only at infinite coefficients. A
+        selection's winner then has Firth's finite ones, and its ``method`` is "Firth".
     converged : bool
         False also for a maximum-likelihood fit that is separated.
 
@@ -108,9 +117,8 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         judge = self._distribution.judge
         if judge is self._distribution:
             return self.deviance
-        return Solver(judge, self.model.response).deviance_at(
-            self.model.eta(self.params)
-        )
+        eta = self.model.eta(self.params)
+        return Solver(judge, self.model.response).deviance_at(eta)
 
     @property
     def _has_scale(self) -> bool:
@@ -126,25 +134,20 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         return self._distribution.extra_parameters(self._quasi_dispersion)
 
     def _log_likelihood(self, deviance: float) -> float:
-        family, response, option = (
-            self._distribution,
-            self.model.response,
-            self.model.scaletype,
-        )
+        family = self._distribution
+        response = self.model.response
+        option = compat.scale_option(self.model)
         misfit = family.misfit(response, deviance)
         if family.has_scale:
+            if not family.has_likelihood(response):
+                return np.nan
             scale = option if isinstance(option, float) else None
-            return (
-                float(family.log_likelihood(response, misfit, scale))
-                if family.has_likelihood(response)
-                else np.nan
-            )
+            return float(family.log_likelihood(response, misfit, scale))
+        log_likelihood = float(family.log_likelihood(response, misfit))
         if option is None or family.is_quasi or family.is_binomial:
-            return (
-                float(family.log_likelihood(response, misfit)) / self._quasi_dispersion
-            )
+            return log_likelihood / self._quasi_dispersion
         # statsmodels divides a likelihood of counts by any scale that it was asked for.
-        return float(family.log_likelihood(response, misfit)) / self.scale
+        return log_likelihood / self.scale
 
     @cached_property
     def llf(self) -> float:
@@ -203,20 +206,21 @@ class GLMResults(ExtendedResults, stock.GLMResults):
     # Prediction.
 
     @property
-    def _classes(self) -> tuple[Any, ...]:
+    def _classes(self) -> tuple[Hashable, ...]:
         if not self._distribution.is_binomial:
             raise ValueError(
                 "Only a binomial model has classes. Use predict(new_data)."
             )
-        return getattr(self.model.design, "classes", None) or (0, 1)
+        design = self.model.design
+        return design.classes if design is not None and design.classes else (0, 1)
 
     @property
-    def event(self) -> Any:
+    def event(self) -> Hashable | None:
         return self._classes[1] if self._distribution.is_binomial else None
 
     def _inputs(
-        self, exog: Any, transform: bool, offset: Any
-    ) -> tuple[Any, Any, pd.Index | None]:
+        self, exog: Exog | None, transform: bool, offset: ArrayLike | None
+    ) -> tuple[Exog | None, ArrayLike | None, pd.Index | None]:
         """Return the design matrix, the offset and the index for new data."""
         if exog is None or not (transform and self.model.has_formula):
             return exog, offset, None
@@ -228,12 +232,12 @@ class GLMResults(ExtendedResults, stock.GLMResults):
 
     def predict(
         self,
-        exog: Any = None,
+        exog: Exog | None = None,
         transform: bool = True,
         exposure: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         which: str = "mean",
-    ) -> Any:
+    ) -> pd.Series | np.ndarray:
         """Predict the mean, as a Series on the new data's index.
 
         ``which`` may also be "linear", "var_unscaled", or "class" for labels.
@@ -242,49 +246,42 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         if which == "class":
             means = self.predict(exog, transform, exposure, offset)
             labels = class_labels(np.asarray(means), self._classes)
-            return (
-                pd.Series(labels, means.index)
-                if isinstance(means, pd.Series)
-                else labels
-            )
+            if isinstance(means, pd.Series):
+                return pd.Series(labels, means.index)
+            return labels
         exog, offset, index = self._inputs(exog, transform, offset)
-        means = super().predict(
-            exog, False, exposure=exposure, offset=offset, which=which
-        )
+        options = {"exposure": exposure, "offset": offset, "which": which}
+        means = super().predict(exog, False, **options)
         if which == "mean":
             self._check_means(np.asarray(means))
         return means if index is None else pd.Series(np.asarray(means), index)
 
     def _check_means(self, means: FloatArray) -> None:
         low, high = self._distribution.means
-        count = np.count_nonzero((means < low - 1e-9) | (means > high + 1e-9))
+        count = int(np.sum((means < low - 1e-9) | (means > high + 1e-9)))
         if count:
-            warn(
-                f"{count} of the predictions are not valid means for the "
-                f"{self._distribution.describe()}, because their inputs lie beyond the "
-                "training rows. A link such as the log or the logit has no such limit."
-            )
+            warn(notes.invalid_predictions(count, self._distribution))
 
-    def predict_proba(self, exog: Any) -> pd.DataFrame:
+    def predict_proba(self, exog: Exog) -> pd.DataFrame:
         """Return the probability of each class."""
         means = self.predict(exog)
-        return class_probabilities(
-            np.asarray(means), self._classes, getattr(means, "index", None)
-        )
+        index = means.index if isinstance(means, pd.Series) else None
+        return class_probabilities(np.asarray(means), self._classes, index)
 
     def get_prediction(
         self,
-        exog: Any = None,
-        exposure: Any = None,
-        offset: Any = None,
+        exog: Exog | None = None,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
         transform: bool = True,
-        **options: Any,
-    ) -> Any:
+        **options: object,
+    ) -> Prediction:
         """Predict with intervals, keeping one row for each row of new data."""
         is_averaged = options.get("average") or options.get("agg_weights") is not None
         if is_averaged and options.get("which") is None:
             raise ValueError(
-                'average and agg_weights have no effect without which. Add which="mean".'
+                "average and agg_weights have no effect without which. "
+                'Add which="mean".'
             )
         if exog is None:
             # statsmodels would leave out the training rows' own offset and exposure.
@@ -306,30 +303,30 @@ class GLMResults(ExtendedResults, stock.GLMResults):
             return self._estimable.get_influence(observed)
         return super().get_influence(observed)
 
-    def score_test(self, exog_extra: Any = None, *args: Any, **options: Any) -> Any:
+    def score_test(
+        self, exog_extra: ArrayLike | None = None, *args: object, **options: object
+    ) -> Any:
         """statsmodels' score test, of more columns or of this fit's constraints."""
         if self.aliased and exog_extra is not None:
             return self._estimable.score_test(exog_extra, *args, **options)
         return super().score_test(exog_extra, *args, **options)
 
     def plot_added_variable(
-        self, focus_exog: int | str, *args: Any, **options: Any
-    ) -> Any:
+        self, focus_exog: int | str, *args: object, **options: object
+    ) -> "Figure":
         """statsmodels' added-variable plot, given the columns that are not aliased."""
         if not self.aliased:
             return super().plot_added_variable(focus_exog, *args, **options)
-        name = (
-            focus_exog
-            if isinstance(focus_exog, str)
-            else self.model.exog_names[focus_exog]
-        )
+        names = self.model.exog_names
+        name = focus_exog if isinstance(focus_exog, str) else names[focus_exog]
         if name in self.aliased:
             raise ValueError(
-                f"focus_exog={focus_exog!r} is aliased, so it adds nothing. Plot another."
+                f"focus_exog={focus_exog!r} is aliased, so it adds nothing. "
+                "Plot another."
             )
         return self._estimable.plot_added_variable(name, *args, **options)
 
-    def get_margeff(self, *args: Any, **options: Any) -> Any:
+    def get_margeff(self, *args: object, **options: object) -> Any:
         """statsmodels' marginal effects. That of an aliased column has no error."""
         effects = super().get_margeff(*args, **options)
         errors = getattr(effects, "margeff_se", None)
@@ -342,48 +339,26 @@ class GLMResults(ExtendedResults, stock.GLMResults):
     def cautions(self) -> list[str]:
         """Say why the coefficients may not mean what they seem to."""
         if self.separated:
-            model = self.model
-            where = (
-                describe_separation(model.design, self._distribution)
-                if model.exog is not None
-                else ""
-            )
-            if self.method == FIRTH:
-                return [
-                    f"The data are separated{where}. The scores of a selection are those of "
-                    "the limit, whose coefficients are infinite. These are Firth's finite ones."
-                ]
-            return [
-                f"The fit separates the data{where}, so some coefficients are infinite and "
-                "their values here mean little. Merge rare levels, or take Firth's finite "
-                "coefficients from ms.compare([fit]).best()."
-            ]
-        if not self.converged:
-            if self.deviance == np.inf:
-                return [
-                    f"No coefficients give valid means under the {self._distribution.describe()}."
-                ]
-            return [
-                "The fit did not converge, so its coefficients and their errors mean little."
-            ]
-        return []
+            where = ""
+            if self.model.exog is not None:
+                where = describe_separation(self.model.design, self._distribution)
+            return [notes.separated(where, is_firth=self.method == FIRTH)]
+        if self.converged:
+            return []
+        if self.deviance == np.inf:
+            return [notes.no_valid_means(self._distribution)]
+        return [notes.NOT_CONVERGED]
 
     def _notes(self) -> list[str]:
-        notes = [] if self.event is None else [f"The event is {self.event!r}."]
+        lines = [] if self.event is None else [f"The event is {self.event!r}."]
         if self._distribution.is_quasi:
-            notes.append(
-                "The family is quasi: Scale is this fit's Pearson dispersion, and aic and bic "
-                f"divide the log-likelihood by {self._quasi_dispersion:.4g}."
-            )
-        if self.model.exog is not None and self._solver.touches_wall(
-            self.model.eta(self.params)
-        ):
-            notes.append(
-                "Some means are at the end of their range, so the errors are unreliable."
-            )
-        return notes + self.cautions() + super()._notes()
+            lines.append(notes.quasi(self._quasi_dispersion))
+        has_data = self.model.exog is not None
+        if has_data and self._solver.touches_wall(self.model.eta(self.params)):
+            lines.append(notes.AT_A_WALL)
+        return lines + self.cautions() + super()._notes()
 
-    def summary(self, *args: Any, **options: Any) -> Summary:
+    def summary(self, *args: object, **options: object) -> Summary:
         """statsmodels' summary, with the criteria and the event."""
         shown = {name: getattr(self, name) for name in ("vc_bound", "aic", "bic")}
         shown |= self._distribution.free_shape
@@ -403,7 +378,7 @@ class GLMResults(ExtendedResults, stock.GLMResults):
         # statsmodels' own method changes the warning filters, which threads share.
         summary = summary2.Summary()
         summary.add_base(self, alpha, float_format, title, xname, yname)
-        if hasattr(self, "constraints"):
+        if compat.has_constraints(self):
             summary.add_text("The coefficients are subject to linear constraints.")
         return FrameSummary(summary, ~self._is_kept, self._notes())
 

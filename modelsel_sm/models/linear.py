@@ -2,20 +2,25 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from statsmodels.regression import linear_model as stock
+from statsmodels.regression.linear_model import PredictionResults
 from statsmodels.stats.outliers_influence import OLSInfluence
 
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.kernels import risk
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
 from modelsel_sm.models.aliasing import with_aliased_at_zero
+from modelsel_sm.models.arguments import Exog, GivenAs
 from modelsel_sm.models.results import DesignedModel, ExtendedResults, Wrapper
 from modelsel_sm.models.summaries import FrameSummary, Summary
+from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_option
 
 
@@ -67,7 +72,7 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
         return math.sqrt(self.empirical_risk * self.nobs / df) if df > 0 else math.nan
 
     @property
-    def effects(self) -> Any:
+    def effects(self) -> FloatArray:
         """Qᵀy under the weights, from which ``anova_lm`` makes its sequential table."""
         return self.model.effects
 
@@ -101,25 +106,25 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
         return float(risk.cp(*self._totals, self.sigma))
 
     @property
-    def fittedvalues(self) -> Any:
+    def fittedvalues(self) -> FloatArray | None:
         return self.predict()
 
-    def _offset(self, rows: Any = None) -> Any:
+    def _offset(self, rows: Rows | None = None) -> FloatArray | float:
         offset = self.model.design.offset(rows) if self.model.has_formula else None
         return 0.0 if offset is None else offset
 
     def predict(
-        self, exog: Any = None, transform: bool = True, *, which: str = "mean"
-    ) -> Any:
+        self, exog: Exog | None = None, transform: bool = True, *, which: str = "mean"
+    ) -> pd.Series | FloatArray | None:
         """Predict for new data, as a Series on its index. A missing input gives NaN.
 
         ``which`` is "mean" or "linear", as for a GLM. Here the two are equal.
         """
         check_option("which", which, ("mean", "linear"))
         if exog is None:
-            return (
-                None if self.model.exog is None else super().predict() + self._offset()
-            )
+            if self.model.exog is None:  # the data were removed
+                return None
+            return super().predict() + self._offset()
         if not (transform and self.model.has_formula):
             return super().predict(exog, False)
         matrix, rows = self._read(exog)
@@ -127,20 +132,19 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
 
     def get_prediction(
         self,
-        exog: Any = None,
+        exog: Exog | None = None,
         transform: bool = True,
-        weights: Any = None,
-        row_labels: Any = None,
-        **options: Any,
-    ) -> Any:
+        weights: ArrayLike | None = None,
+        row_labels: ArrayLike | None = None,
+        **options: object,
+    ) -> PredictionResults:
         """Predict with intervals, keeping one row for each row of new data."""
         offset = self._offset() if exog is None else 0.0
         if exog is not None and transform and self.model.has_formula:
             exog, rows = self._read(exog)
-            offset, row_labels = (
-                self._offset(rows),
-                rows.index if row_labels is None else row_labels,
-            )
+            offset = self._offset(rows)
+            if row_labels is None:
+                row_labels = rows.index
         prediction = super().get_prediction(exog, False, weights, row_labels, **options)
         prediction.predicted = prediction.predicted + offset
         return prediction
@@ -163,8 +167,11 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
         return results
 
     def compare_lm_test(
-        self, restricted: Any, demean: bool = True, use_lr: bool = False
-    ) -> Any:
+        self,
+        restricted: stock.RegressionResults,
+        demean: bool = True,
+        use_lr: bool = False,
+    ) -> tuple[float, float, float]:
         """statsmodels' Lagrange multiplier test against a smaller fit."""
         if self.aliased:
             return self._estimable.compare_lm_test(restricted, demean, use_lr)
@@ -189,41 +196,35 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
     def _is_robust_and_aliased(self) -> bool:
         return self.cov_type != "nonrobust" and bool(self.aliased)
 
-    def summary(self, *args: Any, **options: Any) -> Summary:
+    def summary(self, *args: object, **options: object) -> Summary:
         """statsmodels' summary, with the VC bound and the fixed-sigma AIC and BIC."""
-        shown = {
-            name: getattr(self, name)
-            for name in ("vc_bound", "aic_fixed", "bic_fixed", "sigma")
-        }
-        return Summary(
-            super().summary(*args, **options), ~self._is_kept, shown, self._notes()
-        )
+        names = ("vc_bound", "aic_fixed", "bic_fixed", "sigma")
+        shown = {name: getattr(self, name) for name in names}
+        summary = super().summary(*args, **options)
+        return Summary(summary, ~self._is_kept, shown, self._notes())
 
-    def summary2(self, *args: Any, **options: Any) -> FrameSummary:
+    def summary2(self, *args: object, **options: object) -> FrameSummary:
         """statsmodels' summary as data frames."""
-        return FrameSummary(
-            super().summary2(*args, **options), ~self._is_kept, self._notes()
-        )
+        summary = super().summary2(*args, **options)
+        return FrameSummary(summary, ~self._is_kept, self._notes())
 
 
 class OLSResults(LeastSquaresResults, stock.OLSResults):
     def get_influence(self) -> OLSInfluence:
         """Influence measures, which leave out aliased columns, as R's do."""
-        return (
-            self._estimable.get_influence() if self.aliased else super().get_influence()
-        )
+        if self.aliased:
+            return self._estimable.get_influence()
+        return super().get_influence()
 
 
 class WLSResults(LeastSquaresResults):
     def get_influence(self) -> OLSInfluence:
         """Influence measures that allow for the weights, as R's do."""
-        data = self.model.data
-        whitened = pd.DataFrame(self.model.wexog, data.row_labels, data.xnames)
-        return (
-            OLS(pd.Series(self.model.wendog, data.row_labels), whitened)
-            .fit()
-            .get_influence()
-        )
+        model = self.model
+        labels = compat.row_labels(model)
+        exog = pd.DataFrame(model.wexog, labels, model.exog_names)
+        endog = pd.Series(model.wendog, labels)
+        return OLS(endog, exog).fit().get_influence()
 
     outlier_test = stock.OLSResults.outlier_test
 
@@ -234,14 +235,14 @@ class _Wrapper(Wrapper, stock.RegressionResultsWrapper):
 
 class _LeastSquares(DesignedModel):
     _results_class: type[LeastSquaresResults]
-    exog: Any
-    endog: Any
-    wexog: Any
-    nobs: Any
-    k_constant: Any
+    exog: FloatArray
+    wexog: FloatArray
+    normalized_cov_params: FloatArray
+    nobs: float
+    k_constant: int
 
     @staticmethod
-    def _response(design: Design) -> tuple[Any, dict[str, Any]]:
+    def _response(design: Design) -> tuple[FloatArray, dict[str, FloatArray | None]]:
         offset = design.offset()
         y = design.y if offset is None else design.y - offset
         return y, {} if design.weights is None else {"weights": design.weights}
@@ -254,17 +255,16 @@ class _LeastSquares(DesignedModel):
     def _prepare(self) -> None:
         """Set what statsmodels' own fit leaves on the model."""
         reduction = self.reduction
-        fit, inverse = reduction.fit, reduction.inverse
+        fit = reduction.fit
         self.rank = reduction.rank
-        self.df_model, self.df_resid = (
-            float(self.rank - self.k_constant),
-            self.nobs - self.rank,
-        )
-        self.pinv_wexog = inverse @ (self.wexog @ inverse).T
+        self.df_model = float(self.rank - self.k_constant)
+        self.df_resid = self.nobs - self.rank
+        # With X = QR, (XᵀX)⁻¹ = R⁻¹R⁻ᵀ and X⁺ = R⁻¹Qᵀ, where Q = XR⁻¹.
+        inverse = reduction.inverse
         self.normalized_cov_params = inverse @ inverse.T
-        self.wexog_singular_values = np.linalg.svd(
-            reduction.r[:, fit.columns], compute_uv=False
-        )
+        self.pinv_wexog = inverse @ (self.wexog @ inverse).T
+        triangle = reduction.r[:, fit.columns]
+        self.wexog_singular_values = np.linalg.svd(triangle, compute_uv=False)
         self.effects = np.zeros(len(inverse))
         self.effects[fit.columns] = fit.effects
 
@@ -274,17 +274,20 @@ class _LeastSquares(DesignedModel):
         cov_type: str = "nonrobust",
         cov_kwds: dict[str, Any] | None = None,
         use_t: bool | None = None,
-    ) -> Any:
-        """Fit, with statsmodels' options. Either ``method`` gives the same equilibrated QR fit."""
+    ) -> LeastSquaresResults:
+        """Fit, with statsmodels' options. Each ``method`` gives the same QR fit."""
         check_option("method", method, ("pinv", "qr"))
         self._prepare()
         params = self.reduction.inverse @ self.reduction.fit.effects
         options = {"cov_type": cov_type, "cov_kwds": cov_kwds, "use_t": use_t}
-        return _Wrapper(
-            self._results_class(self, params, self.normalized_cov_params, **options)
+        results = self._results_class(
+            self, params, self.normalized_cov_params, **options
         )
+        return _Wrapper(results)
 
-    def adopt(self, estimates: dict[str, Any], **inference: Any) -> Any:
+    def adopt(
+        self, estimates: compat.Estimates, **inference: object
+    ) -> LeastSquaresResults:
         """Return the results of an earlier fit to the same data."""
         self._prepare()
         estimates = with_aliased_at_zero(estimates, self.reduction)
@@ -304,8 +307,11 @@ class WLS(_LeastSquares, stock.WLS):
     _results_class = WLSResults
 
 
-def least_squares(design: Design, sigma: float | None, source: str = "formula") -> Any:
+def least_squares(
+    design: Design, sigma: float | None, given_as: str = "formula"
+) -> OLS | WLS:
     """Make the OLS or WLS model of a design."""
-    model = (OLS if design.weights is None else WLS).from_design(design, source)
+    kind = OLS if design.weights is None else WLS
+    model = kind.from_design(design, cast(GivenAs, given_as))
     model.sigma = sigma
     return model

@@ -1,4 +1,8 @@
-"""k nearest neighbours on a design."""
+"""k nearest neighbours on a design.
+
+Each row carries the *loads* (w, w·y). A prediction is the ratio of their sums over the
+nearest rows: neighbours with w = (1, 3) and y = (2, 6) give (2 + 18)/(1 + 3) = 5.
+"""
 
 from collections.abc import Iterator
 
@@ -15,7 +19,7 @@ from modelsel_sm.support.threads import thread_count
 
 
 class Smoother:
-    """Weighted means of the response over the nearest rows, for any number of k at once."""
+    """Weighted means of the response over the nearest rows, for many k at once."""
 
     def __init__(
         self, design: Design, standardize: bool, n_jobs: int | None = None
@@ -27,29 +31,25 @@ class Smoother:
         self._scale = varies / np.where(varies & standardize, spread, 1)
         # Distances need no centring, and a mean moved by an outlier would cost digits.
         self.points = matrix * self._scale
-        weights = (
-            np.ones(design.nobs) if v is None else v
-            for v in (design.weights, design.trials)
-        )
-        self._weights = np.multiply(*weights)
+        self._weights = np.ones(design.nobs)
+        for multiplier in (design.weights, design.trials):
+            if multiplier is not None:
+                self._weights *= multiplier
         # Running sums keep more digits around the median.
         is_number = design.classes is None and design.trials is None
         self._shift = np.sort(design.y)[design.nobs // 2] if is_number else 0.0
-        responses = (
-            one_hot(design.y, *class_axis(design)).T
-            if class_axis(design)
-            else design.y - self._shift
-        )
+        if class_axis(design):
+            responses = one_hot(design.y, *class_axis(design)).T
+        else:
+            responses = design.y - self._shift
         self._loads = np.vstack([self._weights, self._weights * responses])
         self._near = Neighbourhoods(self.points, self._loads, thread_count(n_jobs))
 
     def _means(self, loads: FloatArray) -> FloatArray:
         means = loads[1:] / loads[0]
-        return (
-            np.moveaxis(means, 0, -1)
-            if class_axis(self.design)
-            else means[0] + self._shift
-        )
+        if class_axis(self.design):
+            return np.moveaxis(means, 0, -1)
+        return means[0] + self._shift
 
     def predict(self, rows: Rows, k: IntArray) -> FloatArray:
         shape = (len(k), *class_axis(self.design))
@@ -63,22 +63,17 @@ class Smoother:
         return on_complete_rows(self.design.matrix(rows), shape, predict)
 
     def fitted(self, k: IntArray) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
-        """Yield positions of training rows, their fitted values, and their own weight in those."""
+        """Yield positions of training rows, their fitted values and their leverages."""
         for positions, sums, shares in self._near.sums(self.points, k):
-            yield (
-                positions,
-                self._means(sums[1:]),
-                shares * self._weights[positions, None] / sums[1],
-            )
+            leverages = shares * self._weights[positions, None] / sums[1]
+            yield positions, self._means(sums[1:]), leverages
 
     def left_out(self, k: IntArray) -> Iterator[tuple[IntArray, FloatArray]]:
-        """Yield predictions for training rows from the others. A twin of the row stays in."""
+        """Predict each training row from the others, any duplicate of it included."""
         wider = np.minimum(k + 1, self.design.nobs)
         for positions, sums, shares in self._near.sums(self.points, wider):
-            yield (
-                positions,
-                self._means(sums[1:] - shares * self._loads[:, positions, None]),
-            )
+            own = shares * self._loads[:, positions, None]
+            yield positions, self._means(sums[1:] - own)
 
 
 class KNNModel(Predictor):
@@ -98,11 +93,9 @@ class KNNModel(Predictor):
 
     def __init__(self, design: Design, k: int, standardize: bool) -> None:
         super().__init__(design)
-        self.k, self._standardize, self._smoother = (
-            k,
-            standardize,
-            Smoother(design, standardize),
-        )
+        self.k = k
+        self._standardize = standardize
+        self._smoother = Smoother(design, standardize)
 
     def _predict(self, rows: Rows) -> FloatArray:
         return self._smoother.predict(rows, np.array([self.k]))[:, 0]
@@ -118,6 +111,5 @@ class KNNModel(Predictor):
 
 @saving.loader("knn")
 def _load(state: saving.State) -> KNNModel:
-    return KNNModel(
-        Design.from_state(state["design"]), state["k"], state["standardize"]
-    )
+    design = Design.from_state(state["design"])
+    return KNNModel(design, state["k"], state["standardize"])

@@ -1,10 +1,12 @@
-"""What least-squares and GLM fits share: criteria, prediction through the design, and saving."""
+"""What least-squares and GLM fits share: criteria, reading new data, and saving."""
 
 import threading
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from statsmodels.base.data import ModelData
+from statsmodels.base.model import Model, Results
 
 from modelsel_sm import saving
 from modelsel_sm.data.rows import Rows
@@ -16,6 +18,7 @@ from modelsel_sm.kernels.reduction import spans_constant
 from modelsel_sm.models import compat
 from modelsel_sm.models.aliasing import AliasedInference, SeenByAnova
 from modelsel_sm.models.alignment import UsedRows, marks_from_labels
+from modelsel_sm.models.arguments import Data, GivenAs
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 from modelsel_sm.support.checks import listing, warn
 
@@ -30,7 +33,8 @@ once would leave one's temporary filter in place.
 class DesignedModel:
     """A statsmodels model that may have come from a ``Design``.
 
-    The constructor stays that of statsmodels, whose diagnostics make more models of the same class.
+    The constructor stays that of statsmodels, whose diagnostics make more models of
+    the same class.
     """
 
     design: Design | None = None
@@ -41,49 +45,42 @@ class DesignedModel:
     """For a quasi family, the one that a selection scored all its candidates with."""
     is_used: BoolArray | None = None
     """A mark for each row of the user's data, where the model was made from those."""
-    data: Any
-    endog: Any
+    data: ModelData
+    endog: FloatArray
     formula: str
 
     @classmethod
-    def from_design(cls, design: Design, source: str, **options: Any) -> Self:
-        """``source`` is what the user gave: "formula", "frames" or "arrays"."""
+    def from_design(cls, design: Design, given_as: GivenAs, **options: object) -> Self:
+        """Make the model of a design, as if from what the user gave."""
         endog, extras = cls._response(design)
-        exog, index = design.matrix(), design.rows.index
-        if not design.nobs:  # a fit saved without its data
-            exog, endog, extras, index = (
-                np.ones((1, exog.shape[1])),
-                np.ones(1),
-                {},
-                None,
-            )
+        exog = design.matrix()
+        index = design.rows.index
+        if not design.nobs:
+            # The fit was saved without its data, and statsmodels needs at least a row.
+            exog = np.ones((1, exog.shape[1]))
+            endog = np.ones(1)
+            extras = {}
+            index = None
         if not design.formula.intercept:
             options["hasconst"] = spans_constant(exog)
-        if source != "arrays":
+        if given_as != "arrays":
             exog = pd.DataFrame(exog, index, design.layout.names, copy=False)
-            name = design.formula.response.name
-            endog = (
-                pd.Series(endog, index, name=name)
-                if endog.ndim == 1
-                else pd.DataFrame(endog, index, ["successes", "failures"])
-            )
+            if endog.ndim == 1:
+                endog = pd.Series(endog, index, name=design.formula.response.name)
+            else:
+                endog = pd.DataFrame(endog, index, ["successes", "failures"])
         with _CONSTRUCTION:
             model = cls(endog, exog, **extras, **options)  # type: ignore[call-arg]
-        model.design, model.has_formula = design, source == "formula"
+        model.design = design
+        model.has_formula = given_as == "formula"
         if model.has_formula:
-            columns = {
-                n: v
-                for n, v in design.rows.columns.items()
-                if n in design.kinds and v.ndim == 1
-            }
-            model.data.frame = pd.DataFrame(columns, design.rows.index)
-            model.formula = model.data.formula = formula_text(design.formula)
-            compat.set_spec(model, design.layout.design_info)
+            text = formula_text(design.formula)
+            compat.set_formula(model, text, _frame(design), design.layout.design_info)
         return model
 
     @staticmethod
-    def _response(design: Design) -> tuple[Any, dict[str, Any]]:
-        """Return ``endog``, and the constructor's other arguments that have a value for each row."""
+    def _response(design: Design) -> tuple[FloatArray, dict[str, FloatArray | None]]:
+        """Return ``endog``, and the constructor's other arguments that go by row."""
         raise NotImplementedError
 
     def used_rows(self) -> UsedRows:
@@ -91,15 +88,13 @@ class DesignedModel:
         design = self.design
         if is_used is None and design is not None and design.dropped is not None:
             is_used = marks_from_labels(pd.Index(design.rows.index), design.dropped)
-        return UsedRows(len(self.endog), self.data.row_labels, is_used)
+        return UsedRows(len(self.endog), compat.row_labels(self), is_used)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
         if self.design is not None:
-            state["design"], state["data"] = (
-                self.design.state(),
-                compat.without_spec(self.data),
-            )
+            state["design"] = self.design.state()
+            state["data"] = compat.without_spec(self.data)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -110,8 +105,18 @@ class DesignedModel:
                 compat.set_spec(self, self.design.layout.design_info)
 
 
-def source_of(model: Any) -> str:
-    if getattr(model, "has_formula", False):
+def _frame(design: Design) -> pd.DataFrame:
+    """Return the columns of the user's data that the formula reads."""
+    columns = {
+        name: values
+        for name, values in design.rows.columns.items()
+        if name in design.kinds and values.ndim == 1
+    }
+    return pd.DataFrame(columns, design.rows.index)
+
+
+def how_given(model: Model) -> GivenAs:
+    if isinstance(model, DesignedModel) and model.has_formula:
         return "formula"
     return "frames" if compat.has_labels(model) else "arrays"
 
@@ -119,23 +124,31 @@ def source_of(model: Any) -> str:
 class ExtendedResults(AliasedInference):
     """The criteria of a fit, under the names that they have in a selection's table."""
 
-    model: Any
-    params: Any
-    nobs: Any
-    llf: Any
-    _loss: Any
-    """The total training loss."""
-    _extra_parameters: Any = 0
-    _has_scale: Any
+    nobs: int
     _summaries: tuple[str, ...]
     """The statistics that stay when the data are removed."""
 
     @property
+    def _loss(self) -> float:
+        """The total training loss."""
+        raise NotImplementedError
+
+    @property
+    def _has_scale(self) -> bool:
+        """Whether the distribution has a scale, which AICc counts."""
+        raise NotImplementedError
+
+    @property
+    def _extra_parameters(self) -> int:
+        """What AIC charges for beside the coefficients."""
+        return 0
+
+    @property
     def complexity(self) -> int:
         """The rank of the design, less any constraints on the coefficients."""
-        if getattr(self, "regularized", False):
+        if compat.is_regularized(self):
             return int(np.count_nonzero(self.params))
-        return int(self.model.reduction.rank) - getattr(self, "k_constr", 0)
+        return int(self.model.reduction.rank) - compat.constraint_count(self)
 
     @property
     def vc_dim(self) -> int:
@@ -154,71 +167,67 @@ class ExtendedResults(AliasedInference):
 
     @property
     def aicc(self) -> float:
-        """AIC corrected for small samples, counting an estimated scale as R's MuMIn does."""
-        return float(
-            risk.aicc(
-                self.llf,
-                self.complexity + self._extra_parameters,
-                self.nobs,
-                self._has_scale,
-            )
-        )
+        """AIC corrected for small samples. As in R's MuMIn, it counts a scale."""
+        count = self.complexity + self._extra_parameters
+        return float(risk.aicc(self.llf, count, self.nobs, self._has_scale))
 
     def remove_data(self) -> None:
-        """Remove everything with a value for each row. Prediction and the criteria still work."""
+        """Remove all that has a value for each row. Prediction and criteria remain."""
         for name in self._summaries:
-            getattr(self, name)
+            getattr(self, name)  # reading it caches it
         model = self.model
         model.design = (model.design or design_of_arrays(model)).without_rows()
         model.is_used = None
         vars(self).pop("_estimable", None)
         compat.remove_data(self)
 
-    def _read(self, data: Any) -> tuple[FloatArray, Rows]:
+    def _read(self, data: Data) -> tuple[FloatArray, Rows]:
         """Build the design matrix of new data, with NaN where an input is missing."""
         rows = read_new(self.model.design, data)
         matrix = self.model.design.matrix(rows)
         if (is_open := self.model.reduction.undetermined(matrix)).any():
             warn(
-                f"The training data do not determine the prediction for {rows.name(is_open)}, "
-                f"since {listing(self.aliased)} could not be estimated."
+                "The training data do not determine the prediction for "
+                f"{rows.name(is_open)}, since {listing(self.aliased)} could not be "
+                "estimated."
             )
         return matrix, rows
 
     def _notes(self) -> list[str]:
         """Return the lines to print under a summary."""
-        return (
-            [f"Aliased, and so set to 0: {', '.join(self.aliased)}."]
-            if self.aliased
-            else []
-        )
+        if not self.aliased:
+            return []
+        return [f"Aliased, and so set to 0: {', '.join(self.aliased)}."]
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return _reduced(self, is_wrapped=False)
 
 
 class Wrapper(SeenByAnova):
-    """Makes statsmodels' wrapper of a result pickle as that result does."""
+    """Makes statsmodels' wrapper of a result pickle as that result does.
 
-    def __reduce__(self) -> Any:
+    A wrapper passes on every attribute, adding pandas labels. So, as in statsmodels'
+    manual, a function that returns one is said to return the results inside it.
+    """
+
+    def __reduce__(self) -> tuple[object, ...]:
         return _reduced(compat.unwrapped(self), is_wrapped=True)
 
 
-def _reduced(results: Any, is_wrapped: bool) -> Any:
-    model, remains = results.model, None
-    if model.exog is None:
+def _reduced(results: Results, is_wrapped: bool) -> tuple[object, ...]:
+    model = results.model
+    remains = None
+    if model.exog is None:  # the data were removed
+        counts = ("nobs", "df_model", "df_resid")
         remains = {
-            "attributes": {
-                name: getattr(results, name)
-                for name in ("nobs", "df_model", "df_resid")
-            },
+            "attributes": {name: getattr(results, name) for name in counts},
             "summaries": {name: getattr(results, name) for name in results._summaries},
             "reduction": (model.reduction.r, model.reduction.total_weight),
         }
     return saving.reduced(
         "fit",
         design=(model.design or design_of_arrays(model)).state(),
-        source=source_of(model),
+        source=how_given(model),
         family=pack_family(model.distribution),
         dispersion=model.dispersion,
         sigma=model.sigma,

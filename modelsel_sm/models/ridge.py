@@ -27,13 +27,13 @@ class RidgeModel(Predictor):
 
     def __init__(self, design: Design, alpha: float, params: FloatArray) -> None:
         super().__init__(design.without_rows())
-        self.alpha, self.params = alpha, pd.Series(params, design.layout.labels)
+        self.alpha = alpha
+        self.params = pd.Series(params, design.layout.labels)
 
     def _predict(self, rows: Rows) -> FloatArray:
         offset = self._design.offset(rows)
-        return self._design.matrix(rows) @ self.params.to_numpy() + (
-            0 if offset is None else offset
-        )
+        linear = self._design.matrix(rows) @ self.params.to_numpy()
+        return linear if offset is None else linear + offset
 
     def __repr__(self) -> str:
         return f"RidgeModel({self._design.formula.text()!r}, alpha={self.alpha:g})"
@@ -47,6 +47,5 @@ class RidgeModel(Predictor):
 
 @saving.loader("ridge")
 def _load(state: saving.State) -> RidgeModel:
-    return RidgeModel(
-        Design.from_state(state["design"]), state["alpha"], state["params"]
-    )
+    design = Design.from_state(state["design"])
+    return RidgeModel(design, state["alpha"], state["params"])

@@ -21,18 +21,18 @@ def describe_separation(design: Design | None, family: Family) -> str:
     """Return words such as " by g (y is always 0 at the level 'c')"."""
     if design is None:
         return ""
-    solver = Solver(
-        family, Response.of(design.y, design.weights, design.trials, design.offset())
-    )
+    response = Response.of(design.y, design.weights, design.trials, design.offset())
+    solver = Solver(family, response)
     if _is_pure(solver, np.zeros(design.nobs, dtype=int)).all():
         return f", since {_always(design, design.y[0])}"
     causes = list(_causes(design, solver))
     if not causes:
         labels = map(term_label, design.formula.terms)
         return f" by a combination of {listing(labels, 10)}"
-    return f" by {', '.join(causes[:_MOST_NAMED])}" + ", and others" * (
-        len(causes) > _MOST_NAMED
-    )
+    named = causes[:_MOST_NAMED]
+    if len(causes) > _MOST_NAMED:
+        named.append("and others")
+    return f" by {', '.join(named)}"
 
 
 def _causes(design: Design, solver: Solver) -> Iterator[str]:
@@ -51,9 +51,9 @@ def _always(design: Design, value: float) -> str:
     label = design.formula.response.label
     if design.classes is not None:
         return f"{label} is always {design.classes[int(value)]!r}"
-    return (
-        f"{label} is always {value:g}" if value >= 0 else f"{label} is never positive"
-    )
+    if value >= 0:
+        return f"{label} is always {value:g}"
+    return f"{label} is never positive"
 
 
 def _is_pure(solver: Solver, cells: IntArray) -> BoolArray:
@@ -66,9 +66,10 @@ def _is_pure(solver: Solver, cells: IntArray) -> BoolArray:
 
 
 def _pure_levels(design: Design, solver: Solver, term: Term) -> str:
-    """Describe the levels of a factor, or the values of an indicator, that never vary."""
+    """Describe the levels of a factor or an indicator where y is always at one end."""
     columns = []
-    for reader in map(design.readers.__getitem__, term):
+    for variable in term:
+        reader = design.readers[variable]
         values = reader.values(design.rows)
         if reader.levels is not None:
             columns.append(np.array(reader.levels, dtype=object)[values.astype(int)])
@@ -80,12 +81,10 @@ def _pure_levels(design: Design, solver: Solver, term: Term) -> str:
     by_response: dict[str, list[object]] = {}
     for cell in np.flatnonzero(_is_pure(solver, cells)).tolist():
         level = levels[cell][0] if len(term) == 1 else ":".join(map(str, levels[cell]))
-        by_response.setdefault(_always(design, design.y[cells == cell][0]), []).append(
-            level
-        )
-    return "; ".join(
-        f"{words} at {listing(found)}" for words, found in by_response.items()
-    )
+        words = _always(design, design.y[cells == cell][0])
+        by_response.setdefault(words, []).append(level)
+    phrases = [f"{words} at {listing(found)}" for words, found in by_response.items()]
+    return "; ".join(phrases)
 
 
 def _separates_alone(design: Design, solver: Solver, term: Term) -> bool:
