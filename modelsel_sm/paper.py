@@ -1,6 +1,7 @@
-"""The experiments of Cherkassky and Ma (2003), "Comparison of Model Selection for Regression".
+"""The experiments of Cherkassky and Ma (2003).
 
-Each target takes an array with one row of inputs for each point.
+Their paper is "Comparison of Model Selection for Regression". Each target here takes an
+array with one row of inputs for each point.
 """
 
 from typing import Any, NamedTuple
@@ -79,7 +80,7 @@ def step(x: FloatArray) -> FloatArray:
 
 
 def step_of_sum(x: FloatArray, inputs: int = 3) -> FloatArray:
-    """Return 1 where the mean of the first few inputs is above 0.5, and else 0 (equation 4.2).
+    """Return 1 where the first few inputs average over 0.5, and else 0 (equation 4.2).
 
     >>> step_of_sum(np.array([[0.9, 0.9, 0.0, 0.0, 0.0]])).tolist()
     [1.0]
@@ -119,10 +120,8 @@ def _setup(
     return Setup(f"{title}, n = {nobs}, sigma = {sigma:g}", problem, structure)
 
 
-_DEGREES, _COSINES = (
-    Polynomial(max_degree=19),
-    Trigonometric(max_harmonics=19, domain=(0, 1)),
-)
+_DEGREES = Polynomial(max_degree=19)
+_COSINES = Trigonometric(max_harmonics=19, domain=(0, 1))
 
 FIGURES = {
     "1a": _setup("sine squared, polynomials", sine_squared, 1, 30, 0.2, 500, _DEGREES),
@@ -164,19 +163,22 @@ def _world(setup: Setup, sigma: float | None, rng: Any) -> World:
 def figure(
     name: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = None
 ) -> Study | Selection:
-    """Rerun one panel of the paper. AIC and BIC get the true σ², or 0.001 if there is no noise.
+    """Rerun one panel of the paper.
+
+    AIC and BIC get the true σ², or 0.001 if there is no noise.
 
     Parameters
     ----------
     name : str
-        "1a", "1b", "2a", "2b", "3a", "3b", "4", "5a", "5b", "6a", "6b", "7", "8a", "8b", "9" or "10".
+        "1a", "1b", "2a", "2b", "3a", "3b", "4", "5a", "5b", "6a", "6b", "7", "8a",
+        "8b", "9" or "10".
     runs, rng, n_jobs
         As for :func:`modelsel_sm.simulate`.
 
     Returns
     -------
     Study or Selection
-        Figures 7 and 9 show one sample, so they are a selection with a ``risk`` column.
+        Figures 7 and 9 show one sample, so each is a selection with a ``risk`` column.
 
     Examples
     --------
@@ -188,19 +190,18 @@ def figure(
     world = _world(setup, setup.problem.sigma or _SIGMA_WITHOUT_NOISE, rng)
     if str(name) in ("7", "9"):
         return one_sample(world, [setup.structure])
-    return Study(
-        run_study(world, [setup.structure], _RULES, runs, n_jobs).table,
-        f"Figure {name}: {setup.title}",
-    )
+    study = run_study(world, [setup.structure], _RULES, runs, n_jobs)
+    return Study(study.table, f"Figure {name}: {setup.title}")
 
 
 def elements(
     method: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = None
 ) -> Study:
-    """Rerun the regression experiments of The Elements of Statistical Learning that the paper disputes.
+    """Rerun the experiments that the paper disputes.
 
-    There are 80 rows, 20 uniform inputs and no noise. k-NN has d = n/k, with k from 5 to 50, and
-    σ comes from the least restrictive model. Risk is 100·(chosen − best)/(worst − best).
+    They are the regressions in The Elements of Statistical Learning. There are 80 rows,
+    20 uniform inputs and no noise. k-NN has d = n/k, with k from 5 to 50, and σ comes
+    from the least restrictive model. Risk is 100·(chosen − best)/(worst − best).
 
     Parameters
     ----------
@@ -210,30 +211,18 @@ def elements(
 
     Examples
     --------
-    >>> float(ms.paper.elements("knn", runs=10).table.query("criterion == 'oracle'").risk.max())
+    >>> table = ms.paper.elements("knn", runs=10).table
+    >>> float(table.query("criterion == 'oracle'").risk.max())
     0.0
     """
     check_option("method", method, ("knn", "subset"))
     if method == "knn":
-        setup = _setup(
-            "k-NN",
-            step,
-            20,
-            80,
-            0,
-            1000,
-            KNN(range(5, 51), "hastie", standardize=False),
-        )
+        neighbours = KNN(range(5, 51), "hastie", standardize=False)
+        setup = _setup("k-NN", step, 20, 80, 0, 1000, neighbours)
     else:
         setup = _setup(
             "subsets", lambda x: step_of_sum(x, 10), 20, 80, 0, 1000, BestSubset()
         )
-    study = run_study(
-        _world(setup, None, rng),
-        [setup.structure],
-        _RULES,
-        runs,
-        n_jobs,
-        is_relative=True,
-    )
+    world = _world(setup, None, rng)
+    study = run_study(world, [setup.structure], _RULES, runs, n_jobs, is_relative=True)
     return Study(study.table, f"The Elements: {setup.title}; risk in % of the range")

@@ -1,4 +1,4 @@
-"""The distributions of a response: what they allow, how they fit, and how they are drawn.
+"""The distributions of a response: what they allow, and how they fit and are drawn.
 
 To add one, subclass ``Family`` and list it in ``registry``.
 """

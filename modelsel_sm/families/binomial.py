@@ -60,7 +60,8 @@ class Binomial(Family):
         least = 2 * response.weights * _entropy(response.y)
 
         def moments(eta: FloatArray) -> Moments:
-            event, other = self.link.log_mean(eta), self.link.log_complement(eta)
+            event = self.link.log_mean(eta)
+            other = self.link.log_complement(eta)
             return Moments(
                 -2 * (events * event.value + others * other.value) - least,
                 events * event.slope + others * other.slope,
@@ -83,7 +84,9 @@ class Binomial(Family):
         return logistic if isinstance(self.link, Logit) else moments
 
     def information(self, eta: FloatArray) -> FloatArray:
-        event, other = self.link.log_mean(eta), self.link.log_complement(eta)
+        # μ′²/(μ(1 − μ)) = −(ln μ)′·(ln(1 − μ))′
+        event = self.link.log_mean(eta)
+        other = self.link.log_complement(eta)
         return -np.multiply(event.slope, other.slope)
 
     @property

@@ -3,7 +3,6 @@
 import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from statsmodels.genmod import families as stock
@@ -22,7 +21,7 @@ class Custom(Family):
     The deviance and the likelihood that are then reported are the family's own.
     """
 
-    given: Any = field(repr=False)
+    given: stock.Family = field(repr=False)
     """The statsmodels family."""
     parent: Family
     """The built-in family that it is derived from, which says what data it takes."""
@@ -74,9 +73,8 @@ class Custom(Family):
         def score(eta: FloatArray) -> FloatArray:
             mean = self.link.mean(eta)
             slope = self.link.original.inverse_deriv(eta)
-            scores = (
-                response.weights * (response.y - mean) * slope / self.variance(mean)
-            )
+            residuals = response.y - mean
+            scores = response.weights * residuals * slope / self.variance(mean)
             return np.where((low <= mean) & (mean <= high), scores, np.nan)
 
         def moments(eta: FloatArray) -> Moments:
@@ -94,15 +92,13 @@ class Custom(Family):
     def row_deviances(
         self, response: Response, eta: FloatArray, moments: Moments
     ) -> FloatArray:
-        deviances = response.weights * self.unit_deviance(
-            response.y, self.link.mean(eta)
-        )
+        mean = self.link.mean(eta)
+        deviances = response.weights * self.unit_deviance(response.y, mean)
         return np.where(np.isnan(moments.deviance), np.nan, deviances)
 
     def information(self, eta: FloatArray) -> FloatArray:
-        return self.link.original.inverse_deriv(eta) ** 2 / self.variance(
-            self.link.mean(eta)
-        )
+        slope = self.link.original.inverse_deriv(eta)
+        return slope**2 / self.variance(self.link.mean(eta))
 
     @property
     def is_convex(self) -> bool:
@@ -111,11 +107,12 @@ class Custom(Family):
     @cached_property
     def minimises_deviance(self) -> bool:
         """Whether the deviance's slope is −2(y − μ)/V(μ), tried at a few points."""
-        y, mean, step = np.array([0.2, 0.7, 0.9]), np.array([0.6, 0.3, 0.5]), 1e-6
+        y = np.array([0.2, 0.7, 0.9])
+        mean = np.array([0.6, 0.3, 0.5])
+        step = 1e-6
         rise = self.unit_deviance(y, mean + step) - self.unit_deviance(y, mean - step)
-        return bool(
-            np.allclose(rise / (2 * step), -2 * (y - mean) / self.variance(mean), 1e-5)
-        )
+        expected = -2 * (y - mean) / self.variance(mean)
+        return bool(np.allclose(rise / (2 * step), expected, rtol=1e-5))
 
     def has_likelihood(self, response: Response) -> bool:
         try:
@@ -125,7 +122,8 @@ class Custom(Family):
             return False
 
     def saturated(self, response: Response, scale: FloatArray) -> FloatArray:
-        family, weights = self.to_statsmodels(), response.weights
+        family = self.to_statsmodels()
+        weights = response.weights
         if self.is_binomial:
             family.n = weights if response.trials is None else response.trials
             weights = weights / family.n

@@ -18,7 +18,7 @@ from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """The values to fit, with all else that is known of each row but its predictors."""
+    """The values to fit, with all that is known of each row but its predictors."""
 
     y: FloatArray
     weights: FloatArray
@@ -53,10 +53,8 @@ class Response:
         A mean of several counts is seldom whole. So if every response and every weight
         is whole, the weights are frequencies, as in a table with a ``Freq`` column.
         """
-        is_tabulated = (
-            self.trials is None and _is_whole(self.y) and _is_whole(self.weights)
-        )
-        return self.weights if is_tabulated else np.ones(len(self))
+        is_whole = self.trials is None and _is_whole(self.y) and _is_whole(self.weights)
+        return self.weights if is_whole else np.ones(len(self))
 
 
 def _is_whole(values: FloatArray) -> bool:
@@ -78,19 +76,19 @@ class Family(ABC):
     """The statsmodels family, whose arguments beside the link are ``shape``."""
     shape: ClassVar[tuple[str, ...]] = ()
     has_exact_curvature: ClassVar[bool] = True
-    """Whether ``likelihood`` gives the deviance itself, with its true second derivative."""
+    """Whether ``likelihood`` gives the deviance, with its true second derivative."""
 
     # Identity.
 
     @property
     def name(self) -> str:
-        return "Quasi" * self.is_quasi + self.original.__name__
+        name = self.original.__name__
+        return f"Quasi{name}" if self.is_quasi else name
 
     def describe(self) -> str:
         shape = ", ".join(f"{name}={getattr(self, name):g}" for name in self.shape)
-        return (
-            f"{self.name}{f'({shape})' if shape else ''} family, {self.link.name} link"
-        )
+        name = f"{self.name}({shape})" if shape else self.name
+        return f"{name} family, {self.link.name} link"
 
     def to_statsmodels(self) -> stock.Family:
         """Return a new statsmodels family with the same link and shape."""
@@ -136,11 +134,11 @@ class Family(ABC):
 
     @abstractmethod
     def unit_deviance(self, y: FloatArray, mean: FloatArray) -> FloatArray:
-        """Return each row's deviance at weight 1, or NaN where the mean is not valid."""
+        """Return each row's deviance at weight 1, or NaN where the mean is invalid."""
 
     @abstractmethod
     def likelihood(self, response: Response) -> Likelihood:
-        """Return the deviance as a function of the linear predictor, to be minimised."""
+        """Return the deviance as a function of the linear predictor, to minimise."""
 
     def information(self, eta: FloatArray) -> FloatArray:
         """Return Fisher's information at weight 1, (dμ/dη)²/V(μ)."""
@@ -152,7 +150,7 @@ class Family(ABC):
     @property
     @abstractmethod
     def is_convex(self) -> bool:
-        """Whether the deviance has one minimum under this link, wherever a fit starts."""
+        """Whether the deviance has one minimum under this link, from any start."""
 
     @property
     def minimises_deviance(self) -> bool:
@@ -174,12 +172,12 @@ class Family(ABC):
         return {}
 
     def misfit(self, response: Response, deviance: float) -> float:
-        """Return what a search should minimise: the deviance, if the shape is fixed."""
+        """Return what a search minimises: the deviance, if the shape is fixed."""
         return deviance
 
     @property
     def judge(self) -> "Family":
-        """The family whose deviance is the loss, which is the same for every candidate."""
+        """The family whose deviance is the loss. Every candidate has the same one."""
         return self
 
     # The dispersion and the likelihood.
@@ -194,19 +192,19 @@ class Family(ABC):
         return self.has_scale or self.is_quasi
 
     def pearson(self, response: Response, mean: FloatArray) -> FloatArray:
-        """Return the Pearson residuals. A row at the very end of its range has none."""
+        """Return the Pearson residuals. A row at the end of its range has none."""
         with np.errstate(all="ignore"):
             spread = np.sqrt(self.variance(mean) / response.weights)
             return np.where(response.y == mean, 0, (response.y - mean) / spread)
 
     def quasi_dispersion(self, response: Response, pearson: float) -> float:
-        """Return what divides the log-likelihood. As in MuMIn, counts get at least 1."""
+        """Return what divides the log-likelihood. As in MuMIn, counts get 1 or more."""
         if not self.is_quasi:
             return 1.0
         return max(pearson, 1.0 if response.holds_counts else 1e-300)
 
     def extra_parameters(self, quasi_dispersion: float) -> int:
-        """Count what AIC charges for beside the coefficients, as MASS and MuMIn do."""
+        """Count what AIC charges for beside the coefficients, as in MASS and MuMIn."""
         return len(self.free_shape) + (quasi_dispersion != 1)
 
     def has_likelihood(self, response: Response) -> bool:
@@ -220,17 +218,18 @@ class Family(ABC):
 
     @abstractmethod
     def saturated(self, response: Response, scale: FloatArray) -> FloatArray | float:
-        """Return the log-likelihood of means that equal the responses, at each scale."""
+        """Return the log-likelihood of a perfect fit, at each scale."""
 
     def log_likelihood(
         self, response: Response, misfit: ArrayLike, scale: ArrayLike | None = None
     ) -> FloatArray:
-        """Return the log-likelihood of fits. As in R, a scale is the deviance over n."""
+        """Return the log-likelihood of fits. As in R, a scale is deviance/n."""
         if not self.has_likelihood(response):
             raise ValueError(
-                f"There is no likelihood for this response under the {self.describe()}. Use "
-                "criteria='cv', or for zeros family='quasipoisson', or a Tweedie with a "
-                "var_power between 1 and 2 and eql=False."
+                "There is no likelihood for this response under the "
+                f"{self.describe()}. Use criteria='cv', or for zeros "
+                "family='quasipoisson', or a Tweedie with a var_power between 1 and 2 "
+                "and eql=False."
             )
         misfit = np.asarray(misfit, dtype=float)
         is_finite = np.isfinite(misfit)
@@ -238,7 +237,7 @@ class Family(ABC):
             scale = np.where(is_finite & self.has_scale, misfit / len(response), 1.0)
         scale = np.broadcast_to(scale, misfit.shape)
         if self.is_quasi and not response.holds_counts:
-            # The constant means nothing, and over a tiny dispersion would swamp the rest.
+            # The constant means nothing, and over a tiny dispersion would swamp all.
             return -misfit / (2 * scale)
         return self.saturated(response, scale) - misfit / (2 * scale)
 
@@ -266,18 +265,16 @@ def through_link(
 
 
 def stirling_error(x: FloatArray) -> FloatArray:
-    """Return ln Γ(x) less Stirling's formula, which keeps differences of ln Γ accurate.
+    """Return ln Γ(x) less Stirling's formula, to keep differences of ln Γ accurate.
 
     >>> stirling_error(np.array([1.0, 1e6])).round(9).tolist()
     [0.081061467, 8.3e-08]
     """
     small = np.minimum(x, 30)
-    direct = (
-        gammaln(small)
-        - (small - 0.5) * np.log(small)
-        + small
-        - math.log(2 * math.pi) / 2
-    )
+    # Stirling's formula is (x − ½) ln x − x + ½ ln 2π.
+    half_log_two_pi = math.log(2 * math.pi) / 2
+    direct = gammaln(small) - (small - 0.5) * np.log(small) + small - half_log_two_pi
+    # For large x that difference cancels, so sum 1/(12x) − 1/(360x³) + … instead.
     inverse = 1 / np.maximum(x, 30)
     series = inverse * np.polyval([-1 / 1680, 1 / 1260, -1 / 360, 1 / 12], inverse**2)
     return np.where(x < 30, direct, series)

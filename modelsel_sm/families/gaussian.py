@@ -50,7 +50,8 @@ class Gaussian(Family):
         return (y - mean) ** 2
 
     def likelihood(self, response: Response) -> Likelihood:
-        y, weights = response.y, response.weights
+        y = response.y
+        weights = response.weights
 
         def moments(eta: FloatArray) -> Moments:
             mean, slope, bend = self._curve(eta)

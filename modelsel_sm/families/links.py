@@ -233,7 +233,7 @@ _BY_TYPE: dict[type, type[Link]] = {
 
 
 def link_of(original: stock.Link) -> Link:
-    """Wrap a statsmodels link. A subclass may change anything, so it gets no closed form."""
+    """Wrap a statsmodels link. A subclass could differ, so it gets no closed form."""
     kind = type(original)
     if kind.__module__ == stock.__name__ and kind.__name__.islower():
         # An old spelling such as links.log is only a subclass of the new one.

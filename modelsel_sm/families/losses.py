@@ -1,19 +1,27 @@
 """The loss of each prediction.
 
-Predictions have a row for each observation and a column for each candidate. For two classes they
-are the probability of the second, and for more they have a third axis of class probabilities.
+Predictions have a row for each observation and a column for each candidate. For two
+classes they are the probability of the second, and for more they have a third axis of
+class probabilities.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from modelsel_sm.families import Family
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_option
+
+LossFunction: TypeAlias = Callable[[FloatArray, FloatArray], FloatArray]
+"""From a column of responses and all the candidates' predictions, to their losses."""
+
+UserLoss: TypeAlias = Callable[[FloatArray, FloatArray], ArrayLike]
+"""From the responses and one candidate's predictions, to the loss of each row."""
 
 _LEAST_PROBABILITY = 1e-15
 _TIE = 1e-9
@@ -22,8 +30,8 @@ _TIE = 1e-9
 @dataclass(frozen=True)
 class Loss:
     name: str
-    function: Callable[[FloatArray, FloatArray], FloatArray]
-    given: Any
+    function: LossFunction
+    given: str | UserLoss
     """What the user passed, which is also what is saved."""
     family: Family | None = None
     """The family whose deviance this is."""
@@ -37,9 +45,8 @@ def one_hot(y: FloatArray, classes: int) -> FloatArray:
 
 
 def _squared(y: FloatArray, predictions: FloatArray) -> FloatArray:
-    if (
-        predictions.ndim == 3
-    ):  # half the Brier score, which is squared error for two classes
+    if predictions.ndim == 3:
+        # Half the Brier score, which is squared error for two classes.
         return ((predictions - one_hot(y, predictions.shape[2])) ** 2).sum(axis=2) / 2
     errors = predictions - y
     return np.square(errors, out=errors)
@@ -50,17 +57,16 @@ def _of_true_class(y: FloatArray, predictions: FloatArray) -> FloatArray:
 
 
 def _absolute(y: FloatArray, predictions: FloatArray) -> FloatArray:
-    return (
-        1 - _of_true_class(y, predictions)
-        if predictions.ndim == 3
-        else np.abs(predictions - y)
-    )
+    if predictions.ndim == 3:
+        return 1 - _of_true_class(y, predictions)
+    return np.abs(predictions - y)
 
 
 def _log_loss(y: FloatArray, predictions: FloatArray) -> FloatArray:
     if predictions.ndim == 3:
         return -np.log(_of_true_class(y, predictions).clip(_LEAST_PROBABILITY))
-    event, other = (p.clip(_LEAST_PROBABILITY) for p in (predictions, 1 - predictions))
+    event = predictions.clip(_LEAST_PROBABILITY)
+    other = (1 - predictions).clip(_LEAST_PROBABILITY)
     return -(y * np.log(event) + (1 - y) * np.log(other))
 
 
@@ -70,7 +76,7 @@ def _class_deviance(y: FloatArray, predictions: FloatArray) -> FloatArray:
 
 
 def decisions(predictions: FloatArray) -> FloatArray:
-    """Turn probabilities into votes. Tied classes share theirs, so the labels' order is no matter."""
+    """Turn probabilities into votes. Tied classes share one, so order is no matter."""
     if predictions.ndim < 3:
         return np.where(np.abs(predictions - 0.5) < _TIE, 0.5, predictions > 0.5)
     is_top = predictions > predictions.max(axis=2, keepdims=True) - _TIE
@@ -79,9 +85,10 @@ def decisions(predictions: FloatArray) -> FloatArray:
 
 def _zero_one(y: FloatArray, predictions: FloatArray) -> FloatArray:
     votes = decisions(predictions)
-    return (
-        1 - _of_true_class(y, votes) if votes.ndim == 3 else y + votes - 2 * y * votes
-    )
+    if votes.ndim == 3:
+        return 1 - _of_true_class(y, votes)
+    # y(1 − v) + (1 − y)v, which also serves for proportions and for shared votes.
+    return y + votes - 2 * y * votes
 
 
 _BY_NAME = {
@@ -94,20 +101,26 @@ _BY_NAME = {
 _SPELLINGS = {"0-1": "zero_one", "log": "log_loss"}
 
 
-def loss_name(loss: Any) -> str | None:
+def loss_name(loss: str | UserLoss | None) -> str | None:
     """Return the name of a built-in loss, or None for a function or for no loss."""
     if loss is None or callable(loss):
         return None
-    check_option("loss", _SPELLINGS.get(loss, loss), _BY_NAME)
-    return _SPELLINGS.get(loss, loss)
+    return _built_in(loss)
 
 
-def resolve_loss(loss: Any, family: Family | None, has_classes: bool) -> Loss:
-    name = loss_name(loss)
-    if name is None:
-        return Loss(
-            f"{getattr(loss, '__name__', 'custom')}()", _per_candidate(loss), loss
-        )
+def _built_in(spelling: str) -> str:
+    name = _SPELLINGS.get(spelling, spelling)
+    check_option("loss", name, _BY_NAME)
+    return name
+
+
+def resolve_loss(
+    loss: str | UserLoss, family: Family | None, has_classes: bool
+) -> Loss:
+    if callable(loss):
+        name = getattr(loss, "__name__", "custom")
+        return Loss(f"{name}()", _per_candidate(loss), loss)
+    name = _built_in(loss)
     is_categorical = has_classes or (family is not None and family.is_binomial)
     if name in ("log_loss", "zero_one") and not is_categorical:
         raise ValueError(
@@ -120,27 +133,25 @@ def resolve_loss(loss: Any, family: Family | None, has_classes: bool) -> Loss:
     return Loss(name, _BY_NAME[name], loss, family if name == "deviance" else None)
 
 
-def _family_deviance(family: Family) -> Callable[[FloatArray, FloatArray], FloatArray]:
+def _family_deviance(family: Family) -> LossFunction:
     def deviance(y: FloatArray, predictions: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):
             losses = family.unit_deviance(y, predictions)
         is_impossible = np.isnan(losses) | (predictions < family.means[0])
-        return np.where(
-            y == predictions, 0, np.where(is_impossible, np.inf, losses.clip(0))
-        )
+        losses = np.where(is_impossible, np.inf, losses.clip(0))
+        return np.where(y == predictions, 0, losses)
 
     return deviance
 
 
-def _per_candidate(
-    function: Callable[..., Any],
-) -> Callable[[FloatArray, FloatArray], FloatArray]:
+def _per_candidate(function: UserLoss) -> LossFunction:
     def losses(y: FloatArray, predictions: FloatArray) -> FloatArray:
         columns = [function(y[:, 0], column) for column in predictions.swapaxes(0, 1)]
         if np.shape(columns[0]) != (len(y),):
             raise ValueError(
-                "loss(y, prediction) must return one loss for each row, as np.abs(y - prediction) "
-                f"does, but it returned shape {np.shape(columns[0])} for {len(y)} rows."
+                "loss(y, prediction) must return one loss for each row, as "
+                "np.abs(y - prediction) does, but it returned shape "
+                f"{np.shape(columns[0])} for {len(y)} rows."
             )
         return np.array(columns, dtype=float).T
 

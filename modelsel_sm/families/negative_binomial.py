@@ -14,7 +14,7 @@ from modelsel_sm.kernels.newton import Likelihood, Moments
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _LEAST_EXCESS = 1e-5
-"""Where αμ is below this at the typical mean, rounding hides it, and α is taken as 0."""
+"""Where αμ is below this at the typical mean, rounding hides it, so α is 0."""
 _MOST_ALPHA = 1e8
 
 
@@ -58,17 +58,18 @@ class NegativeBinomial(Family):
         return self._by_log_mean(y, np.log(mean)).deviance
 
     def _by_log_mean(self, y: FloatArray, log_mean: FloatArray) -> Moments:
-        """With θ = 1/α, half the deviance is y ln(y/μ) − (y + θ) ln((y + θ)/(μ + θ))."""
-        theta, mean = 1 / self.alpha, np.exp(log_mean)
+        """Return the moments in ln μ, at weight 1."""
+        theta = 1 / self.alpha
+        mean = np.exp(log_mean)
         total = mean + theta
         relative = (y - mean) / total
-        log_ratio = np.where(
-            relative > -0.5, np.log1p(relative), np.log((y + theta) / total)
-        )
+        # ln((y + θ)/(μ + θ)), by log1p where that keeps more digits.
+        far = np.log((y + theta) / total)
+        log_ratio = np.where(relative > -0.5, np.log1p(relative), far)
+        # Half the deviance is y ln(y/μ) − (y + θ) ln((y + θ)/(μ + θ)).
         half = xlogy(y, y) - np.where(y > 0, y * log_mean, 0) - (y + theta) * log_ratio
-        return Moments(
-            2 * half, theta * relative, theta * (y + theta) / total * (mean / total)
-        )
+        curvature = theta * (y + theta) / total * (mean / total)
+        return Moments(2 * half, theta * relative, curvature)
 
     def likelihood(self, response: Response) -> Likelihood:
         if not self.alpha:
@@ -77,9 +78,8 @@ class NegativeBinomial(Family):
         def moments(eta: FloatArray) -> Moments:
             log_mean = self.link.log_mean(eta)
             unweighted = self._by_log_mean(response.y, log_mean.value)
-            return through_link(
-                log_mean, *(response.weights * part for part in unweighted)
-            )
+            weighted = (response.weights * part for part in unweighted)
+            return through_link(log_mean, *weighted)
 
         return moments
 
@@ -112,13 +112,14 @@ class NegativeBinomial(Family):
         return poisson_saturated(response) + beyond
 
     def _beyond_poisson(self, response: Response) -> float:
-        """Return the saturated log-likelihood less the Poisson's, by Stirling's formula."""
+        """Return the saturated log-likelihood less the Poisson's."""
         if not self.alpha:
             return 0.0
-        y, theta = response.y, np.array(1 / self.alpha)
-        gaps = (
-            stirling_error(y + theta) - stirling_error(theta) - np.log1p(y / theta) / 2
-        )
+        y = response.y
+        theta = np.array(1 / self.alpha)
+        # Written with Stirling's formula, the large terms of each ln Γ cancel exactly.
+        errors = stirling_error(y + theta) - stirling_error(theta)
+        gaps = errors - np.log1p(y / theta) / 2
         return float(response.weights @ gaps)
 
     def draw(
@@ -135,10 +136,11 @@ class NegativeBinomial(Family):
 
 
 def _likeliest_alpha(response: Response, mean: FloatArray, guess: float) -> float:
-    """Climb the likelihood from a guess to the nearest maximum in α, given the means."""
+    """Climb from a guess to the likelihood's nearest maximum in α, given the means."""
     from scipy.optimize import brentq
 
-    y, weights = response.y, response.weights
+    y = response.y
+    weights = response.weights
     if not y.any():
         return 0.0
     counts, places = np.unique(y, return_inverse=True)
@@ -152,8 +154,10 @@ def _likeliest_alpha(response: Response, mean: FloatArray, guess: float) -> floa
         return -theta * float(by_count + by_row)
 
     typical = max(float(weights @ y**2 / (weights @ y)), 1.0)
-    lowest, highest = math.log(_LEAST_EXCESS / typical), math.log(_MOST_ALPHA)
+    lowest = math.log(_LEAST_EXCESS / typical)
+    highest = math.log(_MOST_ALPHA)
     near = max(math.log(guess), lowest) if guess else lowest
+    # Stride uphill, further each time, until the slope changes sign.
     stride = math.copysign(0.1, rise(near))
     while True:
         far = min(max(near + stride, lowest), highest)
@@ -161,4 +165,5 @@ def _likeliest_alpha(response: Response, mean: FloatArray, guess: float) -> floa
             return 0.0 if far == lowest else _MOST_ALPHA
         if rise(far) * stride <= 0:
             return math.exp(brentq(rise, near, far, xtol=1e-11))
-        near, stride = far, 2 * stride
+        near = far
+        stride *= 2

@@ -39,7 +39,8 @@ class _Deviance:
         self._size = weights * against ** (2 - power)
 
     def __call__(self, log_mean: FloatArray) -> Moments:
-        power, t = self._power, log_mean - self._log_y
+        power = self._power
+        t = log_mean - self._log_y  # ln(μ/y)
         upper, upper_slope = _grown(t, 2 - power)
         lower, lower_slope = _grown(t, 1 - power)
         half = upper - lower
@@ -131,7 +132,7 @@ class Poisson(PowerVariance):
         rng: np.random.Generator,
     ) -> FloatArray:
         if dispersion > 1:
-            # A gamma-distributed rate adds the rest of the variance, and keeps counts whole.
+            # A gamma-distributed rate adds the other variance, and keeps counts whole.
             mean = rng.gamma(
                 mean * weights / (dispersion - 1), (dispersion - 1) / weights
             )
@@ -206,7 +207,9 @@ class Tweedie(PowerVariance):
         return 1 < self.power < 2 and not self.eql
 
     def describe(self) -> str:
-        options = f"var_power={self.power:g}" + ", eql=True" * self.eql
+        options = f"var_power={self.power:g}"
+        if self.eql:
+            options += ", eql=True"
         return f"Tweedie({options}) family, {self.link.name} link"
 
     def has_likelihood(self, response: Response) -> bool:
@@ -226,18 +229,17 @@ class Tweedie(PowerVariance):
     def _series(self, response: Response, scale: float) -> float:
         """A zero whose mean is 0 is certain, so only the positive rows count."""
         is_positive = response.y > 0
-        y, weights = response.y[is_positive], response.weights[is_positive]
+        y = response.y[is_positive]
+        weights = response.weights[is_positive]
         log_densities = -np.log(2 * math.pi * scale * y**self.power / weights) / 2
-        # The series overflows where it has many terms, and there the saddlepoint is exact.
+        # The series overflows where it has many terms. There the saddlepoint is exact.
         is_short = weights * y ** (2 - self.power) / scale < 1e6
         with np.errstate(all="ignore"):
             short = y[is_short]
-            series = self.to_statsmodels().loglike_obs(
-                short, short, weights[is_short], scale
-            )
-        log_densities[is_short] = np.where(
-            np.isfinite(series), series, log_densities[is_short]
-        )
+            family = self.to_statsmodels()
+            series = family.loglike_obs(short, short, weights[is_short], scale)
+        fallback = log_densities[is_short]
+        log_densities[is_short] = np.where(np.isfinite(series), series, fallback)
         return float(log_densities.sum())
 
     def draw(
@@ -247,11 +249,14 @@ class Tweedie(PowerVariance):
         dispersion: float,
         rng: np.random.Generator,
     ) -> FloatArray:
-        power, scale = self.power, dispersion / weights
+        power = self.power
+        scale = dispersion / weights
         if not 1 < power < 2:
             raise ValueError(
-                f"Tweedie responses can be drawn for a var_power between 1 and 2, not {power:g}."
+                "Tweedie responses can be drawn for a var_power between 1 and 2, "
+                f"not {power:g}."
             )
+        # A Tweedie response is the sum of a Poisson number of gamma amounts.
         amounts = rng.poisson(mean ** (2 - power) / (scale * (2 - power)))
         shape = amounts * (2 - power) / (power - 1)
         return rng.gamma(shape, scale * (power - 1) * mean ** (power - 1))

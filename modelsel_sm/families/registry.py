@@ -56,32 +56,30 @@ def resolve_family(family: object) -> Family:
     given = family() if isinstance(family, type) else family
     if not isinstance(given, stock.Family):
         raise TypeError(
-            f"family={family!r} must be a statsmodels family or one of {listing(BY_NAME, 10)}."
+            f"family={family!r} must be a statsmodels family or one of "
+            f"{listing(BY_NAME, 10)}."
         )
     return _from_statsmodels(given)
 
 
 def _from_statsmodels(given: stock.Family) -> Family:
     link = link_of(given.link)
-    kind = next(
-        (kind for kind in _KINDS.values() if isinstance(given, kind.original)), None
-    )
+    kinds = (kind for kind in _KINDS.values() if isinstance(given, kind.original))
+    kind = next(kinds, None)
     if kind is None:
         parent: Family = Tweedie(link) if given.valid[0] >= 0 else LEAST_SQUARES
         return Custom(link, given=copy.copy(given), parent=parent)
 
     if kind is NegativeBinomial:
         check_positive("alpha", given.alpha)
-    parent = kind(
-        link, **{name: np.asarray(getattr(given, name)).item() for name in kind.shape}
-    )
+    shape = {name: np.asarray(getattr(given, name)).item() for name in kind.shape}
+    parent = kind(link, **shape)
     has_own_methods = any(
         callable(getattr(kind.original, name, None)) and name != "variance"
         for name in vars(given)
     )
-    has_own_variance = not np.allclose(
-        given.variance(_PROBE), parent.variance(_PROBE), 1e-12, 0
-    )
+    variances = given.variance(_PROBE)
+    has_own_variance = not np.allclose(variances, parent.variance(_PROBE), 1e-12, 0)
     if type(given) is kind.original and not has_own_methods and not has_own_variance:
         return parent
     given = copy.copy(given)
@@ -106,9 +104,9 @@ def check_response(design: Design, family: Family) -> None:
         )
     elif design.classes not in (None, (False, True)):
         raise ValueError(
-            f"The response {label!r} holds labels ({listing(design.classes or ())}), not "
-            "numbers. Use family='binomial' for two classes, or KNN or Estimators for any "
-            "number."
+            f"The response {label!r} holds labels ({listing(design.classes or ())}), "
+            "not numbers. Use family='binomial' for two classes, or KNN or Estimators "
+            "for any number."
         )
     is_bad, needed = family.invalid(design.y)
     if is_bad.any():
@@ -137,6 +135,5 @@ def unpack_family(state: saving.State | None) -> Family | None:
         family = _from_statsmodels(saving.unpack_code(state["statsmodels"]))
         return replace(family, is_quasi=state["is_quasi"])
     name, link_options = state["options"]["link"]
-    return _KINDS[state["kind"]](
-        **state["options"] | {"link": named_link(name, **link_options)}
-    )
+    options = state["options"] | {"link": named_link(name, **link_options)}
+    return _KINDS[state["kind"]](**options)

@@ -1,4 +1,7 @@
-"""Draw tables. seaborn and matplotlib are imported on first use, and no global style is changed."""
+"""Draw tables.
+
+seaborn and matplotlib are imported on first use, and no global style is changed.
+"""
 
 from modelsel_sm.plots.selections import Curve, selection
 from modelsel_sm.plots.studies import (

@@ -1,69 +1,72 @@
 """Scores against complexity, or by name where candidates have no common scale."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from modelsel_sm.plots import canvas
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
-_DASHES = ["-", (0, (4, 1.5)), "-.", (0, (1, 1))]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Table: TypeAlias = Mapping[str, Any]
+"""The columns of a selection's table, as lists or arrays."""
+
+Dashes: TypeAlias = str | tuple[float, tuple[float, float]]
+
+_DASHES: list[Dashes] = ["-", (0, (4, 1.5)), "-.", (0, (1, 1))]
 _MOST_NAMED = 25
 
 
 class Curve(NamedTuple):
+    """One criterion's scores, with the place of its winner among them."""
+
     name: str
     units: str
     values: FloatArray
     se: FloatArray | None
     winner: int
-    colour: Any = None
+    colour: canvas.Colour = canvas.GREY
 
 
-def selection(table: Mapping[str, Any], curves: Sequence[Curve], ax: Any) -> Any:
+def selection(table: Table, curves: Sequence[Curve], ax: canvas.Place) -> Axes:
+    """Draw a panel for each kind of unit, and return the first."""
     if "risk" in table:
-        curves = [
-            *curves,
-            Curve(
-                "true risk", "risk", table["risk"], None, int(table["risk"].argmin())
-            ),
-        ]
-    curves = [
-        c._replace(colour=colour)
-        for c, colour in zip(curves, canvas.colours(len(curves)), strict=True)
-    ]
-    units, structure = (
-        list(dict.fromkeys(curve.units for curve in curves)),
-        np.array(table["structure"]),
-    )
+        risk = table["risk"]
+        truth = Curve("true risk", "risk", risk, None, int(risk.argmin()))
+        curves = [*curves, truth]
+    coloured = zip(curves, canvas.colours(len(curves)), strict=True)
+    curves = [curve._replace(colour=colour) for curve, colour in coloured]
+    units = list(dict.fromkeys(curve.units for curve in curves))
+    structure = np.array(table["structure"])
     groups = {
         name: np.flatnonzero(structure == name)
         for name in dict.fromkeys(table["structure"])
     }
+
     is_named = np.isnan(table["complexity"]).any() or list(groups) == ["Formula"]
     places = _named_rows(groups, curves) if is_named else []
-    axes = canvas.panels(
-        ax,
-        len(units),
-        height=1.5 + 0.1 * len(curves) + 0.32 * len(places) if is_named else 4.2,
-    )
+    height = 1.5 + 0.1 * len(curves) + 0.32 * len(places) if is_named else 4.2
+    axes = canvas.panels(ax, len(units), height=height)
     for panel, unit in zip(axes, units, strict=True):
         own = [curve for curve in curves if curve.units == unit]
         if is_named:
-            names = [
-                table["candidate"][place] if panel is axes[0] else ""
-                for place in places
-            ]
+            is_first = panel is axes[0]
+            names = [table["candidate"][place] if is_first else "" for place in places]
             entries = _by_name(panel, own, places, names)
+            panel.set_xlabel(canvas.plain(unit))
         else:
             entries = _by_complexity(panel, table, groups, own)
-        (panel.set_xlabel if is_named else panel.set_ylabel)(canvas.plain(unit))
+            panel.set_ylabel(canvas.plain(unit))
         canvas.legend(panel, entries, above=True)
     return axes[0]
 
 
-def _star(ax: Any, x: float, y: float, colour: Any, order: int) -> None:
+def _star(ax: Axes, x: float, y: float, colour: canvas.Colour, order: int) -> None:
     """Later stars are smaller, so that one on top of another hides neither."""
     if np.isfinite(x + y):
         size = max(19 - 3 * order, 10)
@@ -82,19 +85,19 @@ def _star(ax: Any, x: float, y: float, colour: Any, order: int) -> None:
 def _range(curves: Sequence[Curve]) -> tuple[float, float]:
     """Keep the minima readable: wild risks go off the panel."""
     shown = np.concatenate([curve.values for curve in curves])
-    finite, best = (
-        shown[np.isfinite(shown)],
-        np.array([c.values[c.winner] for c in curves]),
-    )
+    finite = shown[np.isfinite(shown)]
+    best = np.array([curve.values[curve.winner] for curve in curves])
     if not len(finite):
         return 0.0, 1.0
-    low, high = float(finite.min()), float(finite.max())
+    low = float(finite.min())
+    high = float(finite.max())
     if low > 1e-12 * high:
         high = min(high, 10 * best[np.isfinite(best)].max())
     for curve in curves:
         if curve.se is not None and np.isfinite(se := curve.se[curve.winner]):
             score = curve.values[curve.winner]
-            low, high = min(low, max(score - se, score / 2)), max(high, score + se)
+            low = min(low, max(score - se, score / 2))
+            high = max(high, score + se)
     return low, high
 
 
@@ -105,13 +108,15 @@ def _frontier(complexity: FloatArray, values: FloatArray, places: IntArray) -> I
 
 
 def _by_complexity(
-    ax: Any,
-    table: Mapping[str, Any],
+    ax: Axes,
+    table: Table,
     groups: Mapping[str, IntArray],
     curves: Sequence[Curve],
-) -> dict[str, Any]:
-    complexity, training, top = table["complexity"], table["empirical_risk"], np.inf
-    entries = {
+) -> canvas.Handles:
+    complexity = table["complexity"]
+    training = table["empirical_risk"]
+    top = np.inf
+    entries: canvas.Handles = {
         curve.name: canvas.line(ax, [], [], color=curve.colour) for curve in curves
     }
     if curves[0].units == "risk":
@@ -130,13 +135,8 @@ def _by_complexity(
         for curve in curves:
             _draw_curve(ax, complexity, curve, places, dashes, top)
     for order, curve in enumerate(curves):
-        _star(
-            ax,
-            complexity[curve.winner],
-            curve.values[curve.winner],
-            curve.colour,
-            order,
-        )
+        score = curve.values[curve.winner]
+        _star(ax, complexity[curve.winner], score, curve.colour, order)
     if any(not (curve.values < top).all() for curve in curves):
         entries["off the scale"] = canvas.line(
             ax, [], [], color=canvas.GREY, marker="^", linestyle=""
@@ -146,9 +146,11 @@ def _by_complexity(
 
 
 def _draw_curve(
-    ax: Any, x: FloatArray, curve: Curve, places: IntArray, dashes: Any, top: float
+    ax: Axes, x: FloatArray, curve: Curve, places: IntArray, dashes: Dashes, top: float
 ) -> None:
-    y, colour = curve.values, curve.colour
+    """Join the best at each complexity, dot the rest, and mark those off the top."""
+    y = curve.values
+    colour = curve.colour
     best = _frontier(x, y, places)
     canvas.line(
         ax,
@@ -192,31 +194,25 @@ def _draw_curve(
 
 
 def _named_rows(groups: Mapping[str, IntArray], curves: Sequence[Curve]) -> list[int]:
-    """Choose the rows of a dot plot: all, or else the winners and the best few of each structure."""
-    lead, winners = curves[0].values, [curve.winner for curve in curves]
+    """Choose a dot plot's rows: all, or the winners and each structure's best few."""
+    lead = curves[0].values
     each = len(lead) if len(lead) <= _MOST_NAMED else max(_MOST_NAMED // len(groups), 1)
-    shown = {
-        *winners,
-        *(
-            p
-            for places in groups.values()
-            for p in places[np.argsort(lead[places])[:each]]
-        ),
-    }
-    return [
-        place
-        for places in groups.values()
-        for place in places.tolist()
-        if place in shown
-    ]
+    shown = {curve.winner for curve in curves}
+    for places in groups.values():
+        ranked = places[np.argsort(lead[places])]
+        shown.update(ranked[:each])
+    in_order = np.concatenate(list(groups.values())).tolist()
+    return [place for place in in_order if place in shown]
 
 
 def _by_name(
-    ax: Any, curves: Sequence[Curve], places: list[int], names: list[str]
-) -> dict[str, Any]:
-    entries = {}
+    ax: Axes, curves: Sequence[Curve], places: list[int], names: list[str]
+) -> canvas.Handles:
+    entries: canvas.Handles = {}
     for order, curve in enumerate(curves):
-        heights = np.arange(len(places)) + 0.5 * ((order + 0.5) / len(curves) - 0.5)
+        # The criteria share half of each row, so that equal scores do not overlap.
+        shift = 0.5 * ((order + 0.5) / len(curves) - 0.5)
+        heights = np.arange(len(places)) + shift
         values = np.where(np.isfinite(curve.values), curve.values, np.nan)[places]
         se = None if curve.se is None else np.nan_to_num(curve.se[places], posinf=0)
         entries[curve.name] = ax.errorbar(
@@ -228,13 +224,8 @@ def _by_name(
             markersize=5,
             linewidth=1,
         )
-        _star(
-            ax,
-            curve.values[curve.winner],
-            heights[places.index(curve.winner)],
-            curve.colour,
-            1,
-        )
+        height = heights[places.index(curve.winner)]
+        _star(ax, curve.values[curve.winner], height, curve.colour, order=1)
         if len(beyond := heights[np.isnan(values)]):
             ax.plot(
                 np.full(len(beyond), 0.99),
@@ -243,7 +234,8 @@ def _by_name(
                 color=curve.colour,
                 transform=ax.get_yaxis_transform(),
             )
-    low, high = _range(curves)[0], ax.get_xlim()[1]
+    low, _ = _range(curves)
+    _, high = ax.get_xlim()
     if curves[0].units == "risk" and 0 < 20 * low < high:
         canvas.focus(ax, "x", low, high)
     ax.set_yticks(range(len(places)), [canvas.plain(name, 45) for name in names])

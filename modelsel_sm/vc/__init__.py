@@ -1,4 +1,4 @@
-"""VC theory that can be computed: shattering, the growth bound, and measured VC dimensions."""
+"""Computable VC theory: shattering, the growth bound, and measured VC dimensions."""
 
 from modelsel_sm.vc.measurement import Measurement, measure
 from modelsel_sm.vc.shattering import (
