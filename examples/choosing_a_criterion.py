@@ -52,7 +52,7 @@ def write_table(table, path):
 
 
 def gains(study):
-    """How many times smaller each rule's excess risk is than that of the best classic criterion."""
+    """How many times smaller each rule's excess risk is than the best classic's."""
     risks = study.table.pivot(index="run", columns="criterion", values="risk")
     oracle, marks = risks.pop("oracle"), {"median": 0.5, "95%": 0.95}
     excess = {name: risks.quantile(q) - oracle.quantile(q) for name, q in marks.items()}
@@ -60,7 +60,7 @@ def gains(study):
         f"{name}, paired": risks.sub(oracle, axis=0).quantile(q)
         for name, q in marks.items()
     }
-    # An average can beat the oracle, and a criterion can tie with it, so ratios need a cap.
+    # An average can beat the oracle, and a criterion can tie it, so ratios need a cap.
     excess = pd.DataFrame(excess).clip(lower=1e-12)
     ratios = (excess.loc[CLASSIC].min() / excess).clip(1 / MOST_GAIN, MOST_GAIN)
     return ratios.assign(risk=risks[CLASSIC].median().min() / risks.median())

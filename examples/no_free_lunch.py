@@ -1,7 +1,8 @@
-"""No Free Lunch: over every target on a tiny domain, all learners err equally on unseen inputs.
+"""No Free Lunch: averaged over every target, all learners err equally on unseen inputs.
 
-The domain is the 8 corners of a cube. Learners see 5 corners and are judged on the other 3, for each
-of the 256 possible targets. Choosing k by leave-one-out does no better than choosing the worst k.
+The domain is the 8 corners of a cube. Learners see 5 corners and are judged on the
+other 3, for each of the 256 possible targets. Choosing k by leave-one-out does no
+better than choosing the worst k.
 """
 
 import itertools

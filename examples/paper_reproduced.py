@@ -1,4 +1,4 @@
-"""Rerun every figure of Cherkassky and Ma (2003), and write the manual's page about them.
+"""Rerun every figure of Cherkassky and Ma (2003), and write the manual's page.
 
 Usage: python examples/paper_reproduced.py [--runs 2000] [--out docs]
 """
@@ -16,23 +16,26 @@ NAMES = {"aic_fixed": "AIC", "bic_fixed": "BIC", "vc_bound": "SRM", "oracle": "o
 INTRODUCTION = """\
 # The paper reproduced
 
-Cherkassky and Ma, "Comparison of Model Selection for Regression", Neural Computation 15(7), 2003,
-argue by simulation that the VC bound (SRM) chooses as well as BIC and better than AIC.
-`ms.paper.figure("1a").plot()` reruns a panel with the paper's 100 samples. This page uses {runs:,},
-and `python examples/paper_reproduced.py` writes it.
+Cherkassky and Ma, "Comparison of Model Selection for Regression", Neural Computation
+15(7), 2003, argue by simulation that the VC bound (SRM) chooses as well as BIC and
+better than AIC. `ms.paper.figure("1a").plot()` reruns a panel with the paper's 100
+samples. This page uses {runs:,}, and `python examples/paper_reproduced.py` writes it.
 
-Risk is the mean squared distance from the noise-free target on fresh inputs. Boxes are marked at 5,
-25, 50, 75 and 95%. AIC and BIC get the true σ², or 0.001 where there is no noise. We compare with
-the findings that the paper's text states, not with its drawings.
+Risk is the mean squared distance from the noise-free target on fresh inputs. Boxes are
+marked at 5, 25, 50, 75 and 95%. AIC and BIC get the true σ², or 0.001 where there is no
+noise. We compare with the findings that the paper's text states, not with its drawings.
 
 ## Readings that we had to choose
 
-- k runs from 2 to n, on unscaled inputs, and a training point is its own neighbour. At k = 1 the
-  training error is 0 and equation 3.4 leaves the bound finite, so SRM would always pick it.
-- Equation 3.2 prints cos(ix) on [0, 1], which is numerically singular by 15 terms. We use cos(πix).
+- k runs from 2 to n, on unscaled inputs, and a training point is its own neighbour. At
+  k = 1 the training error is 0 and equation 3.4 leaves the bound finite, so SRM would
+  always pick it.
+- Equation 3.2 prints cos(ix) on [0, 1], which is numerically singular by 15 terms. We
+  use cos(πix).
 - Equations 3.1 and 3.2 print the constant twice. It counts once.
-- The largest model is not stated. We stop at 20 coefficients, the most for which the bound is finite
-  at n = 30. Where no test size is stated, it is that of the neighbouring experiment.
+- The largest model is not stated. We stop at 20 coefficients, the most for which the
+  bound is finite at n = 30. Where no test size is stated, it is that of the
+  neighbouring experiment.
 """
 
 # Panels, heading, the paper's finding, and ours at the default number of runs.
@@ -47,12 +50,14 @@ FINDINGS = [
         ["2a", "2b"],
         "Figure 2: cosines",
         "SRM and BIC beat AIC.",
-        "The same, although at σ = 0.2 SRM's median is level with AIC's and only its tail is better.",
+        "The same, although at σ = 0.2 SRM's median is level with AIC's and only its "
+        "tail is better.",
     ),
     (
         ["3a", "3b"],
         "Figure 3: k-NN in one dimension",
-        "All are alike, with a slight edge for SRM and BIC, and SRM picks simpler models.",
+        "All are alike, with a slight edge for SRM and BIC, and SRM picks simpler "
+        "models.",
         "All are alike. In 3a there is no edge: AIC is level with the others.",
     ),
     (
@@ -76,7 +81,8 @@ FINDINGS = [
     (
         ["8a", "8b", "9"],
         "Figures 8 and 9: subsets for a step",
-        "All are alike without noise, and SRM is worst with it. There is no overfitting.",
+        "All are alike without noise, and SRM is worst with it. There is no "
+        "overfitting.",
         "With noise the medians are alike, and SRM's deficit is in the upper quartile. "
         "Without noise SRM is slightly ahead, so there is a little overfitting.",
     ),
@@ -91,11 +97,12 @@ FINDINGS = [
 DISPUTE = """\
 ## The experiment that the paper disputes
 
-The Elements of Statistical Learning (2nd edition, section 7.9.1) reports mixed results for SRM.
-`ms.paper.elements` runs its regression set-up: n = 80, 20 uniform inputs, no noise, a step in x₁ for
-k-NN and a step in the sum of ten inputs for best subset. There d = n/k, and σ comes from the least
-restrictive model. We let k run from 5 to 50. Risk is 100·(chosen − best)/(worst − best). On these
-terms our runs favour AIC: it has the lowest median on both, and SRM is last for k-NN.
+The Elements of Statistical Learning (2nd edition, section 7.9.1) reports mixed results
+for SRM. `ms.paper.elements` runs its regression set-up: n = 80, 20 uniform inputs, no
+noise, a step in x₁ for k-NN and a step in the sum of ten inputs for best subset. There
+d = n/k, and σ comes from the least restrictive model. We let k run from 5 to 50. Risk
+is 100·(chosen − best)/(worst − best). On these terms our runs favour AIC: it has the
+lowest median on both, and SRM is last for k-NN.
 """
 
 

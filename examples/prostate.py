@@ -1,7 +1,8 @@
-"""Subsets and ridge on the prostate data of The Elements of Statistical Learning (section 3.4).
+"""Subsets and ridge on the prostate data, as in The Elements of Statistical Learning.
 
-Usage: python examples/prostate.py prostate.data, with the file from that book's web site. The data
-are from Stamey and others (1989), and the column `train` marks the book's 67 training rows.
+Usage: python examples/prostate.py prostate.data, with the file from that book's web
+site. See its section 3.4. The data are from Stamey and others (1989), and the column
+`train` marks the book's 67 training rows.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Three questions about complexity, on data that statsmodels ships. Writes quickstart.png."""
+"""Three questions about complexity, on statsmodels' data. Writes quickstart.png."""
 
 import statsmodels.api as sm
 
@@ -16,7 +16,8 @@ print(
 )
 
 print(
-    "\nWhich terms predict a state's murder rate? (The first search compiles for a few seconds.)\n"
+    "\nWhich terms predict a state's murder rate? "
+    "(The first search compiles for a few seconds.)\n"
 )
 states = sm.datasets.statecrime.load_pandas().data
 selection = ms.select("murder ~ . - violent", states, ms.BestSubset())

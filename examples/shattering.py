@@ -21,6 +21,6 @@ print("\nBeyond the VC dimension, the labellings grow only as a polynomial:")
 for count in (3, 4, 6, 10):
     parabola = [(x, x * x) for x in range(count)]
     print(
-        f"{count:3} points: {ms.vc.shattering_coefficient(parabola):3} of {2**count:4}; Sauer's "
-        f"bound is {ms.vc.growth_bound(count, 3)}"
+        f"{count:3} points: {ms.vc.shattering_coefficient(parabola):3} of "
+        f"{2**count:4}; Sauer's bound is {ms.vc.growth_bound(count, 3)}"
     )

@@ -1,7 +1,7 @@
 """Run the code in the README and the manual.
 
-A `text` block straight after a `python` block is what that prints, and a picture there is what it
-draws. `python -m tests.manual` rewrites both from the code.
+A `text` block straight after a `python` block is what that prints, and a picture there
+is what it draws. `python -m tests.manual` rewrites both from the code.
 """
 
 import contextlib

@@ -1,1 +1,1 @@
-"""Time whole public calls beside their peers. Run `python -m tests.benchmarks --help`."""
+"""Time public calls beside their peers. Run `python -m tests.benchmarks --help`."""

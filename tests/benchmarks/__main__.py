@@ -16,7 +16,7 @@ def duration(seconds):
 
 
 def run(race, seeds):
-    """Return the row for one race. A ratio is the median over seeds of the peer's time over ours."""
+    """Return one race's row. A ratio is peer's time/ours, as a median over seeds."""
     if not race.is_available():
         return f"| {race.job} | {race.peer} (not installed) | | | | | {race.target}x |"
     times = []
@@ -64,7 +64,8 @@ def main():
         )
 
     print(
-        "| Job | Peer | Peer's time | Ours | Ratio, 1 thread | Ratio, 2 threads | Target |"
+        "| Job | Peer | Peer's time | Ours "
+        "| Ratio, 1 thread | Ratio, 2 threads | Target |"
     )
     print("|---|---|--:|--:|--:|--:|--:|")
     for race in (race for race in RACES if is_wanted(race.job)):

@@ -7,7 +7,10 @@ import pandas as pd
 
 
 def regression(kind, columns, seed, rows=1000):
-    """Half the coefficients are 1. "independent" has noise 1, and "ar" has AR(0.8) columns and 8."""
+    """Half the coefficients are 1.
+
+    "independent" has noise 1, and "ar" has AR(0.8) columns and noise 8.
+    """
     rng = np.random.default_rng(seed)
     x, beta = rng.standard_normal((rows, columns)), np.zeros(columns)
     beta[rng.permutation(columns)[: columns // 2]] = 1
@@ -23,7 +26,7 @@ def frame(x, y):
 
 
 def diabetes(columns):
-    """scikit-learn's diabetes data: 10 columns, the squares of the 9 that are not binary, products."""
+    """scikit-learn's diabetes data: 10 columns, 9 squares and all the products."""
     from sklearn.datasets import load_diabetes
 
     x, y = load_diabetes(return_X_y=True)
@@ -34,7 +37,7 @@ def diabetes(columns):
 
 
 def with_factors(seed, rows=1000):
-    """Return a frame and a formula with 30 terms: 15 numbers, 10 factors and 5 interactions."""
+    """Return a frame and a formula of 15 numbers, 10 factors and 5 interactions."""
     rng = np.random.default_rng(seed)
     data = regression("ar", 15, seed, rows)
     for j in range(10):

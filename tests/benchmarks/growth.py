@@ -1,4 +1,7 @@
-"""Draw search time against the number of predictors. Run `python -m tests.benchmarks.growth`."""
+"""Draw search time against the number of predictors.
+
+Run `python -m tests.benchmarks.growth`.
+"""
 
 from pathlib import Path
 

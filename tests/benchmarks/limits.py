@@ -8,7 +8,12 @@ import modelsel_sm as ms
 from tests.benchmarks import data
 from tests.benchmarks.timing import added_gigabytes, in_fresh_process, timed
 
-_CLOCKED = "import time\n{}\nstart = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
+_CLOCKED = """\
+import time
+{}
+start = time.perf_counter()
+{}
+print(time.perf_counter() - start)"""
 _SEARCH = 'ms.select("y ~ .", frame, ms.BestSubset())'
 
 
@@ -32,7 +37,11 @@ def _inclusion(seed):
 
 
 def _compilation(seed):
-    setup = "import modelsel_sm as ms\nfrom tests.benchmarks import data\nframe = data.regression('ar', 8, 0)"
+    setup = (
+        "import modelsel_sm as ms\n"
+        "from tests.benchmarks import data\n"
+        "frame = data.regression('ar', 8, 0)"
+    )
     with tempfile.TemporaryDirectory() as cache:
         return in_fresh_process(_CLOCKED.format(setup, _SEARCH), NUMBA_CACHE_DIR=cache)
 

@@ -1,4 +1,4 @@
-"""Each race gives our call and a peer's, which must agree. Both start from a DataFrame."""
+"""Each race gives our call and a peer's, which must agree. Both get a DataFrame."""
 
 import importlib.util
 from collections.abc import Callable
@@ -19,7 +19,7 @@ class Race(NamedTuple):
     peer: str
     target: float
     prepare: Callable
-    """From a seed: our call, which takes n_jobs, and one that gives the peer's seconds and answer."""
+    """From a seed: our call, of n_jobs, and one for the peer's seconds and answer."""
     is_available: Callable = lambda: True
     tolerance: float = 1e-8
 
@@ -68,7 +68,7 @@ def one_criterion(seed):
 
 
 def _power_formula(degree):
-    """One term for all the powers is the loop's fastest form: several times that of I(x**k) terms."""
+    """With one term for all powers, the loop is several times faster than I(x**k)."""
     return f"y ~ 0 + np.vander(x, {degree + 1})"
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 
 def timed(call, budget=1.0):
-    """Return the median seconds of as many calls as fit the budget, and the last result."""
+    """Return the median seconds of the calls that fit the budget, and the result."""
     times = []
     while sum(times) < budget and len(times) < 200:
         start = time.perf_counter()
@@ -32,10 +32,11 @@ def has_r(package):
 
 
 def timed_in_r(package, call, answer, data):
-    """Time ``call`` on the frame ``d`` inside R, and return the numbers of ``answer`` on its ``fit``."""
+    """Time ``call`` on the frame ``d`` in R, and evaluate ``answer`` on its ``fit``."""
     script = f"""
         suppressMessages(library({package})); d <- read.csv("d.csv"); times <- c()
-        while (sum(times) < 1) times <- c(times, system.time(fit <- {call})[["elapsed"]])
+        while (sum(times) < 1)
+            times <- c(times, system.time(fit <- {call})[["elapsed"]])
         cat(median(times), sprintf("%.15g", {answer}))
     """
     with tempfile.TemporaryDirectory() as folder:
@@ -48,7 +49,7 @@ def timed_in_r(package, call, answer, data):
 
 
 def in_fresh_process(code, **environment):
-    """Run code that prints one number. Bytecode is cached, as it is in an installed package."""
+    """Run code that prints one number. Bytecode is cached, as when installed."""
     environment["PYTHONDONTWRITEBYTECODE"] = ""
     return float(
         subprocess.check_output(
@@ -58,13 +59,14 @@ def in_fresh_process(code, **environment):
 
 
 def added_gigabytes(setup, call):
-    """Return how far a call raises the peak memory of a fresh process above its set-up (Linux)."""
+    """Return how far a call raises a fresh process's peak memory (on Linux)."""
     return in_fresh_process(f"""
 import pathlib, re
 import modelsel_sm as ms
 from tests.benchmarks import data
 def kilobytes(name):
-    return int(re.search(name + r":\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+    status = pathlib.Path("/proc/self/status").read_text()
+    return int(re.search(name + r":\\s*(\\d+)", status)[1])
 {setup}
 pathlib.Path("/proc/self/clear_refs").write_text("5")
 before = kilobytes("VmRSS")

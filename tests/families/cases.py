@@ -1,4 +1,4 @@
-"""Every family and link, awkward data for each, and an optimiser that shares no code with ours."""
+"""Every family and link, awkward data for each, and an independent optimiser."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from scipy import optimize, special, stats
 
 F, L = sm.families, sm.families.links
 
-# For each link: statsmodels' object, the mean, and the open range of the linear predictor.
+# For each link: statsmodels' object, the mean, and the open range of η.
 LINKS = {
     "logit": (L.Logit(), special.expit, (-np.inf, np.inf)),
     "probit": (L.Probit(), special.ndtr, (-np.inf, np.inf)),
@@ -81,7 +81,7 @@ def family(kind, link):
 
 
 def awkward(kind, shape, seed, rows=60):
-    """Return lognormal predictors, a factor with a rare level, weights and a response."""
+    """Return lognormal predictors, a factor with a rare level, weights and y."""
     rng = np.random.default_rng(seed)
     x, z = np.exp(rng.standard_normal((2, rows)))
     g = np.array(["rare"] * 3 + list(rng.choice(list("ab"), rows - 3)))
@@ -121,7 +121,7 @@ def valid_range(kind, link):
 
 
 def least_deviance(kind, link, frame, exog):
-    """Minimise by SciPy's SLSQP from the constant, with the valid range as constraints."""
+    """Minimise by SciPy's SLSQP from the constant, within the valid range."""
     low, high = valid_range(kind, link)
     y, weights = frame.y.to_numpy(), frame.w.to_numpy()
     constant = LINKS[link][0](np.array([np.average(y, weights=weights)]))[0]
@@ -155,7 +155,7 @@ def least_deviance(kind, link, frame, exog):
 
 
 def is_separated(kind, link, frame, exog):
-    """Whether some direction sends rows at an end of their range there, and moves no others."""
+    """Whether a direction sends rows at an end of their range there, and no others."""
     low, high = valid_range(kind, link)
     falls = link not in ("logc", "inverse")
     sides = np.zeros(len(frame))

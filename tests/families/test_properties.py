@@ -51,7 +51,7 @@ def test_fits_are_at_their_maximum(kind, link, shape, seed):
                     [row.deviance, row.aic, row.bic], 1e-6
                 )
 
-    # SciPy finds nothing lower, and by its own formula our coefficients reach our deviance.
+    # SciPy finds nothing lower, and by its formula our coefficients give our deviance.
     full = rows[-1]
     exog = ms.ols(full.formula, frame).exog
     assert (

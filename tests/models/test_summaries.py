@@ -39,7 +39,10 @@ def test_names_stay_text(family):
         else ms.glm(formula, data, family=family)
     )
     fit = model.fit()
-    escaped = r"d\textless{}b\textgreater{}a\_1 \& \{5\%\}\textasciicircum{}\textbackslash{}x, \$"
+    escaped = (
+        r"d\textless{}b\textgreater{}a\_1 \& \{5\%\}"
+        r"\textasciicircum{}\textbackslash{}x, \$"
+    )
     for summary in (fit.summary(), fit.summary2()):
         assert name in summary.as_text()
         assert not any(tag in summary.as_html() for tag in ("<b>", "<i>", "<u>"))

@@ -1,7 +1,7 @@
 """Run every structure on random public data sets, and check the tables against R's lm.
 
-Usage: python -m tests.reference.sweep [count] [seed]. A column that an error tells the user to
-remove is removed, and the data set is tried again.
+Usage: python -m tests.reference.sweep [count] [seed]. A column that an error tells the
+user to remove is removed, and the data set is tried again.
 """
 
 import collections
@@ -32,13 +32,14 @@ d <- read.csv("d.csv", stringsAsFactors = TRUE, na.strings = "")
 trig <- function(x, m) cos(pi * outer((x - min(x)) / diff(range(x)), 1:m))
 for (text in readLines("formulas.txt")) {
   fit <- tryCatch(lm(as.formula(text), d, tol = 1e-10), error = function(e) NULL)
-  cat(if (is.null(fit)) "nan nan" else sprintf("%.15g %d", deviance(fit), fit$rank), "\\n")
+  line <- if (is.null(fit)) "nan nan" else sprintf("%.15g %d", deviance(fit), fit$rank)
+  cat(line, "\\n")
 }
 """
 
 
 def selections(frame, response, causes):
-    """Return the frame that could be used, and a selection for each structure that applies."""
+    """Return the usable frame, and a selection for each structure that applies."""
     formula = f"Q({response!r}) ~ ."
     while True:
         try:
