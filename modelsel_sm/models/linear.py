@@ -264,7 +264,9 @@ class _LeastSquares(DesignedModel):
         self.normalized_cov_params = inverse @ inverse.T
         self.pinv_wexog = inverse @ (self.wexog @ inverse).T
         triangle = reduction.r[:, fit.columns]
-        self.wexog_singular_values = np.linalg.svd(triangle, compute_uv=False)
+        singular = np.linalg.svd(triangle, compute_uv=False)
+        # A summary reads the smallest of these, and a fit of rank 0 has none.
+        self.wexog_singular_values = singular if self.rank else np.array([np.nan])
         self.effects = np.zeros(len(inverse))
         self.effects[fit.columns] = fit.effects
 

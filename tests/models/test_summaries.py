@@ -26,6 +26,14 @@ def test_every_export_marks_an_aliased_coefficient(fits):
             assert "(0.0000)" not in text
 
 
+@pytest.mark.parametrize("fits", [least_squares_fits, poisson_fits])
+def test_a_fit_of_rank_0_has_a_summary(fits):
+    for fit in fits("k ~ 0 + I(0 * x)", DATA):
+        assert fit.complexity == 0
+        for summary in (fit.summary(), fit.summary2()):
+            assert "Aliased, and so set to 0: I(0 * x)." in summary.as_text()
+
+
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_names_stay_text(family):
     name = r"d<b>a_1 & {5%}^\x, $"
