@@ -132,6 +132,13 @@ def test_constraints_are_marked_and_can_be_restored():
     assert free.df_resid == fit.df_resid
 
 
+def test_a_least_squares_fit_leaves_these_on_its_model():
+    # Our own fit must set the same ones, for statsmodels' results to read.
+    left = vars(ols(method="qr").model).keys()
+    assert {"rank", "normalized_cov_params", "wexog_singular_values", "effects"} <= left
+    assert "pinv_wexog" in vars(ols().model)
+
+
 def test_a_refit_after_a_lasso_is_marked():
     assert compat.is_regularized(ols().model.fit_regularized(alpha=0.1, refit=True))
     assert not compat.is_regularized(ols())
