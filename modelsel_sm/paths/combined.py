@@ -83,11 +83,11 @@ class Stack(Path):
     def read(self, data: Any, argument: str = "new_data") -> Rows:
         designs = [part.sample.design for part in self.parts]
         # Without it a fit predicts a rate, which must not stand beside another's count.
-        is_mixed = len({frozenset(given_labels([design])) for design in designs}) > 1
+        is_mixed = len({bool(given_labels([design])) for design in designs}) > 1
         if given_labels(designs) and (is_mixed or argument != "new_data"):
             raise ValueError(
-                f"{argument} lacks the offset or exposure that a fit was given as an array. "
-                "Write it in a formula instead, as offset(log(exposure))."
+                f"{argument} lacks the offset or exposure that a fit was given as an "
+                "array. Write it in a formula instead, as offset(log(exposure))."
             )
         data = with_no_given_offset(data, designs)
         readers = [reader for design in designs for reader in design.used_readers]
@@ -189,8 +189,8 @@ class Stack(Path):
             and self.sample.is_regression
         ):
             raise ValueError(
-                "neg_log_evidence cannot compare models with and without an intercept, because the "
-                "intercept's prior is flat. Use 'bic'."
+                "neg_log_evidence cannot compare models with and without an intercept, "
+                "because the intercept's prior is flat. Use 'bic'."
             )
         return self._joined("log_evidence")
 
@@ -216,7 +216,7 @@ class Stack(Path):
 
     @cached_property
     def overdispersion(self) -> float:
-        """Take that of the most complex model. Where families differ, take the best family's."""
+        """Take the most complex model's, and the best family's where they differ."""
         by_family: dict[str, list[Path]] = {}
         for part in self.parts:
             by_family.setdefault(part.families()[0], []).append(part)
