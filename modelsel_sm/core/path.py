@@ -24,7 +24,7 @@ Split: TypeAlias = tuple[IntArray, IntArray]
 """The positions of the training rows and of the held-out rows."""
 
 HeldOut: TypeAlias = Iterator[tuple[Positions, FloatArray]]
-"""Positions, with every candidate's predictions for them by a fit that left them out."""
+"""Positions, with each candidate's predictions for them by a fit that left them out."""
 
 _MOST_PREDICTIONS = 2**22
 
@@ -46,7 +46,7 @@ class Noise(NamedTuple):
 
 
 class Advice(NamedTuple):
-    """The criterion that is safest for a path, why, and whether others may stand beside it."""
+    """A path's safest criterion, why, and whether others may stand beside it."""
 
     lead: Any
     reason: str
@@ -74,14 +74,14 @@ class Scores(NamedTuple):
     values: FloatArray
     se: FloatArray | None = None
     error_products: FloatArray | None = None
-    """The sums of products of the candidates' held-out errors, from which they are stacked."""
+    """The sums of products of the candidates' held-out errors, for stacking them."""
 
 
 class Path(ABC):
     """All the candidates of a structure, fitted to one sample, simplest first.
 
-    A subclass gives ``predict`` and ``on``. Everything else has a default, which a subclass may
-    replace by a shortcut. It lists what more it can do in ``offers``.
+    A subclass gives ``predict`` and ``on``. Everything else has a default, which a
+    subclass may replace by a shortcut. It lists what more it can do in ``offers``.
 
     Parameters
     ----------
@@ -106,7 +106,7 @@ class Path(ABC):
     """The name in the table's ``structure`` column."""
     advice = GENERAL_ADVICE
     found: Any = None
-    """What a saved selection hands to the structure's ``restore``, if ``fit`` is slow or may differ."""
+    """What a saved selection gives ``restore``, if ``fit`` is slow or may differ."""
     is_pruned = False
     """Whether only the winners under the criteria that were asked for are listed."""
     census: Any = None
@@ -131,14 +131,14 @@ class Path(ABC):
 
     @abstractmethod
     def predict(self, rows: Rows) -> FloatArray:
-        """Predict with every candidate: one row for each of ``rows``, one column for each key."""
+        """Predict with each candidate: a row for each of ``rows``, a column per key."""
 
     @abstractmethod
     def on(self, sample: Sample) -> "Path":
         """Fit the same keys, in the same order, to another sample."""
 
     def refit(self, rows: IntArray | None, y: FloatArray | None = None) -> "Path":
-        """Fit again to the rows at these positions (None for all), and to a new response."""
+        """Refit to the rows at these positions (None for all) and to a new response."""
         return self.on(self.sample.take(rows, y))
 
     def redrawn(self, rows: Rows, y: FloatArray) -> "Path":
@@ -154,11 +154,11 @@ class Path(ABC):
         return (self.refit(train) for train, _ in splits)
 
     def model(self, key: Hashable) -> Any:
-        """Return one candidate as a fitted model, or None to have it predict through this path."""
+        """Return a candidate as a fitted model, or None to predict through the path."""
         return None
 
     def predictions(self, rows: Rows) -> HeldOut:
-        """Predict in blocks of rows, so that memory does not grow with rows times candidates."""
+        """Predict in blocks of rows, so memory is not rows times candidates."""
         for block in row_blocks(
             len(rows), len(self), at_least=min(1024, _MOST_PREDICTIONS // len(self))
         ):
@@ -176,7 +176,7 @@ class Path(ABC):
             yield np.array([row]), self.without(row)
 
     def without(self, row: int) -> FloatArray:
-        """Predict one row from the others. Only a search learns its transforms again."""
+        """Predict one row from the others. Only a search relearns its transforms."""
         others = np.delete(np.arange(self.nobs), row)
         path = self.on(self.sample.take(others, relearn=self.is_searched))
         return path.predict(self.sample.design.rows.take(np.array([row])))
@@ -199,21 +199,21 @@ class Path(ABC):
 
     @cached_property
     def quasi_dispersion(self) -> float:
-        """What a quasi family divides every candidate's log-likelihood by, and else 1."""
+        """What a quasi family divides each candidate's log-likelihood by, else 1."""
         family = self.sample.family
         if family is None or not family.is_quasi:
             return 1.0
         if self.noise is None or self.noise.pearson is None:
             raise ValueError(
-                f"The {family.name} family takes its dispersion from the full model, which has "
-                "no residual degrees of freedom here. Use fewer terms, or BestSubset with "
-                "criteria='cv'."
+                f"The {family.name} family takes its dispersion from the full model, "
+                "which has no residual degrees of freedom here. Use fewer terms, or "
+                "BestSubset with criteria='cv'."
             )
         return family.quasi_dispersion(self.sample.response, self.noise.pearson)
 
     @property
     def extra_parameters(self) -> FloatArray | float:
-        """What the likelihood criteria count beside the complexity, such as an alpha."""
+        """What likelihood criteria count beside the complexity, such as an alpha."""
         return (self.sample.family or LEAST_SQUARES).extra_parameters(
             self.quasi_dispersion
         )
@@ -261,7 +261,7 @@ class Path(ABC):
 
     @property
     def null_variance(self) -> FloatArray | float:
-        """What adjusted R² compares with: the variance of the response, less any offset."""
+        """What adjusted R² compares with: the response's variance, less any offset."""
         sample, offset = self.sample, self.sample.design.offset()
         y = sample.y if offset is None else sample.y - offset
         weights = np.ones(self.nobs) if sample.weights is None else sample.weights
@@ -300,7 +300,7 @@ class Path(ABC):
         return None
 
     def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
-        """Yield the place, the coefficients' names and their values for candidates that have any."""
+        """Yield the place, coefficient names and values of candidates that have any."""
         return iter(())
 
     def term_names(self) -> list[tuple[str, ...]] | None:
@@ -312,7 +312,7 @@ class Path(ABC):
         return list(map(term_label, self.sample.design.formula.terms))
 
     def edges(self) -> dict[int, str]:
-        """Return the places where the range of candidates was cut off, and how to widen it."""
+        """Return where the range of candidates was cut off, and how to widen it."""
         return {}
 
     def notes(self) -> list[str]:
@@ -331,7 +331,7 @@ class Path(ABC):
 
     @property
     def log_alternatives(self) -> FloatArray:
-        """The logarithm of how many models like each candidate the search could have chosen."""
+        """The log of how many models like each candidate the search could choose."""
         raise NotImplementedError
 
     @property
@@ -351,17 +351,17 @@ class Path(ABC):
 
     @property
     def overdispersion(self) -> float:
-        """By how much the low-bias model's residuals vary more than its likelihood assumes."""
+        """How far the low-bias model's residuals vary beyond its likelihood's claim."""
         raise NotImplementedError
 
     @property
     def bow(self) -> FloatArray | float:
-        """How far each candidate's curve swings between the rows, in squared residuals."""
+        """How far each candidate's curve swings between rows, in squared residuals."""
         return 0.0
 
     def basis(self, rows: Rows) -> FloatArray:
-        """Evaluate a basis, orthonormal on the training rows, of which each candidate has the first
-        few columns, from smooth to rough."""
+        """Evaluate a basis, orthonormal on the training rows, of which each candidate
+        has the first few columns, from smooth to rough."""
         raise NotImplementedError
 
     @property
@@ -381,7 +381,7 @@ class Structure(Protocol):
 
 
 class Criterion(Protocol):
-    """Scores a path. It may also have ``needs``, the names that a path must offer, and ``units``."""
+    """Scores a path. It may have ``needs``, what a path must offer, and ``units``."""
 
     @property
     def name(self) -> str: ...

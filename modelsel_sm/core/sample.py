@@ -26,8 +26,9 @@ class Sample:
     Attributes
     ----------
     design
-        ``design.matrix()`` is the training design matrix, ``design.matrix(rows)`` that of the rows
-        passed to ``Path.predict``, and ``design.layout.labels`` names the columns.
+        ``design.matrix()`` is the training design matrix, ``design.matrix(rows)`` that
+        of the rows passed to ``Path.predict``, and ``design.layout.labels`` names the
+        columns.
     y : ndarray
         The response, or for classes their codes from 0.
     weights : ndarray or None
@@ -123,7 +124,7 @@ class Sample:
         return has_classes and (self.loss.name == "zero_one" or self.family is None)
 
     def computing(self) -> AbstractContextManager[None]:
-        """Hold BLAS to one thread, unless the matrices are large enough to gain from more."""
+        """Hold BLAS to one thread, unless the matrices are large enough to use more."""
         is_narrow = len(self.design.formula.terms) < _MOST_NARROW_TERMS
         return (
             one_blas_thread()
@@ -133,11 +134,11 @@ class Sample:
 
     @property
     def is_fold(self) -> bool:
-        """In a fold, a range that the whole sample supports is cut short rather than refused."""
+        """In a fold, a range that the whole sample supports is cut, not refused."""
         return self.whole is not None
 
     def rng(self, *stream: int) -> np.random.Generator:
-        """Return a fresh generator, so that no result depends on what was drawn before."""
+        """Return a fresh generator, so that no result depends on earlier draws."""
         return np.random.default_rng([self.seed, *stream])
 
     def losses(self, positions: Positions, predictions: FloatArray) -> FloatArray:

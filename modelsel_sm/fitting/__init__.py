@@ -1,1 +1,1 @@
-"""Fit many sets of one design's columns, by least squares or as a GLM. Linear structures share this."""
+"""Fit many sets of one design's columns, by least squares or as a GLM."""

@@ -30,7 +30,7 @@ def _gaps(x: FloatArray) -> tuple[FloatArray, FloatArray]:
     kept = np.flatnonzero(widths > 0)
     if len(kept) > _MOST_GAPS:
         least = np.partition(widths, -_MOST_GAPS)[-_MOST_GAPS]
-        # Equal gaps, as on a grid, are all kept or all left, so that order cannot matter.
+        # Equal gaps, as on a grid, are all kept or all left, so order cannot matter.
         kept = np.flatnonzero(widths > least * (1 + 1e-6))
     return ordered[kept], ordered[kept + 1]
 
@@ -53,7 +53,8 @@ def bow(
 ) -> FloatArray:
     """Return the bow of each column of coefficients, in squared Pearson residuals.
 
-    A GLM's curve is on the scale of its link, weighted as the fit of the ``flat`` columns is.
+    A GLM's curve is on the scale of its link, weighted as the fit of the ``flat``
+    columns is.
     """
     design, weights, limits = fitter.design, fitter.sample.weights, (-np.inf, np.inf)
     if not fitter.family.is_least_squares:
@@ -93,7 +94,7 @@ def _off_chord(low: FloatArray, high: FloatArray, middle: FloatArray) -> FloatAr
 
 
 def _limits(family: Family, response: Response) -> tuple[float, float]:
-    """Return the predictors past which a mean is as good as 0 or 1, however it swings."""
+    """Return the predictors past which a mean is as good as 0 or 1, swing or not."""
     usual, limits = family.constant_mean(response), [-np.inf, np.inf]
     for end in family.means:
         far = family.link.limit(end)
@@ -104,7 +105,7 @@ def _limits(family: Family, response: Response) -> tuple[float, float]:
 
 
 def _cells(design: Design, terms: Sequence[Term]) -> Iterator[IntArray]:
-    """Yield the rows of each curve. In ``x * g`` every level has its own, with its own gaps."""
+    """Yield each curve's rows. In ``x * g`` each level has its own curve and gaps."""
     partners = {factor for term in terms for factor in term}
     readers = [design.readers[factor] for factor in partners]
     codes = [

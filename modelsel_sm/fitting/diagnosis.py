@@ -1,4 +1,4 @@
-"""Measure overdispersion and uneven noise in fits, for the criteria that allow for them."""
+"""Measure overdispersion and uneven noise, for the criteria that allow for them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -19,7 +19,7 @@ _TOLL = 4
 _MOST_RANKED = 5000
 """With more rows, a real term outweighs its excess without help."""
 _MOST_SPREAD = 20.0
-"""A row whose mean is nearly 0 has a huge one, and must not shut the gate for the rest."""
+"""A row with a mean near 0 has a huge one, and must not shut the gate for the rest."""
 
 
 class Dispersion(NamedTuple):
@@ -35,7 +35,7 @@ class Dispersion(NamedTuple):
 
 
 def is_bernoulli(fitter: Fitter) -> bool:
-    """Whether each observation is one event or none, so that its mean fixes its variance."""
+    """Whether each observation is one event or none, so its mean fixes its variance."""
     response = fitter.sample.response if fitter.family.is_binomial else None
     if response is None or not np.isin(response.y, (0, 1)).all():
         return False
@@ -56,7 +56,7 @@ def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
     pearson = max(float(fit.residuals @ fit.residuals) / df, 1e-300)
     spread = _spread(fitter, fit.kurtosis * (pearson if family.has_scale else 1))
     if family.has_scale:
-        # Its scale comes from the deviance, which a heavy tail raises less than it should.
+        # Its scale comes from the deviance, which a heavy tail raises too little.
         ratio = pearson * df / float(totals.deviance[0])
         return Dispersion(
             pearson,
@@ -68,7 +68,7 @@ def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
     if family.is_quasi:  # its likelihood is divided already
         return Dispersion(pearson, 1.0, opening, spread)
     if not sample.response.holds_counts:
-        # Rates and fractions have no natural unit, so they may vary less than counts too.
+        # Rates and fractions have no natural unit, so may also vary less than counts.
         return Dispersion(pearson, pearson, opening, 2.0)
     return Dispersion(pearson, 1 + opening * (pearson - 1), opening, spread)
 
@@ -149,7 +149,7 @@ def curve_excess(
 def surface_excess(
     fitter: Fitter, column_sets: Sequence[IntArray], spread: float
 ) -> FloatArray:
-    """A surface has no gaps to measure, so it also pays for rows that it fits one by one."""
+    """A surface has no gaps to measure, so it also pays for rows fitted one by one."""
     leverages = (block.leverage for block in fitter.diagnoses(column_sets))
     isolation = sum((h**2 / np.maximum(1 - h, 1e-12)).sum(axis=1) for h in leverages)
     return candidate_excess(fitter, column_sets, spread) + isolation / 10
@@ -211,7 +211,7 @@ def _plain_in_ranks(fitter: Fitter, space: Space) -> BoolArray:
 def _term_excess(
     fitter: Fitter, space: Space, columns: IntArray, dispersion: Dispersion
 ) -> FloatArray:
-    """Return each free term's excess complexity, judged by the residuals of ``columns``."""
+    """Return each free term's excess complexity, by the residuals of ``columns``."""
     if (
         is_bernoulli(fitter)
         or not len(space)

@@ -32,7 +32,8 @@ class Totals(NamedTuple):
     is_sound: BoolArray | None = None
 
     def take(self, places: Any) -> "Totals":
-        return Totals(*(None if part is None else part[places] for part in self))  # type: ignore[arg-type]
+        parts = (None if part is None else part[places] for part in self)
+        return Totals(*parts)  # type: ignore[arg-type]
 
 
 class SearchOptions(NamedTuple):
@@ -46,7 +47,7 @@ class SearchOptions(NamedTuple):
 
 
 class Working(NamedTuple):
-    """A fit as the weighted least squares that it is close to, with a value for each row."""
+    """A fit as the weighted least squares it is close to, with a value for each row."""
 
     residuals: FloatArray
     """Pearson's."""
@@ -120,7 +121,7 @@ class Fitter(ABC):
         return self._factorisations[key]
 
     def params(self, column_sets: Sequence[IntArray]) -> FloatArray:
-        """Return a column of coefficients for each set, over all the design's columns."""
+        """Return a column of coefficients for each set, over all design columns."""
         params, ranks = self._params(column_sets)
         whole = self.sample.whole
         for place, columns in enumerate(column_sets if whole is not None else ()):
@@ -144,7 +145,7 @@ class Fitter(ABC):
         params: FloatArray,
         uses: Callable[[], BoolArray] | None = None,
     ) -> FloatArray:
-        """``uses`` marks the columns of each candidate: a missing input spoils only those."""
+        """``uses`` marks each candidate's columns: a missing input spoils only them."""
         matrix, offset = self.design.matrix(rows), self.design.offset(rows)
         if rows.is_new and (is_missing := np.isnan(matrix)).any():
             eta = np.where(is_missing, 0, matrix) @ params
@@ -171,7 +172,7 @@ class Fitter(ABC):
         return self
 
     def spans_constant(self, column_sets: Sequence[IntArray]) -> BoolArray:
-        """Mark the sets of columns that can make a constant, as every level of a factor can."""
+        """Mark column sets that can make a constant, as all a factor's levels do."""
         if self.design.formula.intercept or self.constant is None:
             return np.full(len(column_sets), self.design.formula.intercept)
         r = Reduction.of(self.design.matrix(), np.ones(self.sample.nobs)).r
@@ -185,11 +186,11 @@ class Fitter(ABC):
 
     @cached_property
     def saturation(self) -> int:
-        """The rank at which a fit interpolates: the number of rows, less any mere copies.
+        """The rank at which a fit interpolates: the number of rows, less mere copies.
 
-        Rows that agree in every column are copies if they are a minority, or if there are
-        columns to spare. Otherwise they are replicates in a small design, such as counts
-        by level, and an exact fit to those is a finding.
+        Rows that agree in every column are copies if they are a minority, or if there
+        are columns to spare. Otherwise they are replicates in a small design, such as
+        counts by level, and an exact fit to those is a finding.
         """
         nobs, full = self.sample.nobs, self.factorise(self.everything)
         rank = len(full.columns)
@@ -212,7 +213,7 @@ class Fitter(ABC):
     def noise(
         self, columns: IntArray, source: str, totals: Totals | None = None
     ) -> Noise | None:
-        """Estimate the noise from one set of columns (equation 2.3 of Cherkassky and Ma)."""
+        """Estimate the noise from one set of columns (Cherkassky and Ma, eq. 2.3)."""
         rank = (
             len(self.factorise(columns).columns)
             if totals is None
@@ -247,7 +248,7 @@ class Fitter(ABC):
     def moves(
         self, space: Space, current: Subset, added: list[int], dropped: list[int]
     ) -> Totals:
-        """Measure a subset with each term of ``added``, and then without each of ``dropped``."""
+        """Measure a subset with each of ``added``, then without each of ``dropped``."""
         smaller = [[t for t in current if t != term] for term in dropped]
         return self.measure(
             list(map(space.columns, [[*current, term] for term in added] + smaller))

@@ -87,7 +87,7 @@ class Generalized(Fitter):
         return Start(fit.family, self.scored(smaller).eta, params=own)
 
     def _mend_rises(self, column_sets: Sequence[IntArray]) -> None:
-        """Fit again any model that stopped at a local minimum above one that it contains."""
+        """Refit any model stuck at a local minimum above a model that it contains."""
         members = np.zeros((len(column_sets), len(self.everything)), dtype=bool)
         for row, columns in zip(members, column_sets, strict=True):
             row[columns] = True
@@ -105,7 +105,7 @@ class Generalized(Fitter):
                 misfits[place] = self._solve(columns, start).misfit
 
     def scored(self, columns: IntArray) -> Fit:
-        """Return the fit that a set of columns was scored by, with its linear predictor."""
+        """Return the fit that scored a set of columns, with its linear predictor."""
         kept, fit = self._remembered(columns)
         return fit._replace(
             eta=fit.params @ self._matrix[kept] + self.sample.response.offset
@@ -185,7 +185,7 @@ class Generalized(Fitter):
             weights = np.nan_to_num(
                 response.weights * family.information(fit.eta), posinf=1e100
             )
-            # In an exponential family the fourth cumulant is V(V·V′)′, and so follows from V.
+            # In an exponential family the fourth cumulant follows from V: V(V·V′)′.
             step = 1e-4 * np.abs(mean)
             below, at, above = (
                 family.variance(mean + move) ** 2 for move in (-step, 0, step)
@@ -225,7 +225,8 @@ class Generalized(Fitter):
     ) -> FloatArray:
         if column_sets is None:
             raise ValueError(
-                "A GLM's evidence does not follow from its deviance, so it cannot guide a search. Use 'bic'."
+                "A GLM's evidence does not follow from its deviance, so it cannot "
+                "guide a search. Use 'bic'."
             )
         with np.errstate(all="ignore"):
             return np.array(
@@ -239,7 +240,7 @@ class Generalized(Fitter):
         return self._solver.fit(Columns.spanning(ones, self.sample.response.weights))
 
     def _laplace(self, columns: IntArray, quasi_dispersion: float) -> float:
-        """The prior is normal around the null fit, with the information of one of its rows."""
+        """The prior is normal around the null fit, with one row's information."""
         fit, response, null = (
             self._remembered(columns).fit,
             self.sample.response,
@@ -270,8 +271,9 @@ class Generalized(Fitter):
     def best_subsets(self, space: Space, options: SearchOptions) -> Found:
         if not self.family.minimises_deviance:
             raise ValueError(
-                f"A fit under the {self.family.describe()} does not minimise that family's "
-                "deviance, so no subset can be ruled out. Use nbest='all', or Stepwise."
+                f"A fit under the {self.family.describe()} does not minimise that "
+                "family's deviance, so no subset can be ruled out. Use nbest='all', "
+                "or Stepwise."
             )
         norms = qr.column_norms(options.triangle)
 
@@ -325,7 +327,7 @@ class Generalized(Fitter):
     def _importance(
         self, owner: IntArray, terms: int, columns: IntArray, fit: Fit
     ) -> list[float]:
-        """Return each term's Wald statistic, which guides the search but proves nothing."""
+        """Return each term's Wald statistic: a guide to the search, not a proof."""
         kept = self.factorise(columns).columns
         # Under separation those vanish, and the terms that run away matter most.
         variance = self.norms[kept] ** -2.0

@@ -34,7 +34,7 @@ class LeastSquares(Fitter):
     def _runs(
         self, column_sets: Sequence[IntArray]
     ) -> Iterator[tuple[slice, qr.Factorisation, Any]]:
-        """Yield the places of nested sets, the one factorisation that fits them, and their ranks."""
+        """Yield nested sets' places, their shared factorisation, and their ranks."""
         for chain in qr.chains(column_sets):
             fit = self.factorise(chain.columns)
             ranks = chain.lengths
@@ -43,7 +43,7 @@ class LeastSquares(Fitter):
             yield chain.members, fit, ranks
 
     def floored(self, rss: FloatArray) -> FloatArray:
-        """Make all exact fits equal, so that the simplest wins and no logarithm is infinite."""
+        """Make exact fits equal, so the simplest wins and no logarithm is infinite."""
         return np.maximum(rss, self.sample.rounding**2)
 
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:
@@ -99,7 +99,7 @@ class LeastSquares(Fitter):
             yield Diagnosis(block, matrix, squares, leverage)
 
     def folds(self, splits: Sequence[Split]) -> Iterator[Self]:
-        """Where the folds partition the rows, read each once, and merge their triangles."""
+        """Where the folds partition the rows, read each once and merge triangles."""
         nobs = self.sample.nobs
         is_worthwhile = 2 < len(splits) <= _MOST_FOLD_TRIANGLES and nobs > 4 * len(
             splits
@@ -205,7 +205,7 @@ class LeastSquares(Fitter):
 def _leverage(
     matrix: FloatArray, runs: Sequence[tuple[slice, qr.Factorisation, Any]]
 ) -> FloatArray:
-    """Return x(XᵀWX)⁻¹xᵀ, with a row for each fit and a column for each column of ``matrix``."""
+    """Return x(XᵀWX)⁻¹xᵀ: a row for each fit, a column for each of ``matrix``'s."""
     parts = []
     for _, fit, ranks in runs:
         orthonormal = matrix[fit.columns]
@@ -223,7 +223,7 @@ def _leading(fit: qr.Factorisation, ranks: Sequence[int]) -> FloatArray:
 
 
 def _is_partition(splits: Sequence[Split], nobs: int) -> bool:
-    """Whether each row is held out once, and every training set is all the other rows."""
+    """Whether each row is held out once, and each fold trains on all the others."""
     fold_of = np.full(nobs, -1, dtype=np.int8)
     for fold, (_, test) in enumerate(splits):
         fold_of[test] = fold

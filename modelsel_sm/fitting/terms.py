@@ -40,13 +40,14 @@ def find_terms(names: Sequence[str], design: Design, argument: str) -> list[Term
         found += [by_factors.get(frozenset(term)) for term in parsed]
         if None in found:
             raise ValueError(
-                f"{argument} names {name!r}, which is not a term of the formula. {suggestion(name, by_label)}"
+                f"{argument} names {name!r}, which is not a term of the formula. "
+                f"{suggestion(name, by_label)}"
             )
     return [term for term in found if term]
 
 
 class Terms:
-    """A formula's terms, split into those that are always in and those that are searched."""
+    """A formula's terms, split into those always in and those that are searched."""
 
     def __init__(
         self,
@@ -73,8 +74,8 @@ class Terms:
         )
         if max_terms is not None and max_terms < len(self.included):
             raise ValueError(
-                f"max_terms={max_terms} is less than the {len(self.included)} terms that include "
-                f"brings in. Use max_terms={len(self.included)} or more."
+                f"max_terms={max_terms} is less than the {len(self.included)} terms "
+                f"that include brings in. Use max_terms={len(self.included)} or more."
             )
         self.max_free = (
             len(self.free)
@@ -124,7 +125,7 @@ class Terms:
         return self._spaces[key]
 
     def diagnosis(self, fitter: Fitter) -> TermDiagnosis:
-        """Return what the full model says of the noise, which every subset then shares."""
+        """Return what the full model says of the noise, which every subset shares."""
         if self._diagnosis is None or self._diagnosis.fitter is not fitter:
             self._diagnosis = TermDiagnosis(fitter, self.space(fitter))
         return self._diagnosis
@@ -140,15 +141,15 @@ class Terms:
         )
 
     def loses_rank(self, fitter: Fitter) -> bool:
-        """Whether another sample determines other coefficients than the whole one does."""
+        """Whether another sample determines other coefficients than the whole one."""
         everything = [tuple(range(len(self.free)))]
         return bool(self.ranks(everything, fitter) != self.ranks(everything))
 
     def sizing_triangle(self, fitter: Fitter) -> FloatArray:
-        """Return a fold's triangle, in which each term is as large as in the whole sample.
+        """Return a fold's triangle, with each term as large as in the whole sample.
 
-        A column that the fold leaves aliased gets a row of its own, with a response of 0.
-        That only fixes a coefficient that was free, so no fit changes.
+        A column that the fold leaves aliased gets a row of its own, with a response of
+        0. That only fixes a coefficient that was free, so no fit changes.
         """
         if fitter is self.fitter or not self.loses_rank(fitter):
             return fitter.r

@@ -1,10 +1,11 @@
 """The one rule for what a fold's training rows leave undetermined.
 
-A level may occur only in the held-out rows, so many coefficient vectors fit the training rows
-equally well. Among them, take the one whose terms contribute least variance over all the rows, each
-term measured beyond the terms that it contains. For ``y ~ x + g``, that predicts an unseen level as
-the average of the others, weighted by their frequency. The rule looks only at spans, so it does not
-depend on units or reference levels, and it never sees a held-out response.
+A level may occur only in the held-out rows, so many coefficient vectors fit the
+training rows equally well. Among them, take the one whose terms contribute least
+variance over all the rows, each term measured beyond the terms that it contains. For
+``y ~ x + g``, that predicts an unseen level as the average of the others, weighted by
+their frequency. The rule looks only at spans, so it does not depend on units or
+reference levels, and it never sees a held-out response.
 """
 
 import numpy as np
@@ -56,7 +57,7 @@ class Metric:
         )
 
     def _basis(self, columns: IntArray) -> FloatArray:
-        """Give each term an orthonormal basis of what it adds to the terms that it contains."""
+        """Give each term an orthonormal basis of what it adds to those it contains."""
         is_used = np.zeros(len(self._norms), dtype=bool)
         is_used[columns] = True
         terms = [
