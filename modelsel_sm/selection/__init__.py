@@ -1,1 +1,1 @@
-"""``select``, ``compare`` and ``Selection``: from structures and criteria to a choice."""
+"""``select``, ``compare`` and ``Selection``: from structures and criteria to a pick."""

@@ -1,4 +1,4 @@
-"""Fitted models that predict through a selection: averages, and candidates of users' own paths."""
+"""Models that predict through a selection: averages, and users' own candidates."""
 
 from typing import Any
 
@@ -20,11 +20,13 @@ class Average(Predictor):
     Attributes
     ----------
     weights : Series
-        By candidate, and summing to 1. Subsets that the table does not list share one last entry.
+        By candidate, and summing to 1. Subsets that the table does not list share one
+        last entry.
 
     Examples
     --------
-    >>> average = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=3)).average("aic")
+    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=3))
+    >>> average = sel.average("aic")
     >>> average.weights.round(2).tolist()
     [0.0, 0.0, 0.73, 0.27]
     """

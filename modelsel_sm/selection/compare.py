@@ -62,7 +62,8 @@ def compare(
     """
     if not isinstance(models, Mapping | list | tuple) or not models:
         raise TypeError(
-            "models must be a list or dict of formulas or of fitted models, and not empty."
+            "models must be a list or dict of formulas or of fitted models, and not "
+            "empty."
         )
     given = list(models.values() if isinstance(models, Mapping) else models)
     resolved = resolve_all(criteria)

@@ -1,4 +1,4 @@
-"""Where a selection's candidates came from, in a form that can be saved and fitted again."""
+"""Where a selection's candidates came from, in a form to save and fit again."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ class Source(NamedTuple):
         return stack
 
     def state(self, path: Path | None) -> saving.State:
-        """``path`` is the fitted one, unless this source was itself loaded and never fitted."""
+        """``path`` is the fitted one, unless this source was loaded and not fitted."""
         sample, found = self.sample, self.found
         if path is not None and self.structures:
             found = [

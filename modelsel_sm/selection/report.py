@@ -35,8 +35,8 @@ def table_columns(
     for criterion, own in zip(criteria, scores, strict=True):
         if criterion.name in columns:
             raise ValueError(
-                f"A criterion cannot be called {criterion.name!r}, which is a column of the table. "
-                "Give it another name=."
+                f"A criterion cannot be called {criterion.name!r}, which is a column "
+                "of the table. Give it another name=."
             )
         columns[criterion.name] = own.values
     return columns
@@ -67,7 +67,8 @@ def describe(
         heading.append(f"sigma = {sample.sigma:.4g}, as given.")
     elif path.noise is not None:
         heading.append(
-            f"sigma = {path.sigma:.4g}, from {path.noise.source} ({path.noise.df:,.0f} residual df)."
+            f"sigma = {path.sigma:.4g}, from {path.noise.source} ({path.noise.df:,.0f} "
+            "residual df)."
         )
 
     lead = criteria[0].name
@@ -78,13 +79,14 @@ def describe(
     for place, remedy in path.edges().items():
         if names := [name for name, won in winners.items() if won == place]:
             notes.append(
-                f"{path.labels[place]} ({', '.join(names)}) is at the edge of the range: "
-                f"{remedy} to look further."
+                f"{path.labels[place]} ({', '.join(names)}) is at the edge of the "
+                f"range: {remedy} to look further."
             )
     for criterion, own in zip(criteria, scores, strict=True):
         if not np.isfinite(own.values).any():
             notes.append(
-                f"{criterion.name} is infinite for every candidate, so it falls back on the simplest."
+                f"{criterion.name} is infinite for every candidate, so it falls back "
+                "on the simplest."
             )
     return Words(
         heading,
@@ -117,7 +119,8 @@ def _how_judged(path: Path) -> list[str]:
     )
     return [
         line,
-        f"Dispersion = {noise.pearson:.4g}, from {noise.source} ({noise.df:,.0f} residual df).{used}",
+        f"Dispersion = {noise.pearson:.4g}, from {noise.source} ({noise.df:,.0f} "
+        f"residual df).{used}",
     ]
 
 
@@ -137,8 +140,8 @@ def _overdispersion_note(path: Path, criteria: Sequence[Criterion]) -> list[str]
         else "'negative_binomial' or 'quasipoisson'"
     )
     return [
-        f"The variance is {path.overdispersion:.3g} times what the family assumes. {robust[0]} allows for "
-        "that, but aic, bic and the winner's errors do not.",
+        f"The variance is {path.overdispersion:.3g} times what the family assumes. "
+        f"{robust[0]} allows for that, but aic, bic and the winner's errors do not.",
         f"Try family={remedy}.",
     ]
 
@@ -165,5 +168,6 @@ def unsound_note(path: Path) -> list[str]:
     if not unsound:
         return []
     return [
-        f"These have no valid fit or did not converge, and cannot win: {listing(unsound, 3)}."
+        "These have no valid fit or did not converge, and cannot win: "
+        f"{listing(unsound, 3)}."
     ]

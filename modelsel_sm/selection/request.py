@@ -1,4 +1,4 @@
-"""From the user's options to a sample: what kind of response it is, and how it is judged."""
+"""From the user's options to a sample: the kind of response, and how it is judged."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -27,8 +27,9 @@ def as_structures(structure: Any) -> tuple[Structure, ...]:
             raise TypeError(f"{one.__name__} is a class. Write {one.__name__}().")
         if not hasattr(one, "fit") or hasattr(one, "predict"):
             raise TypeError(
-                f"structure={one!r} must be a structure, such as ms.Polynomial() or ms.BestSubset(), "
-                "or a list of them. Put estimators in ms.Estimators({name: estimator})."
+                f"structure={one!r} must be a structure, such as ms.Polynomial() or "
+                "ms.BestSubset(), or a list of them. Put estimators in "
+                "ms.Estimators({name: estimator})."
             )
     return structures
 
@@ -54,7 +55,7 @@ def build_design(
 
 
 def as_seed(rng: Any) -> int:
-    """Turn a seed, a generator or None (fresh entropy) into a seed that can be used many times."""
+    """Turn a seed, a generator or None (fresh entropy) into a reusable seed."""
     if isinstance(rng, int | np.integer):
         check_count("rng", rng, 0)
         return int(rng)
@@ -97,7 +98,7 @@ def make_sample(
     rng: Any,
     n_jobs: int | None,
 ) -> Sample:
-    """Settle the family and the loss. No ``structures`` stands for formulas to compare."""
+    """Settle the family and the loss. No ``structures`` means formulas to compare."""
     check_jobs(n_jobs)
     if design.nobs < 2:
         raise ValueError(
@@ -155,8 +156,9 @@ def _as_classes(design: Design) -> Design:
     values, codes = np.unique(design.y, return_inverse=True)
     if (is_fraction := values % 1 != 0).any():
         raise ValueError(
-            f"Classification needs classes, but {design.formula.response.label!r} has values such as "
-            f"{listing(values[is_fraction], 3)}. Make it labels or booleans, or use another loss."
+            f"Classification needs classes, but {design.formula.response.label!r} has "
+            f"values such as {listing(values[is_fraction], 3)}. Make it labels or "
+            "booleans, or use another loss."
         )
     if set(values) <= {0, 1}:
         return replace(design, classes=(0, 1))

@@ -23,8 +23,8 @@ from modelsel_sm.support.checks import check_option, suggestion, warn
 class Selection:
     """Every candidate with its scores, and what each criterion picks.
 
-    Wherever a method takes a ``criterion``, None means the first. One that is not in the table is
-    computed when it is asked for.
+    Wherever a method takes a ``criterion``, None means the first. One that is not in
+    the table is computed when it is asked for.
 
     Attributes
     ----------
@@ -85,7 +85,7 @@ class Selection:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """One row for each candidate, simplest first, with one column for each criterion."""
+        """One row per candidate, simplest first, with one column per criterion."""
         return pd.DataFrame(self._columns)
 
     @property
@@ -94,9 +94,11 @@ class Selection:
         return tables.choices(self._columns, self._winners)
 
     def tidy(self) -> pd.DataFrame:
-        """Return ``candidate, complexity, criterion, score, se, delta, weight, selected``.
+        """Return the scores in long form.
 
-        ``delta`` is the score less the best, and ``weight`` is that of :meth:`average`.
+        The columns are ``candidate, complexity, criterion, score, se, delta, weight,
+        selected``. ``delta`` is the score less the best, and ``weight`` is that of
+        :meth:`average`.
         """
         return tables.tidy(self._columns, self._winners, self._scores, self._weights)
 
@@ -112,8 +114,8 @@ class Selection:
     def predict(self, new_data: Any) -> pd.DataFrame:
         """Predict with every candidate, one column each, on the new data's index.
 
-        Classes come back as labels, unless the loss is one for probabilities under a binomial
-        family: then as the probability of the event.
+        Classes come back as labels, unless the loss is one for probabilities under a
+        binomial family: then as the probability of the event.
         """
         path = self.path
         rows = path.read(new_data)
@@ -135,40 +137,44 @@ class Selection:
                 return own, scores
         if isinstance(criterion, str) and criterion not in BY_NAME:
             raise ValueError(
-                f"{criterion!r} is not a criterion. {suggestion(criterion, [*self._winners, *BY_NAME])}"
+                f"{criterion!r} is not a criterion. "
+                f"{suggestion(criterion, [*self._winners, *BY_NAME])}"
             )
         resolved = resolve(criterion)
         if getattr(resolved, "per_row", None):
             raise ValueError(
-                f"{resolved.name!r} needs a column of the data. Pass it in criteria= when selecting."
+                f"{resolved.name!r} needs a column of the data. Pass it in criteria= "
+                "when selecting."
             )
         return resolved, score_all(self.path, [resolved])[0]
 
     def best(self, criterion: Any = None, rule: str = "min") -> Any:
-        """Return the fitted winner. Least-squares and GLM winners are statsmodels results.
+        """Return the fitted winner: statsmodels results for least squares and GLMs.
 
-        Their p-values and intervals take no account of the selection, so they are optimistic.
+        Their p-values and intervals take no account of the selection, so they are
+        optimistic.
 
         Parameters
         ----------
         criterion : str or criterion, optional
         rule : {"min", "one_se"}
-            "one_se" takes the simplest candidate of the winner's structure whose score is within
-            one standard error of the winner's. It needs a resampling criterion.
+            "one_se" takes the simplest candidate of the winner's structure whose score
+            is within one standard error of the winner's. It needs a resampling
+            criterion.
         """
         check_option("rule", rule, ("min", "one_se"))
         resolved, (values, se, _) = self._scored(criterion)
         if self.path.is_pruned and resolved.name not in self._winners:
             raise ValueError(
-                f"The search was pruned, and may have passed over the winner by {resolved.name!r}. "
-                "Name it in criteria=."
+                "The search was pruned, and may have passed over the winner by "
+                f"{resolved.name!r}. Name it in criteria=."
             )
         place = winner(self.path, resolved, values)
         if rule == "one_se":
             if se is None:
                 raise ValueError(
-                    f"rule='one_se' needs a standard error, which {resolved.name!r} has not. "
-                    "Use 'cv' or 'loo'."
+                    f"rule='one_se' needs a standard error, which {resolved.name!r} "
+                    "has not. Use 'cv' or 'loo'."
                 )
             structures = np.array(self._columns["structure"])
             is_close = (values <= values[place] + se[place]) & (
@@ -183,7 +189,8 @@ class Selection:
         labels = self._columns["candidate"]
         if candidate not in labels:
             raise ValueError(
-                f"{candidate!r} is not a candidate. {suggestion(str(candidate), labels[:1000])}"
+                f"{candidate!r} is not a candidate. "
+                f"{suggestion(str(candidate), labels[:1000])}"
             )
         return self._model_at(labels.index(candidate))
 
@@ -196,18 +203,20 @@ class Selection:
     ) -> Average:
         """Return a weighted average of the candidates.
 
-        Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset`` those cover
-        every admissible subset. Resampling criteria give stacking weights. ``dee`` and ``vc_bound``
-        weigh the listed rows.
+        Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset``
+        those cover every admissible subset. Resampling criteria give stacking weights.
+        ``dee`` and ``vc_bound`` weigh the listed rows.
 
         Parameters
         ----------
         criterion : str or criterion, optional
         prior : dict, array_like, float or "size", optional
-            A weight for each candidate. For subsets, the probability of each term, or "size" to
-            make every number of terms equally likely. By default all models are equally likely.
+            A weight for each candidate. For subsets, the probability of each term, or
+            "size" to make every number of terms equally likely. By default all models
+            are equally likely.
         listed_only : bool, default False
-            Weigh only the table's rows. ``Stepwise``, and searches too large to sum, need this.
+            Weigh only the table's rows. ``Stepwise``, and searches too large to sum,
+            need this.
         """
         return Average(
             self,
@@ -219,10 +228,11 @@ class Selection:
     def inclusion(
         self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
     ) -> pd.DataFrame:
-        """Return ``term, probability``: the weight of the models with each term. See :meth:`average`."""
+        """Return ``term, probability``: each term's total :meth:`average` weight."""
         if self.path.term_names() is None:
             raise ValueError(
-                "inclusion is for candidates that differ in their terms: BestSubset, Stepwise or compare."
+                "inclusion is for candidates that differ in their terms: BestSubset, "
+                "Stepwise or compare."
             )
         return tables.inclusion(
             self.path,
@@ -238,14 +248,16 @@ class Selection:
     ) -> pd.DataFrame:
         """Return each candidate's posterior probability, Bayes factor and Occam factor.
 
-        ``bayes_factor`` is against the candidate with the most evidence. ``occam_factor`` is the
-        evidence over the maximised likelihood, relative to the simplest candidate's. The options are
-        those of :meth:`average`, and ``"bic"`` gives the usual approximation.
+        ``bayes_factor`` is against the candidate with the most evidence.
+        ``occam_factor`` is the evidence over the maximised likelihood, relative to the
+        simplest candidate's. The options are those of :meth:`average`, and ``"bic"``
+        gives the usual approximation.
         """
         resolved, scores = self._scored(criterion)
         if "likelihood" not in getattr(resolved, "needs", ()):
             raise ValueError(
-                f"{resolved.name!r} does not estimate the evidence. Use 'neg_log_evidence' or 'bic'."
+                f"{resolved.name!r} does not estimate the evidence. Use "
+                "'neg_log_evidence' or 'bic'."
             )
         probability = weighting.mixture(
             self.path, resolved, scores, prior, listed_only
@@ -261,7 +273,7 @@ class Selection:
         )
 
     def summary(self) -> Summary:
-        """Return the table with each winner marked, the rows dropped, and where sigma came from."""
+        """Return the table with winners marked, rows dropped, and sigma's source."""
         return Summary(self._columns, self._winners, self._words, 200)
 
     def __repr__(self) -> str:
@@ -271,9 +283,10 @@ class Selection:
         return Summary(self._columns, self._winners, self._words, 30)._repr_html_()
 
     def plot(self, ax: Any = None) -> Any:
-        """Plot the scores against complexity, with the winners starred, and return the first Axes.
+        """Plot the scores against complexity, winners starred; return the first Axes.
 
-        Criteria in different units get their own panels, which share the place of ``ax``.
+        Criteria in different units get their own panels, which share the place of
+        ``ax``.
         """
         curves = [
             plots.Curve(

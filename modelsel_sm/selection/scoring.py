@@ -20,7 +20,7 @@ _BY_LIKELIHOOD = {"bic_fixed": "bic", "robust_bic_fixed": "robust_bic"}
 def fit_path(
     sample: Sample, structures: Sequence[Structure], found: Sequence[Any] = ()
 ) -> Path:
-    """``found`` has what each structure's earlier path kept, when a saved selection is opened."""
+    """``found`` has what each structure's path kept, when opening a saved selection."""
     parts = [
         structure.restore(sample, found[place])
         if found and hasattr(structure, "restore")
@@ -33,7 +33,7 @@ def fit_path(
 
 
 def default_criteria(path: Path) -> tuple[tuple[Criterion, ...], str]:
-    """Return the path's safest criterion followed by the paper's three, and why it leads."""
+    """Return the path's safest criterion, then the paper's three, and why it leads."""
     lead, reason, is_alone = path.advice
     companions = ["vc_bound", "aic_fixed", "bic_fixed"]
     if "regression" not in path.offers:
@@ -74,7 +74,8 @@ def score(path: Path, criterion: Criterion) -> Scores:
     values = np.asarray(scores.values, dtype=float)
     if values.shape != (len(path),):
         raise ValueError(
-            f"{criterion.name!r} must give {len(path)} scores, one for each candidate, not {values.shape}."
+            f"{criterion.name!r} must give {len(path)} scores, one for each candidate, "
+            f"not {values.shape}."
         )
     is_barred = np.isnan(values) | ~path.is_sound
     if not getattr(criterion, "is_resampling", False):
@@ -83,7 +84,7 @@ def score(path: Path, criterion: Criterion) -> Scores:
 
 
 def winner(path: Path, criterion: Criterion, values: FloatArray) -> int:
-    """Return the place of the lowest score. Ties, to within rounding, go to the simplest."""
+    """Return the lowest score's place. Ties, within rounding, go to the simplest."""
     lowest = values.min()
     if not np.isfinite(lowest):
         return int(values.argmin())

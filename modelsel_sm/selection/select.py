@@ -27,28 +27,34 @@ def select(
     Parameters
     ----------
     formula : str
-        In the syntax of R or patsy. Rows with a missing value in any of its columns are dropped.
+        In the syntax of R or patsy. Rows with a missing value in any of its columns are
+        dropped.
     data : DataFrame, polars frame or dict
     structure : structure or list of structures
         Such as :class:`Polynomial`, :class:`BestSubset` or :class:`KNN`.
     criteria : str, criterion or list of them, optional
-        The first is what ``best()`` uses. By default the structure's safest, and then ``vc_bound``,
-        ``aic_fixed`` and ``bic_fixed``, or ``bic`` and ``aic`` if the loss is not squared error.
+        The first is what ``best()`` uses. By default the structure's safest, and then
+        ``vc_bound``, ``aic_fixed`` and ``bic_fixed``, or ``bic`` and ``aic`` if the
+        loss is not squared error.
     sigma : float or fitted model, optional
-        The noise standard deviation at weight 1. By default, that of the structure's low-bias model.
+        The noise standard deviation at weight 1. By default, that of the structure's
+        low-bias model.
     weights : str, Series or array_like, optional
-        A column's name, a Series (aligned by index) or an array. Rows of weight 0 are dropped.
+        A column's name, a Series (aligned by index) or an array. Rows of weight 0 are
+        dropped.
     family : str or statsmodels family, optional
-        For a GLM: "binomial", "poisson", "gamma", "negative_binomial", "quasipoisson" or
-        "quasibinomial". A response of two labels implies binomial.
+        For a GLM: "binomial", "poisson", "gamma", "negative_binomial", "quasipoisson"
+        or "quasibinomial". A response of two labels implies binomial.
     loss : str or callable, optional
-        "squared", "absolute", "deviance", "log_loss", "zero_one", or ``loss(y, prediction)`` giving
-        each row's loss. By default the deviance for a GLM, "zero_one" for other classifiers, and
-        otherwise "squared". It judges the candidates, and does not change how they are fitted.
+        "squared", "absolute", "deviance", "log_loss", "zero_one", or ``loss(y,
+        prediction)`` giving each row's loss. By default the deviance for a GLM,
+        "zero_one" for other classifiers, and otherwise "squared". It judges the
+        candidates, and does not change how they are fitted.
     rng : int, Generator or None, default 0
         The seed for folds and resamples.
     n_jobs : int, optional
-        Threads for subset and neighbour searches. By default all cores, or one inside a worker.
+        Threads for subset and neighbour searches. By default all cores, or one inside a
+        worker.
 
     Returns
     -------

@@ -36,7 +36,7 @@ class Summary:
     _most_rows: int
 
     def _places(self) -> list[int | None]:
-        """Choose the rows to show: all, or the ends and those around each winner. None is a gap."""
+        """Pick the rows to show: all, or the ends and near winners. None is a gap."""
         count = len(self._columns["candidate"])
         if count <= self._most_rows:
             return list(range(count))
@@ -117,7 +117,10 @@ class Summary:
             "<p>" + "<br>".join(map(html.escape, lines)) + "</p>"
             for lines in self._words
         )
-        table = f'<table class="dataframe"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+        table = (
+            f'<table class="dataframe"><thead><tr>{head}</tr></thead>'
+            f"<tbody>{body}</tbody></table>"
+        )
         # The classes keep MathJax from reading dollar signs in users' names.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{notes}</div>'
@@ -132,7 +135,7 @@ def _shortened(label: str) -> str:
 
 
 def _numbers(values: FloatArray) -> list[str]:
-    """Give a column one number of decimals, enough for five digits of its smallest value."""
+    """Give a column one number of decimals, for five digits of its smallest value."""
     finite = np.abs(values[np.isfinite(values)])
     if (finite % 1 == 0).all() and finite.max(initial=0) < 1e9:
         return [f"{value:.0f}" for value in values]

@@ -1,4 +1,4 @@
-"""Weights for the candidates: by likelihood over every admissible one, or by stacking."""
+"""Candidates' weights: by likelihood over every admissible one, or by stacking."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -27,7 +27,8 @@ class Mixture(NamedTuple):
     def predict(self, path: Path, rows: Rows) -> FloatArray:
         if self.params is not None:
             return path.census.predict(rows, *self.params)
-        # A candidate with no weight may be infinite, or lack an input that the others do not need.
+        # A candidate with no weight may be infinite, or lack an input that the others
+        # do not need.
         used = np.flatnonzero(self.listed > 0)
         blocks = [
             np.einsum("ij...,j->i...", p[:, used], self.listed[used])
@@ -67,11 +68,13 @@ def mixture(
                 "fewer, as with nbest=100, or use a criterion such as 'aic' or 'bic'."
             )
         raise ValueError(
-            f"{criterion.name!r} gives no weights here. Use a criterion such as 'aic', 'bic' or 'cv'."
+            f"{criterion.name!r} gives no weights here. Use a criterion such as 'aic', "
+            "'bic' or 'cv'."
         )
     if prior is not None and not getattr(criterion, "is_likelihood", False):
         raise ValueError(
-            f"A prior has no meaning for {criterion.name!r}. Use 'neg_log_evidence' or 'bic'."
+            f"A prior has no meaning for {criterion.name!r}. Use 'neg_log_evidence' or "
+            "'bic'."
         )
     if scores.error_products is not None:
         return Mixture(_stacked(scores.error_products, np.isfinite(scores.values)))
@@ -83,13 +86,15 @@ def mixture(
         return Mixture(weights / weights.sum())
     if not has_census(path):
         raise ValueError(
-            f"Weights by {criterion.name!r} must cover every subset, and here they cannot: that "
-            f"needs BestSubset alone, with at most 26 terms (15 for a GLM) or a small max_terms. "
-            "Pass listed_only=True to weigh just the listed rows, which may hold little of the total."
+            f"Weights by {criterion.name!r} must cover every subset, and here they "
+            "cannot: that needs BestSubset alone, with at most 26 terms (15 for a GLM) "
+            "or a small max_terms. Pass listed_only=True to weigh just the listed "
+            "rows, which may hold little of the total."
         )
     if isinstance(prior, Mapping) or np.ndim(prior):
         raise ValueError(
-            "A prior for each listed row needs listed_only=True. Or give one probability for every term."
+            "A prior for each listed row needs listed_only=True. Or give one "
+            "probability for every term."
         )
     return over_all_subsets(path, [criterion], prior, with_params)[0]
 
@@ -97,7 +102,7 @@ def mixture(
 def table_weights(
     path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]
 ) -> list[FloatArray]:
-    """Return each criterion's weights for the listed rows, with NaN where it has none."""
+    """Return each criterion's weights for the listed rows, or NaN where it has none."""
     weights = [np.full(len(path), np.nan) for _ in criteria]
     places = [
         i for i, criterion in enumerate(criteria) if has_weights(criterion, scores[i])
@@ -119,7 +124,8 @@ def over_all_subsets(
     with_params: bool = False,
 ) -> list[Mixture]:
     """Weigh every subset by several criteria in one pass."""
-    # The listed rows are scored just as the rest are, whatever release scored the table.
+    # The listed rows are scored just as the rest are, whatever release scored the
+    # table.
     listed = [
         c.log_weights(path, score(path, c).values) + log_prior(path, prior)
         for c in criteria
@@ -137,7 +143,8 @@ def over_all_subsets(
                 partial(weigh, c, top) for c, top in zip(criteria, tops, strict=True)
             ]
             sums = path.census.posterior(weighers, with_params)
-        # A robust criterion may far prefer an unlisted subset, whose weight then overflows.
+        # A robust criterion may far prefer an unlisted subset, whose weight then
+        # overflows.
         is_overflow = sums.total > 1e280
         if not is_overflow.any():
             break
@@ -163,8 +170,8 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
             prior == "size" or (isinstance(prior, Real) and 0 < float(prior) < 1)
         ):
             raise ValueError(
-                f"prior={prior!r} must be a weight for each candidate, or for a subset search "
-                "'size' or a probability for every term, between 0 and 1."
+                f"prior={prior!r} must be a weight for each candidate, or for a subset "
+                "search 'size' or a probability for every term, between 0 and 1."
             )
         counts: IntArray = path.term_counts
         return (
@@ -180,7 +187,8 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
                 else "names an unknown candidate,"
             )
             raise ValueError(
-                f"prior {fault} {label!r}. {suggestion(str(label), path.labels) * (label not in path.labels)}"
+                f"prior {fault} {label!r}. "
+                f"{suggestion(str(label), path.labels) * (label not in path.labels)}"
             )
         prior = [prior[label] for label in path.labels]
     weights = np.asarray(prior, dtype=float)
@@ -190,14 +198,15 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
         or not weights.any()
     ):
         raise ValueError(
-            f"prior must have a weight of 0 or more for each of the {len(path)} candidates."
+            f"prior must have a weight of 0 or more for each of the {len(path)} "
+            "candidates."
         )
     with np.errstate(divide="ignore"):
         return np.log(weights)
 
 
 def _stacked(error_products: FloatArray, is_allowed: BoolArray) -> FloatArray:
-    """Minimise the held-out squared error over weights that are not negative and sum to 1."""
+    """Minimise held-out squared error over non-negative weights that sum to 1."""
     places = np.flatnonzero(is_allowed & np.isfinite(error_products.diagonal()))
     weights = np.zeros(len(is_allowed))
     weights[places] = stacking_weights(error_products[np.ix_(places, places)])
