@@ -14,7 +14,7 @@ from modelsel_sm.structures.best_subset import BestSubset
 from modelsel_sm.structures.knn import KNN
 from modelsel_sm.structures.polynomial import Polynomial
 from modelsel_sm.structures.trigonometric import Trigonometric
-from modelsel_sm.studies.problem import Problem, World
+from modelsel_sm.studies.problem import Problem, Simulator
 from modelsel_sm.studies.results import Study
 from modelsel_sm.studies.runs import Rules
 from modelsel_sm.studies.simulation import one_sample, run_study
@@ -148,8 +148,8 @@ FIGURES = {
 """Each panel's ``title``, ``problem`` and ``structure``, by its name."""
 
 
-def _world(setup: Setup, sigma: float | None, rng: Any) -> World:
-    return World(
+def _simulator(setup: Setup, sigma: float | None, rng: Any) -> Simulator:
+    return Simulator(
         setup.problem,
         [setup.structure],
         _RULES.criteria,
@@ -187,10 +187,10 @@ def figure(
     """
     check_option("name", str(name), FIGURES)
     setup = FIGURES[str(name)]
-    world = _world(setup, setup.problem.sigma or _SIGMA_WITHOUT_NOISE, rng)
+    simulator = _simulator(setup, setup.problem.sigma or _SIGMA_WITHOUT_NOISE, rng)
     if str(name) in ("7", "9"):
-        return one_sample(world, [setup.structure])
-    study = run_study(world, [setup.structure], _RULES, runs, n_jobs)
+        return one_sample(simulator, [setup.structure])
+    study = run_study(simulator, [setup.structure], _RULES, runs, n_jobs)
     return Study(study.table, f"Figure {name}: {setup.title}")
 
 
@@ -223,6 +223,8 @@ def elements(
         setup = _setup(
             "subsets", lambda x: step_of_sum(x, 10), 20, 80, 0, 1000, BestSubset()
         )
-    world = _world(setup, None, rng)
-    study = run_study(world, [setup.structure], _RULES, runs, n_jobs, is_relative=True)
+    simulator = _simulator(setup, None, rng)
+    study = run_study(
+        simulator, [setup.structure], _RULES, runs, n_jobs, is_relative=True
+    )
     return Study(study.table, f"The Elements: {setup.title}; risk in % of the range")

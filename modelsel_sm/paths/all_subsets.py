@@ -31,7 +31,7 @@ class Posterior(NamedTuple):
     inclusion: FloatArray
     """For each of the formula's terms."""
     params: FloatArray
-    """For the first weighting: coefficient vectors, as columns, whose predictions are averaged."""
+    """For the first weighting: the coefficient vectors to average, as columns."""
     shares: FloatArray
 
 
@@ -78,7 +78,7 @@ class Census:
         return Chosen(self.terms, self.fitter, subsets)
 
     def listing(self) -> tuple[list[Subset], Totals]:
-        """Return every subset that does not have more columns than rows, by complexity and fit."""
+        """Return every subset with no more columns than rows, by complexity and fit."""
         limit = MOST_LISTED if self._is_by_arrays else MOST_FITTED
         subsets = self._few(limit)
         if subsets is None:
@@ -89,9 +89,9 @@ class Census:
                 else limit
             )
             raise ValueError(
-                f"nbest='all' on {len(self.terms.free)} terms is past the limit of {limit:,} rows. "
-                "Use a number for nbest, or a smaller max_terms. Probabilities and averages cover "
-                "every subset whatever nbest is."
+                f"nbest='all' on {len(self.terms.free)} terms is past the limit of "
+                f"{limit:,} rows. Use a number for nbest, or a smaller max_terms. "
+                "Probabilities and averages cover every subset whatever nbest is."
             )
         subsets.sort(key=lambda subset: (len(subset), subset))
         totals = (

@@ -19,7 +19,7 @@ from modelsel_sm.support.arrays import FloatArray
 
 
 class ForeignPath(Path):
-    """A ``Logit``, a ``MixedLM`` and so on. One that is also a GLM can be refitted as that."""
+    """A ``Logit``, a ``MixedLM`` and so on. One that is a GLM can be refitted so."""
 
     structure = "Formula"
     advice = ROBUST_ADVICE
@@ -58,8 +58,9 @@ class ForeignPath(Path):
     def predict(self, rows: Rows) -> FloatArray:
         if self._facts.fitted is None:
             raise ValueError(
-                f"This {self._facts.description} fit has no single mean to predict. Take the fit "
-                "with sel.best() or sel.model(label), and use its own predict."
+                f"This {self._facts.description} fit has no single mean to predict. "
+                "Take the fit with sel.best() or sel.model(label), and use its own "
+                "predict."
             )
         design = self.sample.design
         return foreign.predict_foreign(
@@ -87,7 +88,8 @@ class ForeignPath(Path):
     def log_evidence(self) -> FloatArray:
         if self._equivalent is None:
             raise ValueError(
-                f"The evidence of this {self._facts.description} fit is not known. Use 'bic'."
+                f"The evidence of this {self._facts.description} fit is not known. "
+                "Use 'bic'."
             )
         return self._twin.log_evidence
 

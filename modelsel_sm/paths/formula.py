@@ -63,7 +63,8 @@ class FormulaPath(LinearPath):
 
     @cached_property
     def excess_complexity(self) -> FloatArray:
-        # One formula's own residuals are shrunk where it chases noise, so count it twice.
+        # One formula's own residuals are shrunk where it chases noise, so count it
+        # twice.
         return 2 * candidate_excess(
             self.fitter, self.column_sets, self.dispersion.spread
         )

@@ -26,7 +26,7 @@ _MOST_DEFAULT_COLUMNS = 50
 
 
 def default_width(nobs: int) -> int:
-    """A fixed limit would be too low for large samples, and would ruin sigma on small ones."""
+    """A fixed limit would be too low for large samples and ruin sigma on small ones."""
     return min(_MOST_DEFAULT_COLUMNS, int(2 * np.cbrt(nobs) + 1e-9))
 
 
@@ -46,8 +46,8 @@ def find_variables(names: Any, design: Design, structure: str) -> list[Reader]:
                 f"{structure} needs a numeric predictor, and the formula has none."
             )
         raise ValueError(
-            f"{structure} needs to know which variable to expand, since the formula has "
-            f"{listing(numeric, 10)}. Write {structure}({next(iter(numeric))!r})."
+            f"{structure} needs to know which variable to expand, since the formula "
+            f"has {listing(numeric, 10)}. Write {structure}({next(iter(numeric))!r})."
         )
     found = []
     for name in map(str, names if isinstance(names, list | tuple) else [names]):
@@ -58,8 +58,8 @@ def find_variables(names: Any, design: Design, structure: str) -> list[Reader]:
                 reader = numeric[readers[factor].variable.label]
             except (ValueError, KeyError):
                 raise ValueError(
-                    f"variable={name!r} must be one numeric factor of the formula, as written "
-                    "there. " + suggestion(name, numeric)
+                    f"variable={name!r} must be one numeric factor of the formula, as "
+                    "written there. " + suggestion(name, numeric)
                 ) from None
         found.append(reader)
     return list(dict.fromkeys(found))
@@ -130,7 +130,7 @@ class LadderPath(LinearPath):
 
     @classmethod
     def fit_default(cls, up_to: Callable[[int | None], "LadderPath"]) -> "LadderPath":
-        """Fit the default range, and go on while it ends too soon. ``up_to`` fits a range."""
+        """Fit the default range with ``up_to``, and go on while it ends too soon."""
         path = up_to(None)
         while path._ends_too_soon():
             path = up_to(len(path))
@@ -150,7 +150,8 @@ class LadderPath(LinearPath):
             or 2 * top - before > _MOST_DEFAULT_COLUMNS
         ):
             return False
-        # An improvement by a quarter in one step is rare once the curve has been caught.
+        # An improvement by a quarter in one step is rare once the curve has been
+        # caught.
         below, reached = self.totals.deviance[-2:]
         is_steep = reached < 0.75 * below and self.nobs * np.log(
             below / reached

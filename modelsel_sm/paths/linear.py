@@ -19,7 +19,7 @@ from modelsel_sm.support.checks import listing
 
 
 def left_out_by_leverage(path: Path, weights: FloatArray | None) -> HeldOut:
-    """Leave each row out of a linear smoother without refitting: its residual grows by 1/(1 − h)."""
+    """Leave each row out of a linear smoother: its residual grows by 1/(1 − h)."""
     rows = path.sample.design.rows
     for block, fitted in path.predictions(rows):
         leverage, y = path.leverage(rows.take(block)), path.sample.y[block, None]
@@ -52,8 +52,8 @@ class LinearPath(Path):
     def column_sets(self) -> Sequence[IntArray]:
         if self._column_sets is None:
             raise ValueError(
-                "A search can be guided only by a criterion that follows from the size and the RSS "
-                "or deviance, such as 'aic', 'bic' or 'ebic'."
+                "A search can be guided only by a criterion that follows from the size "
+                "and the RSS or deviance, such as 'aic', 'bic' or 'ebic'."
             )
         return self._column_sets
 
@@ -195,5 +195,6 @@ class LinearPath(Path):
             fitter.design.layout.labels[column] for column in np.flatnonzero(~is_kept)
         ]
         return [
-            f"Aliased with earlier columns, and not counted in complexity: {listing(aliased, 10)}."
+            "Aliased with earlier columns, and not counted in complexity: "
+            f"{listing(aliased, 10)}."
         ]

@@ -62,7 +62,7 @@ def pruning_by(
 
 
 def _term_counts(space: Space, sizes: IntArray) -> tuple[IntArray, IntArray]:
-    """For each size, the feasible numbers of terms that have the fewest and the most alternatives."""
+    """For each size, the feasible term counts with the fewest and most alternatives."""
     widths = np.sort(space.widths)[::-1]
     fewest = np.searchsorted(np.concatenate([[0], widths.cumsum()]), sizes).clip(
         max=len(space)
@@ -83,7 +83,7 @@ def _solve(
     top: float,
     count: int,
 ) -> FloatArray:
-    """For each size, bracket the deviance at which its score passes the target, and return the top."""
+    """For each size, bound above the deviance at which its score passes the target."""
     low, high = np.full(count, np.log(floor)), np.full(count, np.log(top) + 1e-6)
     rows, target = np.arange(count), target + 1e-10 * abs(target)
     for _ in range(_REFINEMENTS):

@@ -59,8 +59,8 @@ class Outline(LinearPath):
     def excess_complexity(self) -> FloatArray:
         if self._summed is None:
             raise ValueError(
-                "A robust criterion depends on which terms a subset has, so it cannot prune a "
-                "search. Use 'ebic' or 'bic', or leave prune_by out."
+                "A robust criterion depends on which terms a subset has, so it cannot "
+                "prune a search. Use 'ebic' or 'bic', or leave prune_by out."
             )
         excess = self.terms.diagnosis(self.fitter).excess
         return self._summed(excess) if excess.any() else np.zeros(len(self))
@@ -130,7 +130,7 @@ class Chosen(Outline):
 
 
 class SearchPath(Chosen):
-    """The subsets that a search lists. On other rows it searches again, and matches them by size."""
+    """The subsets a search lists. On other rows it searches again, matching by size."""
 
     def __init__(
         self, terms: Terms, subsets: Sequence[Subset], totals: Totals | None = None
@@ -140,7 +140,7 @@ class SearchPath(Chosen):
 
     @abstractmethod
     def search(self, fitter: Fitter) -> Sequence[Subset]:
-        """Return the subsets that this search lists on another sample, smallest first."""
+        """Return the subsets this search lists on another sample, smallest first."""
 
     def on_fitter(self, fitter: Fitter) -> LinearPath:
         found = Chosen(self.terms, fitter, self.search(fitter))
@@ -152,7 +152,8 @@ class SearchPath(Chosen):
         )
         sizes = np.where(found.is_sound | (ranks == ranks.min()), ranks, np.inf)
         order = np.lexsort([-found.totals.deviance, sizes])
-        # A size that this sample lacks takes the next size below, or else the smallest there is.
+        # A size that this sample lacks takes the next size below, or else the smallest
+        # there is.
         below = (
             np.searchsorted(
                 sizes[order], np.maximum(self.complexity, sizes.min()), "right"

@@ -1,4 +1,4 @@
-"""``assess`` and ``learning_curve``: a whole selection, judged on held-out rows of real data."""
+"""``assess`` and ``learning_curve``: a whole selection, judged on held-out rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -60,7 +60,7 @@ class _Nested:
         return fit_path(self.sample.take(train), self.structures)
 
     def settle_defaults(self, train: IntArray) -> None:
-        """Find the default criteria. Inner folds keep the outer folds' groups or time order."""
+        """Find default criteria. Inner folds keep the outer groups or time order."""
         if self.rules.choosing:
             return
         choosing = self.rules.with_defaults(lambda: self.fit(train)).choosing
@@ -106,9 +106,10 @@ def assess(
 ) -> Study:
     """Estimate how well each criterion's choice predicts, by nested cross-validation.
 
-    The whole selection is repeated on the training rows of each outer fold, and each winner is
-    scored on the rows held out. So unlike a winner's own ``cv`` score, the risk is not optimistic.
-    The other options are those of :func:`select` and :func:`simulate`.
+    The whole selection is repeated on the training rows of each outer fold, and each
+    winner is scored on the rows held out. So unlike a winner's own ``cv`` score, the
+    risk is not optimistic. The other options are those of :func:`select` and
+    :func:`simulate`.
 
     Parameters
     ----------
@@ -121,7 +122,9 @@ def assess(
 
     Examples
     --------
-    >>> study = ms.assess("mpg ~ horsepower", auto, ms.Polynomial(), criteria=["vc_bound", "aic"])
+    >>> study = ms.assess(
+    ...     "mpg ~ horsepower", auto, ms.Polynomial(), criteria=["vc_bound", "aic"]
+    ... )
     >>> study.summary().median_complexity.tolist()
     [3.0, 8.0]
     """
@@ -165,26 +168,28 @@ def learning_curve(
 ) -> LearningCurve:
     """Estimate the error at each training size, to see what more data would bring.
 
-    In each fold, the selection is repeated on growing random parts of the training rows. The other
-    options are those of :func:`assess`.
+    In each fold, the selection is repeated on growing random parts of the training
+    rows. The other options are those of :func:`assess`.
 
     Parameters
     ----------
     structure : structure or list of them, optional
         By default, the formula as it is written.
     sizes : iterable of int or float, optional
-        Numbers of rows, or shares of the most that every fold has. By default up to eight, from a
-        tenth of that.
+        Numbers of rows, or shares of the most that every fold has. By default up to
+        eight, from a tenth of that.
 
     Returns
     -------
     LearningCurve
-        Its table has ``nobs, criterion, complexity, training_error, test_error, se``, averaged over
-        the folds.
+        Its table has ``nobs, criterion, complexity, training_error, test_error, se``,
+        averaged over the folds.
 
     Examples
     --------
-    >>> curve = ms.learning_curve("mpg ~ weight", auto, ms.Polynomial(), sizes=[30, 300], criteria="bic")
+    >>> curve = ms.learning_curve(
+    ...     "mpg ~ weight", auto, ms.Polynomial(), sizes=[30, 300], criteria="bic"
+    ... )
     >>> curve.table.nobs.tolist()
     [30, 300]
     """
@@ -256,6 +261,7 @@ def _sizes(sizes: Iterable[float] | None, most: int, width: int) -> Sequence[int
         check_count("sizes", count, 2)
         if count > most:
             raise ValueError(
-                f"sizes has {count}, but a fold has only {most} training rows. Use {most} or less."
+                f"sizes has {count}, but a fold has only {most} training rows. "
+                f"Use {most} or less."
             )
     return list(map(int, counts))

@@ -12,7 +12,7 @@ from modelsel_sm.core.path import Path
 from modelsel_sm.families.losses import decisions
 from modelsel_sm.selection.request import as_structures
 from modelsel_sm.selection.scoring import fit_path
-from modelsel_sm.studies.problem import Draw, Problem, World, draw_inputs
+from modelsel_sm.studies.problem import Draw, Problem, Simulator, draw_inputs
 from modelsel_sm.studies.results import BiasVariance
 from modelsel_sm.studies.runs import in_batches
 from modelsel_sm.support.arrays import FloatArray
@@ -31,8 +31,8 @@ def bias_variance(
 ) -> BiasVariance:
     """Fit every candidate to many samples from a problem, and take its error apart.
 
-    The options are those of :func:`simulate`. A subset search is repeated on every sample, so its
-    rows stand for the best model of each complexity.
+    The options are those of :func:`simulate`. A subset search is repeated on every
+    sample, so its rows stand for the best model of each complexity.
 
     Returns
     -------
@@ -40,40 +40,45 @@ def bias_variance(
         Its table has a row for each candidate, with these columns.
 
         ``training_error``, ``in_sample_error``, ``optimism``, ``test_error``
-            The mean loss on the training rows, that for new responses at the same inputs, their
-            difference, and the mean loss at new inputs.
+            The mean loss on the training rows, that for new responses at the same
+            inputs, their difference, and the mean loss at new inputs.
         ``bias2``, ``variance``, ``noise``
-            Under squared loss, the three parts of ``test_error``. ``noise`` is the target's own loss.
+            Under squared loss, the three parts of ``test_error``. ``noise`` is the
+            target's own loss.
         ``boundary_bias``, ``boundary_error``, ``boundary_error_normal``
-            Under 0-1 loss, in place of ``bias2``: the mean of sign(½ − f)(E f̂ − ½), the chance of
-            disagreeing with the Bayes rule, and that chance if f̂ were normal.
+            Under 0-1 loss, in place of ``bias2``: the mean of sign(½ − f)(E f̂ − ½),
+            the chance of disagreeing with the Bayes rule, and that chance if f̂ were
+            normal.
 
     Examples
     --------
-    >>> problem = ms.Problem(ms.paper.sine_squared, bounds=[(0, 1)], nobs=100, sigma=0.2)
+    >>> problem = ms.Problem(
+    ...     ms.paper.sine_squared, bounds=[(0, 1)], nobs=100, sigma=0.2
+    ... )
     >>> table = ms.bias_variance(problem, ms.Polynomial(max_degree=8)).table
     >>> bool(np.allclose(table.bias2 + table.variance + table.noise, table.test_error))
     True
     """
     check_count("runs", runs, 2)
     structures = as_structures(structure)
-    world = World(
+    simulator = Simulator(
         problem, structures, (), sigma=None, family=family, loss=loss, rng=rng
     )
-    test = draw_inputs(problem, world.template.rng(0, 2), problem.ntest)
+    test = draw_inputs(problem, simulator.template.rng(0, 2), problem.ntest)
 
     def work(numbers: Sequence[int]) -> Counter[str]:
-        # Each worker fits the first sample too, since that one fixes which candidates there are.
-        pilot, sums = fit_path(world.run(0)[0], structures), Counter[str]()
+        # Each worker fits the first sample too, since that one fixes which candidates
+        # there are.
+        pilot, sums = fit_path(simulator.run(0)[0], structures), Counter[str]()
         for number in numbers:
-            sums.update(_measure(world, pilot, test, number))
+            sums.update(_measure(simulator, pilot, test, number))
         return sums
 
     sums = Counter[str]()
     for batch in in_batches(work, runs, "Simulating", n_jobs, at_least=20):
         sums.update(batch)
     mean: dict[str, Any] = {name: total / runs for name, total in sums.items()}
-    pilot = fit_path(world.run(0)[0], structures)
+    pilot = fit_path(simulator.run(0)[0], structures)
     labels = (
         [f"{d:g} coefficient{'s' * (d != 1)}" for d in pilot.complexity.tolist()]
         if pilot.is_searched
@@ -85,7 +90,7 @@ def bias_variance(
         "complexity": mean["complexity"],
     }
     table |= _parts(
-        mean, test.mean[:, None], runs, world.template.loss.name == "zero_one"
+        mean, test.mean[:, None], runs, simulator.template.loss.name == "zero_one"
     )
     table |= {
         "noise": mean["noise"].item(),
@@ -102,14 +107,17 @@ def bias_variance(
     )
 
 
-def _measure(world: World, pilot: Path, test: Draw, number: int) -> dict[str, Any]:
-    sample, truth, rng = world.run(number)
+def _measure(
+    simulator: Simulator, pilot: Path, test: Draw, number: int
+) -> dict[str, Any]:
+    sample, truth, rng = simulator.run(number)
     path, loss = pilot.redrawn(sample.design.rows, sample.y), sample.loss
 
     def expected_loss(mean: FloatArray, predictions: FloatArray) -> FloatArray:
         if sample.is_regression:
             return (
-                loss(mean, predictions).mean(axis=0) + (world.problem.sigma or 0) ** 2
+                loss(mean, predictions).mean(axis=0)
+                + (simulator.problem.sigma or 0) ** 2
             )
         if sample.is_categorical:
             ones = np.ones(len(mean))
@@ -117,7 +125,7 @@ def _measure(world: World, pilot: Path, test: Draw, number: int) -> dict[str, An
                 mean @ loss(ones, predictions)
                 + (1 - mean) @ loss(0 * ones, predictions)
             ) / len(mean)
-        return loss(world.responses(mean, rng), predictions).mean(axis=0)
+        return loss(simulator.responses(mean, rng), predictions).mean(axis=0)
 
     predictions = path.predict(test.rows)
     errors = predictions - test.mean[:, None]
@@ -142,7 +150,8 @@ def _parts(
 ) -> dict[str, FloatArray]:
     variance = (mean["squared_error"] - mean["error"] ** 2).clip(0) * runs / (runs - 1)
     if not is_boundary:
-        # The squared mean error overstates bias² by variance/runs, which matters for wild fits.
+        # The squared mean error overstates bias² by variance/runs, which matters for
+        # wild fits.
         total = mean["squared_error"].mean(axis=0)
         bias2 = (total - variance.mean(axis=0)).clip(0)
         return {"bias2": bias2, "variance": total - bias2}

@@ -21,19 +21,20 @@ from modelsel_sm.support.checks import check_count, check_positive, listing
 class Problem:
     """A target function, with the inputs, sample size and noise of its data.
 
-    One input is called ``x``, and several ``x1``, ``x2`` and so on. The formula is ``y ~ .``.
+    One input is called ``x``, and several ``x1``, ``x2`` and so on. The formula is
+    ``y ~ .``.
 
     Parameters
     ----------
     target : callable
-        From an array of n rows of inputs, the n noise-free responses. For classes, the probability
-        of class 1.
+        From an array of n rows of inputs, the n noise-free responses. For classes, the
+        probability of class 1.
     nobs : int
         The size of a training sample.
     sigma : float, optional
-        The standard deviation of normal noise. For another family, the square root of its
-        dispersion, or of the alpha that "negative_binomial" estimates. Classes and Poisson
-        counts need none.
+        The standard deviation of normal noise. For another family, the square root of
+        its dispersion, or of the alpha that "negative_binomial" estimates. Classes and
+        Poisson counts need none.
     bounds : list of (low, high), optional
         Inputs are uniform on these, one pair for each.
     inputs : callable, optional
@@ -43,7 +44,9 @@ class Problem:
 
     Examples
     --------
-    >>> problem = ms.Problem(lambda x: np.sin(6 * x[:, 0]), bounds=[(0, 1)], nobs=30, sigma=0.2)
+    >>> problem = ms.Problem(
+    ...     lambda x: np.sin(6 * x[:, 0]), bounds=[(0, 1)], nobs=30, sigma=0.2
+    ... )
     >>> ms.simulate(problem, ms.Polynomial(), runs=5).table.shape
     (25, 5)
     """
@@ -75,7 +78,8 @@ class Problem:
                 np.isfinite(pairs).all() and (pairs[:, 0] < pairs[:, 1]).all()
             ):
                 raise ValueError(
-                    f"bounds={self.bounds!r} must be a list of pairs with low < high, as in [(0, 1)]."
+                    f"bounds={self.bounds!r} must be a list of pairs with low < high, "
+                    "as in [(0, 1)]."
                 )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -102,20 +106,21 @@ def draw_inputs(problem: Problem, rng: np.random.Generator, count: int) -> Draw:
         x = x[:, None] if x.ndim == 1 else x
         if x.ndim != 2 or len(x) != count or not np.isfinite(x).all():
             raise ValueError(
-                f"inputs(rng, {count}) must return {count} rows of finite numbers, but gave shape {x.shape}."
+                f"inputs(rng, {count}) must return {count} rows of finite numbers, "
+                f"but gave shape {x.shape}."
             )
     mean = np.asarray(problem.target(x.copy()), dtype=float)
     if mean.shape not in ((count,), (count, 1)) or not np.isfinite(mean).all():
         raise ValueError(
-            f"target must return one finite number for each of the {count} rows of its input, but "
-            f"gave shape {mean.shape}. Index the inputs as x[:, 0]."
+            f"target must return one finite number for each of the {count} rows of its "
+            f"input, but gave shape {mean.shape}. Index the inputs as x[:, 0]."
         )
     names = ["x"] if x.shape[1] == 1 else [f"x{i + 1}" for i in range(x.shape[1])]
     return Draw(Rows(dict(zip(names, x.T, strict=True)), count), mean.reshape(count))
 
 
-class World:
-    """Draws the samples of a problem. Each run has its own seed, so runs can go anywhere."""
+class Simulator:
+    """Draws a problem's samples. Each run has its own seed, so runs can go anywhere."""
 
     def __init__(
         self,
@@ -130,7 +135,8 @@ class World:
     ) -> None:
         if not isinstance(problem, Problem):
             raise TypeError(
-                f"problem must be an ms.Problem, not {type(problem).__name__}. For your own data, use assess."
+                f"problem must be an ms.Problem, not {type(problem).__name__}. "
+                "For your own data, use assess."
             )
         self.problem = problem
         self._noise = LEAST_SQUARES if family is None else resolve_family(family)
@@ -139,11 +145,13 @@ class World:
         needs_sigma = self._noise.estimates_dispersion or bool(self._noise.free_shape)
         if needs_sigma and problem.sigma is None:
             raise ValueError(
-                "The problem needs sigma, unless family is binomial or Poisson or the loss is for classes."
+                "The problem needs sigma, unless family is binomial or Poisson or the "
+                "loss is for classes."
             )
         if not needs_sigma and problem.sigma:
             raise ValueError(
-                f"sigma={problem.sigma} has no effect on classes or counts. Leave it out."
+                f"sigma={problem.sigma} has no effect on classes or counts. "
+                "Leave it out."
             )
         self._dispersion = (
             (problem.sigma or 0) ** 2 if self._noise.estimates_dispersion else 1.0
@@ -185,7 +193,7 @@ class World:
         return self._noise.draw(mean, np.ones(len(mean)), self._dispersion, rng)
 
     def run(self, number: int) -> tuple[Sample, FloatArray, np.random.Generator]:
-        """Return a run's training sample, its noise-free response, and the generator to go on with."""
+        """Return a run's training sample, noise-free response and random generator."""
         rng = self.template.rng(number + 1, 0)
         rows, mean = draw_inputs(self.problem, rng, self.problem.nobs)
         design = self.template.design.with_rows(rows, self.responses(mean, rng))

@@ -18,13 +18,19 @@ class _Titled:
         return self.table
 
     def __repr__(self) -> str:
-        return f"{self.title}\n{self._shown().to_string(index=False, float_format='{:.4g}'.format, max_rows=60)}"
+        table = self._shown().to_string(
+            index=False, float_format="{:.4g}".format, max_rows=60
+        )
+        return f"{self.title}\n{table}"
 
     def _repr_html_(self) -> str:
         table = self._shown().to_html(
             index=False, float_format="{:.4g}".format, max_rows=60, border=0
         )
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(self.title)}</p>{table}</div>'
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p>{html.escape(self.title)}</p>{table}</div>"
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.reduced(
@@ -41,8 +47,8 @@ class Study(_Titled):
     Attributes
     ----------
     table : DataFrame
-        ``run, criterion, candidate, complexity, risk``. In a simulation, the criterion ``oracle`` is
-        the best candidate in hindsight.
+        ``run, criterion, candidate, complexity, risk``. In a simulation, the criterion
+        ``oracle`` is the best candidate in hindsight.
     title : str
 
     Examples
@@ -66,7 +72,10 @@ class Study(_Titled):
         )
 
     def summary(self) -> pd.DataFrame:
-        """Return each criterion's risk at 5, 25, 50, 75 and 95%, its mean, and the median complexity."""
+        """Return a summary of each criterion's risk and complexity.
+
+        It has the risk at 5, 25, 50, 75 and 95%, its mean, and the median complexity.
+        """
         rows = [
             (
                 name,
@@ -96,7 +105,8 @@ class Study(_Titled):
     def plot(self, ax: Any = None) -> Any:
         """Draw box plots of risk and of chosen complexity, and return the first Axes.
 
-        The boxes are marked at 5, 25, 50, 75 and 95%. The two panels share the place of ``ax``.
+        The boxes are marked at 5, 25, 50, 75 and 95%. The two panels share the place of
+        ``ax``.
         """
         return plots.study(self.table, self.title, ax)
 
@@ -115,7 +125,7 @@ class BiasVariance(_Titled):
     """
 
     def plot(self, ax: Any = None) -> Any:
-        """Plot the parts of the test error, and the three errors, and return the first Axes."""
+        """Plot the test error's parts and the three errors. Return the first Axes."""
         return plots.bias_variance(self.table, self.title, ax)
 
 
@@ -132,7 +142,7 @@ class LearningCurve(_Titled):
     """
 
     def plot(self, ax: Any = None) -> Any:
-        """Plot test and training error against the number of rows, and return the Axes."""
+        """Plot test and training error against the number of rows. Return the Axes."""
         return plots.learning_curve(self.table, self.title, ax)
 
 

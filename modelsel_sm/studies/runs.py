@@ -1,4 +1,4 @@
-"""What the studies share: one whole selection judged on fresh rows, and many of those in parallel."""
+"""What the studies share: a selection judged on fresh rows, and many in parallel."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -69,7 +69,7 @@ def judge(
     rows: Rows,
     losses: Callable[[Positions, FloatArray], FloatArray],
 ) -> tuple[list[Outcome], FloatArray]:
-    """Return what each rule chose with its mean loss on ``rows``, and every candidate's mean loss."""
+    """Return each rule's choice and mean loss on ``rows``, and all the mean losses."""
     risks = path.mean_losses(rows, losses)
     scores = dict(
         zip(map(id, rules.criteria), score_all(path, rules.criteria), strict=True)
@@ -111,7 +111,7 @@ def in_batches(
     n_jobs: int | None,
     at_least: int = 1,
 ) -> list[T]:
-    """Run ``work`` on batches of run numbers through joblib. The batches do not depend on n_jobs."""
+    """Run ``work`` through joblib, on batches of runs that do not depend on n_jobs."""
     from joblib import Parallel, delayed
 
     check_jobs(n_jobs)

@@ -10,7 +10,7 @@ from modelsel_sm.selection.origin import Source
 from modelsel_sm.selection.request import as_structures
 from modelsel_sm.selection.result import Selection, with_true_risk
 from modelsel_sm.selection.scoring import fit_path
-from modelsel_sm.studies.problem import Problem, World, draw_inputs
+from modelsel_sm.studies.problem import Problem, Simulator, draw_inputs
 from modelsel_sm.studies.results import Study
 from modelsel_sm.studies.runs import Outcome, Rules, each_run, judge, outcome_at
 from modelsel_sm.support.arrays import FloatArray, Positions
@@ -30,10 +30,10 @@ def simulate(
     rng: Any = 0,
     n_jobs: int | None = None,
 ) -> Study:
-    """Draw many samples from a problem, select on each, and measure the risk of every choice.
+    """Draw many samples from a problem, select on each, and measure each choice's risk.
 
-    Risk is the mean loss against the noise-free target on fresh inputs. Under 0-1 loss it is the
-    error rate, which includes the Bayes error.
+    Risk is the mean loss against the noise-free target on fresh inputs. Under 0-1 loss
+    it is the error rate, which includes the Bayes error.
 
     Parameters
     ----------
@@ -56,7 +56,9 @@ def simulate(
 
     Examples
     --------
-    >>> problem = ms.Problem(lambda x: np.sin(6 * x[:, 0]), bounds=[(0, 1)], nobs=30, sigma=0.2)
+    >>> problem = ms.Problem(
+    ...     lambda x: np.sin(6 * x[:, 0]), bounds=[(0, 1)], nobs=30, sigma=0.2
+    ... )
     >>> study = ms.simulate(problem, ms.Polynomial(max_degree=15), runs=200)
     >>> study.summary().set_index("criterion").q50.idxmin()
     'oracle'
@@ -69,7 +71,7 @@ def simulate(
             )
         sigma = problem.sigma if sigma == "true" else None
     structures, rules = as_structures(structure), Rules.of(criteria, average)
-    world = World(
+    simulator = Simulator(
         problem,
         structures,
         rules.criteria,
@@ -78,36 +80,36 @@ def simulate(
         loss=loss,
         rng=rng,
     )
-    return run_study(world, structures, rules, runs, n_jobs)
+    return run_study(simulator, structures, rules, runs, n_jobs)
 
 
 def _against(
-    world: World, mean: FloatArray
+    simulator: Simulator, mean: FloatArray
 ) -> Callable[[Positions, FloatArray], FloatArray]:
-    return lambda positions, predictions: world.template.loss(
+    return lambda positions, predictions: simulator.template.loss(
         mean[positions], predictions
     )
 
 
 def run_study(
-    world: World,
+    simulator: Simulator,
     structures: Sequence[Structure],
     rules: Rules,
     runs: int,
     n_jobs: int | None,
     is_relative: bool = False,
 ) -> Study:
-    """With ``is_relative``, risk runs from 0 at the best candidate to 100 at the worst."""
+    """With ``is_relative``, risk is 0 at the best candidate and 100 at the worst."""
     check_count("runs", runs, 1)
-    rules = rules.with_defaults(lambda: fit_path(world.run(0)[0], structures))
+    rules = rules.with_defaults(lambda: fit_path(simulator.run(0)[0], structures))
 
     def run(number: int) -> list[Outcome]:
-        sample, _, rng = world.run(number)
+        sample, _, rng = simulator.run(number)
         path, test = (
             fit_path(sample, structures),
-            draw_inputs(world.problem, rng, world.problem.ntest),
+            draw_inputs(simulator.problem, rng, simulator.problem.ntest),
         )
-        outcomes, risks = judge(path, rules, test.rows, _against(world, test.mean))
+        outcomes, risks = judge(path, rules, test.rows, _against(simulator, test.mean))
         outcomes.append(outcome_at(path, "oracle", int(np.nanargmin(risks)), risks))
         if is_relative:
             return [
@@ -117,21 +119,21 @@ def run_study(
         return outcomes
 
     names = " and ".join(type(structure).__name__ for structure in structures)
-    with world.template.computing():
+    with simulator.template.computing():
         outcomes = each_run(run, runs, "Simulating", n_jobs)
     return Study.of(
-        outcomes, f"{names}: {runs:,} samples of {world.problem.nobs:,} rows"
+        outcomes, f"{names}: {runs:,} samples of {simulator.problem.nobs:,} rows"
     )
 
 
-def one_sample(world: World, structures: Sequence[Structure]) -> Selection:
+def one_sample(simulator: Simulator, structures: Sequence[Structure]) -> Selection:
     """Select on the first run's sample, and add each candidate's true risk."""
-    sample, _, rng = world.run(0)
-    sample.design.rows.index = world.template.design.rows.index
+    sample, _, rng = simulator.run(0)
+    sample.design.rows.index = simulator.template.design.rows.index
     selection, test = (
         Selection(Source(sample, structures)),
-        draw_inputs(world.problem, rng, world.problem.ntest),
+        draw_inputs(simulator.problem, rng, simulator.problem.ntest),
     )
     return with_true_risk(
-        selection, selection.path.mean_losses(test.rows, _against(world, test.mean))
+        selection, selection.path.mean_losses(test.rows, _against(simulator, test.mean))
     )
