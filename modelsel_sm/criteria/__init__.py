@@ -7,7 +7,8 @@ Beside ``name`` and ``score``, a criterion may have:
 ``units``
     Criteria in the same units share a panel of the plot. The default is its own name.
 ``log_weights(path, values)``
-    Makes ``average`` possible. With ``is_likelihood``, the weights cover unlisted subsets too.
+    Makes ``average`` possible. With ``is_likelihood``, the weights cover unlisted
+    subsets too.
 ``is_resampling``
     Lets an interpolating candidate compete, and allows ``rule="one_se"``.
 ``per_row``

@@ -14,14 +14,14 @@ from modelsel_sm.support.checks import check_positive
 def sigma_for(path: Path, name: str) -> float:
     if path.sigma is None:
         raise ValueError(
-            f"{name} needs the noise level, and no model here leaves residual degrees of freedom "
-            "to estimate it. Give sigma=, or use 'cv'."
+            f"{name} needs the noise level, and no model here leaves residual degrees "
+            "of freedom to estimate it. Give sigma=, or use 'cv'."
         )
     return path.sigma
 
 
 class _Multiplicative:
-    """A risk estimate that multiplies the training loss. n/2 times its logarithm is like AIC/2."""
+    """A risk estimate that scales the training loss. (n/2) ln of it is like AIC/2."""
 
     units = "risk"
     is_likelihood = True
@@ -44,14 +44,15 @@ class _FixedSigma:
 class VCBound(_Multiplicative):
     """``"vc_bound"``: Vapnik's bound on the prediction risk, which SRM minimises.
 
-    With ε = a₁(h(ln(a₂n/h) + 1) − ln(η/4))/n, the bound is R/(1 − c√ε)₊. Under 0-1 loss it is
-    R + (ε/2)(1 + √(1 + 4R/ε)), which is very loose.
+    With ε = a₁(h(ln(a₂n/h) + 1) − ln(η/4))/n, the bound is R/(1 − c√ε)₊. Under 0-1 loss
+    it is R + (ε/2)(1 + √(1 + 4R/ε)), which is very loose.
 
     Parameters
     ----------
     a1, a2, eta : float, optional
-        By default 1, 1 and 4/√n, which is equation 2.5 of Cherkassky and Ma (2003). Under 0-1 loss,
-        the worst case 4 and 2, and 0.05. The bound holds with probability 1 − η.
+        By default 1, 1 and 4/√n, which is equation 2.5 of Cherkassky and Ma (2003).
+        Under 0-1 loss, the worst case 4 and 2, and 0.05. The bound holds with
+        probability 1 − η.
     c : float, optional
         By default 1. The bound for 0-1 loss has none.
     name : str
@@ -59,7 +60,8 @@ class VCBound(_Multiplicative):
     Examples
     --------
     >>> both = ["vc_bound", ms.VCBound(c=1.5, name="stricter")]
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=both).choices.candidate.tolist()
+    >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=both)
+    >>> sel.choices.candidate.tolist()
     ['degree 2', 'degree 2']
     """
 
@@ -78,7 +80,8 @@ class VCBound(_Multiplicative):
             check_positive(option, value)
         if self.eta is not None and self.eta >= 1:
             raise ValueError(
-                f"eta={self.eta} is the chance that the bound fails. Use a value below 1."
+                f"eta={self.eta} is the chance that the bound fails. "
+                "Use a value below 1."
             )
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
@@ -112,7 +115,10 @@ class AICFixed(_FixedSigma):
 
     Examples
     --------
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.AICFixed()).choices.candidate[0]
+    >>> sel = ms.select(
+    ...     "mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.AICFixed()
+    ... )
+    >>> sel.choices.candidate[0]
     'degree 7'
     """
 
@@ -131,7 +137,10 @@ class BICFixed(_FixedSigma):
 
     Examples
     --------
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.BICFixed()).choices.candidate[0]
+    >>> sel = ms.select(
+    ...     "mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.BICFixed()
+    ... )
+    >>> sel.choices.candidate[0]
     'degree 2'
     """
 
@@ -181,7 +190,8 @@ class FPE(_Multiplicative):
 
     Examples
     --------
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.FPE()).choices.candidate[0]
+    >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.FPE())
+    >>> sel.choices.candidate[0]
     'degree 7'
     """
 
@@ -199,7 +209,8 @@ class GCV(_Multiplicative):
 
     Examples
     --------
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.GCV()).choices.candidate[0]
+    >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.GCV())
+    >>> sel.choices.candidate[0]
     'degree 7'
     """
 

@@ -28,7 +28,9 @@ class Bootstrap(Resampling):
 
     Examples
     --------
-    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=4), criteria=ms.Bootstrap(50))
+    >>> sel = ms.select(
+    ...     "mpg ~ weight", auto, ms.Polynomial(max_degree=4), criteria=ms.Bootstrap(50)
+    ... )
     >>> sel.choices.candidate[0]
     'degree 2'
     """
@@ -66,7 +68,7 @@ class Bootstrap(Resampling):
 
 
 def _no_information(path: Path) -> FloatArray:
-    """Return the mean loss over all pairs of one row's response and another's prediction."""
+    """Return the mean loss over all pairings of a response and a prediction."""
     sample = path.sample
     weights = np.ones(path.nobs) if sample.loss_weights is None else sample.loss_weights
     responses, codes = np.unique(sample.y, return_inverse=True)
@@ -98,8 +100,9 @@ def _no_information(path: Path) -> FloatArray:
 class CovariancePenalty(Resampling):
     """``"covariance_penalty"``: R + (2/n) Σ Cov(ŷᵢ, yᵢ), by parametric bootstrap.
 
-    Responses are drawn around the structure's low-bias model and everything is refitted, so a
-    search is charged for. Under another loss, the penalty is the optimism in that loss.
+    Responses are drawn around the structure's low-bias model and everything is
+    refitted, so a search is charged for. Under another loss, the penalty is the
+    optimism in that loss.
 
     Parameters
     ----------
@@ -108,7 +111,10 @@ class CovariancePenalty(Resampling):
 
     Examples
     --------
-    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=3), criteria=ms.CovariancePenalty())
+    >>> sel = ms.select(
+    ...     "mpg ~ weight", auto, ms.Polynomial(max_degree=3),
+    ...     criteria=ms.CovariancePenalty(),
+    ... )
     >>> sel.choices.candidate[0]
     'degree 2'
     """
@@ -126,7 +132,8 @@ class CovariancePenalty(Resampling):
         sample, noise = path.sample, path.noise
         if noise is None:
             raise ValueError(
-                f"{self.name} needs a model with residual degrees of freedom to draw from."
+                f"{self.name} needs a model with residual degrees of freedom "
+                "to draw from."
             )
         mean, scale = (
             noise.fitted(),
@@ -134,8 +141,8 @@ class CovariancePenalty(Resampling):
         )
         family = noise.family or sample.family or LEAST_SQUARES
         rng = sample.rng(_COVARIANCE_STREAM)
-        # The optimism is how much better a fit does on its own response than on an independent one.
-        # Two draws that swap responses estimate it with little noise.
+        # The optimism is how much better a fit does on its own response than on an
+        # independent one. Two draws that swap responses estimate it with little noise.
         gaps = np.zeros((self.resamples // 2, len(path)))
         for gap in tracked(gaps, self.name, "pairs of fits", len(gaps)):
             pair = [

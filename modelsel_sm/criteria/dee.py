@@ -1,4 +1,4 @@
-"""The direct eigenvalue estimator, which learns from unlabelled inputs where a model will be asked."""
+"""The direct eigenvalue estimator, which learns from unlabelled inputs."""
 
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -17,25 +17,30 @@ _TEMPERING = 0.3
 
 @dataclass(frozen=True)
 class DEE:
-    """``"dee"``: R(1 − d/n)⁻¹(1 + tr(Ĉ⁻¹C)/n), after Chapelle, Vapnik and Bengio (2002).
+    """``"dee"``: R(1 − d/n)⁻¹(1 + tr(Ĉ⁻¹C)/n), after Chapelle et al. (2002).
 
-    Ĉ and C are the basis' mean Gram matrices on the training rows and on unlabelled ones. So it
-    charges a model for swinging where there are inputs but no training rows.
+    Ĉ and C are the basis' mean Gram matrices on the training rows and on unlabelled
+    ones. So it charges a model for swinging where there are inputs but no training
+    rows.
 
-    For ``Polynomial`` and ``Trigonometric``, ``average("dee")`` takes the weights that come closest,
-    on the unlabelled inputs, to the posterior mean under priors for smooth functions. For other
-    structures its weights are proportional to dee^(−0.15 n).
+    For ``Polynomial`` and ``Trigonometric``, ``average("dee")`` takes the weights that
+    come closest, on the unlabelled inputs, to the posterior mean under priors for
+    smooth functions. For other structures its weights are proportional to
+    dee^(−0.15 n).
 
     Parameters
     ----------
     unlabelled : DataFrame, optional
-        Inputs like those to be predicted. They need no response. A simulation draws its own.
+        Inputs like those to be predicted. They need no response. A simulation draws its
+        own.
     name : str
 
     Examples
     --------
     >>> few = auto.sample(30, random_state=1)
-    >>> sel = ms.select("mpg ~ weight", few, ms.Polynomial(), criteria=ms.DEE(unlabelled=auto))
+    >>> sel = ms.select(
+    ...     "mpg ~ weight", few, ms.Polynomial(), criteria=ms.DEE(unlabelled=auto)
+    ... )
     >>> len(sel.average("dee").predict(few))
     30
     """
@@ -55,7 +60,8 @@ class DEE:
         if self.unlabelled is None:
             if path.sample.unlabelled is None:
                 raise ValueError(
-                    f"{self.name} needs inputs without a response. Use criteria=[ms.DEE(unlabelled=frame)]."
+                    f"{self.name} needs inputs without a response. "
+                    "Use criteria=[ms.DEE(unlabelled=frame)]."
                 )
             return path.sample.unlabelled
         rows = path.read(self.unlabelled, "unlabelled").complete()
@@ -89,7 +95,8 @@ class DEE:
             scale * path.basis(rows.take(b))[:, : ranks[-1]]
             for b in row_blocks(len(rows), ranks[-1])
         )
-        # The training inputs count too, so that a few unlabelled rows cannot leave a direction unseen.
+        # The training inputs count too, so that a few unlabelled rows cannot leave a
+        # direction unseen.
         metric = qr.upper(
             np.vstack([np.eye(ranks[-1]), *map(qr.upper, blocks)])
         ) / np.sqrt(len(rows) + path.nobs)

@@ -32,7 +32,7 @@ def _bic(path: Path) -> FloatArray:
 
 @dataclass(frozen=True, kw_only=True)
 class AIC(_Likelihood):
-    """``"aic"``: statsmodels' −2 ln L + 2d. For least squares, R's ``AIC()`` is 2 higher.
+    """``"aic"``: statsmodels' −2 ln L + 2d. For OLS, R's ``AIC()`` is 2 higher.
 
     Examples
     --------
@@ -50,7 +50,7 @@ class AIC(_Likelihood):
 
 @dataclass(frozen=True, kw_only=True)
 class BIC(_Likelihood):
-    """``"bic"``: statsmodels' −2 ln L + d ln n. For least squares, R's ``BIC()`` is ln n higher.
+    """``"bic"``: statsmodels' −2 ln L + d ln n. For OLS, R's ``BIC()`` adds ln n.
 
     Examples
     --------
@@ -66,11 +66,14 @@ class BIC(_Likelihood):
 
 @dataclass(frozen=True, kw_only=True)
 class AICc(_Likelihood):
-    """``"aicc"``: AIC + 2K(K + 1)/(n − K − 1). K counts an estimated scale, as in R's MuMIn.
+    """``"aicc"``: AIC + 2K(K + 1)/(n − K − 1).
+
+    K counts an estimated scale, as in R's MuMIn.
 
     Examples
     --------
-    >>> round(ms.compare(["mpg ~ weight"], auto, criteria=ms.AICc()).table.aicc.item(), 2)
+    >>> sel = ms.compare(["mpg ~ weight"], auto, criteria=ms.AICc())
+    >>> round(sel.table.aicc.item(), 2)
     2264.0
     """
 
@@ -93,7 +96,8 @@ class EBIC(_Likelihood):
 
     Examples
     --------
-    >>> ms.select("mpg ~ . - name", auto, ms.BestSubset(), criteria=ms.EBIC(0.5)).choices.candidate[0]
+    >>> sel = ms.select("mpg ~ . - name", auto, ms.BestSubset(), criteria=ms.EBIC(0.5))
+    >>> sel.choices.candidate[0]
     'weight + year + origin'
     """
 
@@ -112,14 +116,15 @@ class EBIC(_Likelihood):
 
 @dataclass(frozen=True, kw_only=True)
 class MDL(_Likelihood):
-    """``"mdl"``: the two-part code length in bits, −log₂ L + (d/2) log₂ n + the candidate's name.
+    """``"mdl"``: the two-part code length in bits.
 
-    One of K fixed candidates takes log₂ K bits to name. A subset of m from p terms takes
-    log₂(p + 1) + log₂ C(p, m).
+    It is −log₂ L + (d/2) log₂ n + the candidate's name. One of K fixed candidates takes
+    log₂ K bits to name. A subset of m from p terms takes log₂(p + 1) + log₂ C(p, m).
 
     Examples
     --------
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.MDL()).choices.candidate[0]
+    >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.MDL())
+    >>> sel.choices.candidate[0]
     'degree 2'
     """
 
@@ -136,13 +141,17 @@ class MDL(_Likelihood):
 class Evidence(_Likelihood):
     """``"neg_log_evidence"``: minus the log marginal likelihood.
 
-    For least squares it is exact, under Zellner's g-prior with g = n and flat priors on the
-    intercept and on ln σ. For a GLM it is the Laplace approximation, under a normal prior centred
-    on the intercept-only fit that carries the information of one of that fit's rows.
+    For least squares it is exact, under Zellner's g-prior with g = n and flat priors on
+    the intercept and on ln σ. For a GLM it is the Laplace approximation, under a normal
+    prior centred on the intercept-only fit that carries the information of one of that
+    fit's rows.
 
     Examples
     --------
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.Evidence()).choices.candidate[0]
+    >>> sel = ms.select(
+    ...     "mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.Evidence()
+    ... )
+    >>> sel.choices.candidate[0]
     'degree 2'
     """
 

@@ -39,7 +39,9 @@ NEEDS = {
     "residuals": "least-squares or GLM candidates",
     "low_bias": "a low-bias model with residual degrees of freedom",
     "predict": "predictions",
-    "refit": "candidates that it can refit (GLMs, and subsets with nbest=1 and no prune_by)",
+    "refit": (
+        "candidates that it can refit (GLMs, and subsets with nbest=1 and no prune_by)"
+    ),
 }
 
 
@@ -60,7 +62,8 @@ def resolve(criterion: Any) -> Criterion:
         and hasattr(criterion, "score")
     ):
         raise TypeError(
-            f"{criterion!r} is not a criterion. Give a name such as 'cv', or an object with name and score."
+            f"{criterion!r} is not a criterion. Give a name such as 'cv', "
+            "or an object with name and score."
         )
     return criterion
 

@@ -83,7 +83,7 @@ class Tally:
 
 
 def held_out(path: Path, folds: list[Split], label: str) -> Iterator[HeldOut]:
-    """Yield, for each split, the held-out predictions of a refit to its training rows."""
+    """Yield each split's held-out predictions, from a refit to its training rows."""
     rows = path.sample.design.rows
     for fold, (_, test) in tracked(
         zip(path.refits(folds), folds, strict=True), label, "fits", len(folds)
@@ -100,19 +100,20 @@ def _strata(sample: Sample) -> FloatArray | None:
 
 @dataclass(frozen=True)
 class CrossValidation(Resampling):
-    """``"cv"``: K-fold cross-validation. The score is the mean of the folds' mean losses.
+    """``"cv"``: K-fold cross-validation, scored by the mean of the folds' mean losses.
 
     Parameters
     ----------
     folds : int or splitter, default 10
-        Any object with scikit-learn's ``split`` will do. With fewer rows or groups than folds,
-        each is left out in turn.
+        Any object with scikit-learn's ``split`` will do. With fewer rows or groups than
+        folds, each is left out in turn.
     repeats : int, default 1
         How many times to draw the folds.
     groups : str, Series or array_like, optional
         Rows of one group stay in one fold.
     stratify : bool, str, Series or array_like, optional
-        Balance the folds on the response (True) or on a column. Classes are balanced by default.
+        Balance the folds on the response (True) or on a column. Classes are balanced by
+        default.
     time : True, str, Series or array_like, optional
         Train only on earlier rows, by this column or (True) by the rows' order.
     name : str
@@ -120,7 +121,9 @@ class CrossValidation(Resampling):
     Examples
     --------
     >>> by_year = ms.CrossValidation(5, groups="year")
-    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=5), criteria=by_year)
+    >>> sel = ms.select(
+    ...     "mpg ~ weight", auto, ms.Polynomial(max_degree=5), criteria=by_year
+    ... )
     >>> sel.choices.candidate[0]
     'degree 2'
     """
@@ -148,8 +151,8 @@ class CrossValidation(Resampling):
             given.append("repeats")
         if len(given) > 1:
             raise ValueError(
-                f"CrossValidation cannot combine {' and '.join(given)}. Give one, or a splitter "
-                "that does both, such as scikit-learn's StratifiedGroupKFold."
+                f"CrossValidation cannot combine {' and '.join(given)}. Give one, or a "
+                "splitter that does both, such as scikit-learn's StratifiedGroupKFold."
             )
 
     @property
@@ -215,12 +218,15 @@ def standard_error(values: FloatArray, count: float) -> FloatArray:
 class LeaveOneOut(Resampling):
     """``"loo"``: leave-one-out cross-validation.
 
-    Fixed candidates keep the full sample's basis and scaling, so least squares, ridge and k-NN need
-    no refits. A search is repeated for every row.
+    Fixed candidates keep the full sample's basis and scaling, so least squares, ridge
+    and k-NN need no refits. A search is repeated for every row.
 
     Examples
     --------
-    >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(max_degree=2), criteria=ms.LeaveOneOut())
+    >>> sel = ms.select(
+    ...     "mpg ~ horsepower", auto, ms.Polynomial(max_degree=2),
+    ...     criteria=ms.LeaveOneOut(),
+    ... )
     >>> sel.table.loo.round(2).tolist()
     [61.07, 24.23, 19.25]
     """
@@ -240,15 +246,20 @@ class Holdout(Resampling):
     Parameters
     ----------
     fraction : float, optional
-        The share of the rows to hold out at random, by default 0.2. The winner is fitted to all.
+        The share of the rows to hold out at random, by default 0.2. The winner is
+        fitted to all.
     data : DataFrame, optional
-        A separate validation set instead, with the response. Its rows have equal weight.
+        A separate validation set instead, with the response. Its rows have equal
+        weight.
     name : str
 
     Examples
     --------
     >>> later = ms.Holdout(data=auto[auto.year >= 80])
-    >>> sel = ms.compare(["mpg ~ weight", "mpg ~ weight + year"], auto[auto.year < 80], criteria=later)
+    >>> sel = ms.compare(
+    ...     ["mpg ~ weight", "mpg ~ weight + year"], auto[auto.year < 80],
+    ...     criteria=later,
+    ... )
     >>> sel.choices.candidate[0]
     'mpg ~ weight + year'
     """
@@ -265,7 +276,8 @@ class Holdout(Resampling):
             isinstance(self.fraction, float) and 0 < self.fraction < 1
         ):
             raise ValueError(
-                "fraction must be a number between 0 and 1. Pass a frame as Holdout(data=frame)."
+                "fraction must be a number between 0 and 1. "
+                "Pass a frame as Holdout(data=frame)."
             )
 
     @property

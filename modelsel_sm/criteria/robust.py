@@ -1,4 +1,4 @@
-"""The criteria that lead by default: BIC and its kin, charging for what would fool them.
+"""The default lead criteria: BIC and its kin, charging for what would fool them.
 
 Each is its namesake plus charges that are 0, or close to it, on well-behaved data. The
 constants were chosen on simulations and on other public data than the manual reports.
@@ -13,12 +13,12 @@ from modelsel_sm.criteria.likelihood import BIC, EBIC
 from modelsel_sm.support.arrays import FloatArray
 
 _BOW_WEIGHT = 1 / 8
-"""A chord is a poor guide to a curve that really bends, so a gap counts as part of a row."""
+"""A chord is a poor guide to a real bend, so a gap counts as part of a row."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RobustBICFixed(BICFixed):
-    """``"robust_bic_fixed"``: ``bic_fixed``, not fooled by uneven noise or by gaps in x.
+    """``"robust_bic_fixed"``: ``bic_fixed``, not fooled by uneven noise or gaps in x.
 
     It adds (B/8 + ln n·X·σ²)/n. X is the excess complexity that uneven noise gives a
     candidate, and B is how far a curve swings from its chords between the rows.
@@ -26,7 +26,8 @@ class RobustBICFixed(BICFixed):
     Examples
     --------
     >>> both = [ms.RobustBICFixed(), "bic_fixed"]
-    >>> ms.select("mpg ~ weight", auto, ms.Polynomial(), criteria=both).choices.candidate.tolist()
+    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(), criteria=both)
+    >>> sel.choices.candidate.tolist()
     ['degree 2', 'degree 2']
     """
 
@@ -44,7 +45,7 @@ class RobustBICFixed(BICFixed):
 
 
 class _Tempered:
-    """Weights for a score whose likelihood overstates the evidence by the overdispersion."""
+    """Weights for a likelihood that overstates the evidence by the overdispersion."""
 
     def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
         return -values / (2 * path.overdispersion)
@@ -53,7 +54,7 @@ class _Tempered:
 def _scaled_penalty(
     path: Path, plain: FloatArray, added: FloatArray | float
 ) -> FloatArray:
-    """Add to a score's penalty, and multiply the whole penalty by the overdispersion."""
+    """Add to a score's penalty, and multiply the sum by the overdispersion."""
     if path.overdispersion == 1:
         return plain + added
     misfit = -2 * path.log_likelihood
@@ -66,8 +67,8 @@ def _scaled_penalty(
 class RobustBIC(_Tempered, BIC):
     """``"robust_bic"``: −2 ln L + B/8 + c(d + X) ln n, for curves and lists of GLMs.
 
-    c is the overdispersion of the low-bias model, or 1 if there is no sign of any. X and B
-    are as in ``robust_bic_fixed``, with B on the scale of the likelihood.
+    c is the overdispersion of the low-bias model, or 1 if there is no sign of any. X
+    and B are as in ``robust_bic_fixed``, with B on the scale of the likelihood.
 
     Examples
     --------
@@ -96,9 +97,9 @@ class RobustEBIC(_Tempered, EBIC):
     """``"robust_ebic"``: ``ebic``, not fooled by uneven noise or by overdispersion.
 
     It is −2 ln L + c(d ln n + 2γ ln C(p, m) + (ln n + 2γ ln p)X), where m stops at p/2.
-    c is the overdispersion of
-    the full model, or 1 if there is no sign of any. X sums, over a candidate's terms, the
-    excess complexity that each has because its leverage falls on the noisier rows.
+    c is the overdispersion of the full model, or 1 if there is no sign of any. X sums,
+    over a candidate's terms, the excess complexity that each has because its leverage
+    falls on the noisier rows.
 
     Parameters
     ----------
@@ -107,7 +108,10 @@ class RobustEBIC(_Tempered, EBIC):
 
     Examples
     --------
-    >>> ms.select("mpg ~ . - name", auto, ms.BestSubset(), criteria=ms.RobustEBIC()).choices.candidate[0]
+    >>> sel = ms.select(
+    ...     "mpg ~ . - name", auto, ms.BestSubset(), criteria=ms.RobustEBIC()
+    ... )
+    >>> sel.choices.candidate[0]
     'weight + year + origin'
     """
 
@@ -118,7 +122,8 @@ class RobustEBIC(_Tempered, EBIC):
     def score(self, path: Path) -> Scores:
         # Each unit of excess costs what the first term to enter does.
         price = math.log(path.nobs) + 2 * self.gamma * path.log_terms
-        # Past half the terms C(p, m) falls, which would let the last ones in for nothing.
+        # Past half the terms C(p, m) falls, which would let the last ones in for
+        # nothing.
         withheld = (
             2 * self.gamma * (path.log_alternatives_so_far - path.log_alternatives)
         )

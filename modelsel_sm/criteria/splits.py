@@ -27,7 +27,7 @@ def spread(order: IntArray, count: int) -> IntArray:
 
 
 def dealt(order: IntArray, folds: int) -> IntArray:
-    """Deal the rows out like cards, so that every fold has its share of each stratum."""
+    """Deal the rows like cards, so that every fold has its share of each stratum."""
     fold_of = np.empty(len(order), dtype=np.int16 if folds < 2**15 else int)
     fold_of[order] = np.arange(len(order)) % folds
     return fold_of
@@ -46,11 +46,12 @@ def grouped(groups: IntArray, folds: int, rng: np.random.Generator) -> IntArray:
 
 
 def forward_in_time(times: IntArray, folds: int) -> list[Split]:
-    """Hold out each of the last periods in turn, and train on all before it. Ties stay together."""
+    """Hold out each final period and train on all before it. Ties stay together."""
     distinct, ranks = np.unique(times, return_inverse=True)
     if len(distinct) <= folds:
         raise ValueError(
-            f"folds={folds} needs {folds + 1} distinct times, but there are {len(distinct)}. Use fewer folds."
+            f"folds={folds} needs {folds + 1} distinct times, "
+            f"but there are {len(distinct)}. Use fewer folds."
         )
     length = len(distinct) // (folds + 1)
     starts = range(len(distinct) - folds * length, len(distinct), length)
@@ -70,8 +71,9 @@ def from_splitter(splitter: Any, y: FloatArray, groups: IntArray | None) -> list
         not len(part) or part.max() >= len(y) for split in splits for part in split
     ):
         raise ValueError(
-            f"{type(splitter).__name__} must give non-empty positions among the {len(y)} usable "
-            "rows. If it was made for the whole frame, drop the incomplete rows first."
+            f"{type(splitter).__name__} must give non-empty positions among the "
+            f"{len(y)} usable rows. If it was made for the whole frame, drop the "
+            "incomplete rows first."
         )
     # A splitter may also mark rows by a mask, or count them from the end.
     rows = np.arange(len(y))
