@@ -4,7 +4,8 @@ import pytest
 import modelsel_sm as ms
 from tests.helpers import close, values
 
-# Median risks of AIC, BIC, SRM and the oracle in 4,000 runs of a separate NumPy implementation.
+# Median risks of AIC, BIC, SRM and the oracle in 4,000 runs of a separate NumPy
+# implementation.
 MEDIANS = {
     "1a": [0.02684, 0.02053, 0.02178, 0.01511],
     "1b": [0.005288, 0.005342, 0.005369, 0.003763],

@@ -1,7 +1,7 @@
-"""What every pickled object shares: a format version, and plain forms of pandas objects.
+"""What all pickled objects share: a format version, and plain forms of pandas data.
 
-A saved state is a dict of built-in values, NumPy arrays and public classes. It names no internal
-class, so the inside of the package can change without breaking a saved file.
+A saved state is a dict of built-in values, NumPy arrays and public classes. It names no
+internal class, so the inside of the package can change without breaking a saved file.
 """
 
 import io
@@ -35,11 +35,11 @@ def reduced(kind: str, **state: Any) -> tuple[Any, ...]:
 
 
 def load(state: State) -> Any:
-    """Rebuild a saved object. Every saved file calls this by name, so it must not move."""
+    """Rebuild a saved object. Saved files call this by name, so it must not move."""
     if state["version"] > FORMAT_VERSION:
         raise ValueError(
-            f"This object was saved in format {state['version']}, and this modelsel_sm reads up "
-            f"to format {FORMAT_VERSION}. Upgrade modelsel_sm."
+            f"This object was saved in format {state['version']}, and this "
+            f"modelsel_sm reads up to format {FORMAT_VERSION}. Upgrade modelsel_sm."
         )
     for version in range(state["version"], FORMAT_VERSION):
         state = migrations.STEPS[version](state)
@@ -47,7 +47,7 @@ def load(state: State) -> Any:
 
 
 def pack_code(value: Any) -> bytes:
-    """Pickle something that may hold the user's own functions, which the loader will not have."""
+    """Pickle a value that may hold the user's functions, which the loader lacks."""
     packed = io.BytesIO()
     _Pickler(packed).dump(value)
     return packed.getvalue()
@@ -76,7 +76,7 @@ def unpack_code(packed: bytes) -> Any:
 
 
 def pack_values(values: Any) -> tuple[Any, ...]:
-    """Turn an array or an index into a form that does not depend on the version of pandas."""
+    """Turn an array or an index into a form independent of the version of pandas."""
     if isinstance(values, pd.RangeIndex):
         return "range", values.start, values.stop, values.step
     if isinstance(values, pd.MultiIndex):

@@ -24,23 +24,26 @@ _MOST_UNLIMITED_TERMS = 50
 
 @dataclass(frozen=True)
 class BestSubset:
-    """The subset of the formula's terms with the lowest RSS, or deviance, at each complexity.
+    """The subset of the terms with the lowest RSS, or deviance, at each complexity.
 
-    The search is exact. A factor enters whole, and subsets are ranked per number of coefficients.
+    The search is exact. A factor enters whole, and subsets are ranked per number of
+    coefficients.
 
     Parameters
     ----------
     include : str or list of str
         Terms that are in every candidate.
     max_terms : int, optional
-        Counting the included ones. Where little can be pruned (more columns than rows, or over 50
-        terms in under twice as many rows), the default stops where the search takes seconds.
+        Counting the included ones. Where little can be pruned (more columns than rows,
+        or over 50 terms in under twice as many rows), the default stops where the
+        search takes seconds.
     nbest : int or "all", default 1
         How many subsets to list at each complexity.
     hierarchy : bool, default True
         Whether an interaction enters only with the terms that it contains.
     prune_by : str or criterion, optional
-        Find only the ``nbest`` winners under this analytic criterion, which is far faster.
+        Find only the ``nbest`` winners under this analytic criterion, which is far
+        faster.
     max_seconds : float, optional
         Stop each search then, with ``exact`` false on the rows that are not yet proved.
 
@@ -134,11 +137,12 @@ class BestSubset:
 
 
 def _affordable_terms(terms: Terms) -> int:
-    """Return the most terms for which trying every subset takes a fraction of a second."""
+    """Return the most terms at which trying all subsets takes well under a second."""
     space, budget = terms.space(terms.fitter), terms.fitter.most_searched
     is_structured = (space.widths > 1) | space.needs.any(axis=0)
     structured = int(is_structured.sum())
-    # The last two plain terms of a subset are tried in bulk. A factor costs a matrix update each.
+    # The last two plain terms of a subset are tried in bulk. A factor costs a matrix
+    # update each.
     update = min(terms.columns**2 / 8, budget / 2e3)
     cost = 0.0
     for count in range(1, len(space) + 1):
@@ -189,8 +193,9 @@ class SubsetPath(SearchPath):
         notes, terms, options = super().notes(), self.terms, self._options
         if options.max_terms is None and terms.max_free < len(terms.free):
             notes.append(
-                f"With {terms.columns} columns and {self.nobs} rows little can be pruned, so the "
-                f"search stopped at max_terms={terms.max_free + len(terms.included)}. "
+                f"With {terms.columns} columns and {self.nobs} rows little can be "
+                "pruned, so the search stopped at "
+                f"max_terms={terms.max_free + len(terms.included)}. "
                 "Stepwise('forward') goes further."
             )
         if options.prune_by is not None:

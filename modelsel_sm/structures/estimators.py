@@ -21,23 +21,25 @@ from modelsel_sm.support.checks import check_positive, listing, suggestion
 
 @dataclass(frozen=True)
 class Estimators:
-    """Named estimators with ``fit`` and ``predict``, such as trees and support vector machines.
+    """Named estimators with ``fit`` and ``predict``, such as trees and SVMs.
 
-    Each gets the formula's columns as an array, unscaled, with no intercept and an indicator for
-    every level. One that picks columns by name gets them as a DataFrame. Copies are
-    fitted, and a ``random_state`` left as None is seeded from ``rng``.
+    Each gets the formula's columns as an array, unscaled, with no intercept and an
+    indicator for every level. One that picks columns by name gets them as a DataFrame.
+    Copies are fitted, and a ``random_state`` left as None is seeded from ``rng``.
 
     Parameters
     ----------
     estimators : dict
     vc_dim : dict, optional
-        VC dimensions by name, such as those from :func:`modelsel_sm.vc.measure`. With one for
-        every estimator, ``vc_bound`` works.
+        VC dimensions by name, such as those from :func:`modelsel_sm.vc.measure`. With
+        one for every estimator, ``vc_bound`` works.
 
     Examples
     --------
     >>> from sklearn.tree import DecisionTreeRegressor
-    >>> trees = ms.Estimators({f"depth {d}": DecisionTreeRegressor(max_depth=d) for d in (1, 5)})
+    >>> trees = ms.Estimators(
+    ...     {f"depth {d}": DecisionTreeRegressor(max_depth=d) for d in (1, 5)}
+    ... )
     >>> ms.select("mpg ~ weight + year", auto, trees).choices.candidate[0]
     'depth 5'
     """
@@ -59,7 +61,8 @@ class Estimators:
                 hasattr(estimator, "fit") and can_predict
             ):
                 raise TypeError(
-                    f"The estimator {name!r} must be an object with fit and predict, not {estimator!r}."
+                    f"The estimator {name!r} must be an object with fit and predict, "
+                    f"not {estimator!r}."
                 )
         object.__setattr__(self, "estimators", dict(self.estimators))
         object.__setattr__(
@@ -70,7 +73,8 @@ class Estimators:
             if name not in self.estimators:
                 known = list(map(str, self.estimators))
                 raise ValueError(
-                    f"vc_dim names {name!r}, which is not an estimator. {suggestion(str(name), known)}"
+                    f"vc_dim names {name!r}, which is not an estimator. "
+                    f"{suggestion(str(name), known)}"
                 )
 
     @property
@@ -85,7 +89,8 @@ class Estimators:
         design = sample.design
         if design.trials is not None:
             raise ValueError(
-                "Estimators need one class in each row, not counts of successes and failures."
+                "Estimators need one class in each row, "
+                "not counts of successes and failures."
             )
         return EstimatorPath(
             self, sample.with_design(design.as_inputs("Estimators")), found

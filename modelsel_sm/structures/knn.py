@@ -26,23 +26,25 @@ _SQUARED = resolve_loss("squared", None, False)
 class KNN:
     """k-nearest-neighbour regression or classification, by Euclidean distance.
 
-    A training row is its own neighbour. Rows tied at the k-th distance share the remaining weight.
-    Every level of a factor has its own indicator.
+    A training row is its own neighbour. Rows tied at the k-th distance share the
+    remaining weight. Every level of a factor has its own indicator.
 
     Parameters
     ----------
     k : int or iterable of int, optional
-        The values to try. By default every k to 20 and then steps of a tenth, up to n or until the
-        error has clearly turned upward.
+        The values to try. By default every k to 20 and then steps of a tenth, up to n
+        or until the error has clearly turned upward.
     complexity : {"auto", "cherkassky", "hastie"}
-        "auto" takes d as the smoother's trace and h = d/min(n, 50)^0.2. The others set both to
-        n^0.8/k (equation 3.4 of the paper) or to n/k.
+        "auto" takes d as the smoother's trace and h = d/min(n, 50)^0.2. The others set
+        both to n^0.8/k (equation 3.4 of the paper) or to n/k.
     standardize : bool, default True
         Whether to scale each column to unit variance.
 
     Examples
     --------
-    >>> sel = ms.select("mpg ~ weight + year", auto, ms.KNN(k=range(1, 31)), criteria="loo")
+    >>> sel = ms.select(
+    ...     "mpg ~ weight + year", auto, ms.KNN(k=range(1, 31)), criteria="loo"
+    ... )
     >>> sel.best()
     KNNModel('mpg ~ weight + year', k=19)
     """
@@ -112,7 +114,7 @@ class NeighbourPath(Path):
 
     @cached_property
     def _training(self) -> _Training:
-        """Sum over the training rows, which a fold never needs. The last entry is for the noise."""
+        """Sum over the training rows, never in a fold. The last entry is for noise."""
         sample, k = self.sample, np.append(self._k, min(_NOISE_K, self.nobs))
         loss, rss, trace = np.zeros((3, len(k)))
         for positions, fitted, own in self._smoother.fitted(k):

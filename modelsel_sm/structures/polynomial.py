@@ -33,15 +33,20 @@ class Polynomial:
     Parameters
     ----------
     variable : str or list of str, optional
-        A whole factor of the formula, such as ``"x"`` or ``"log(x)"``. A list means total degree.
-        By default, the formula's only numeric predictor.
+        A whole factor of the formula, such as ``"x"`` or ``"log(x)"``. A list means
+        total degree. By default, the formula's only numeric predictor.
     max_degree : int, optional
-        By default the basis stops at min(50, 2∛n) columns, or at what the distinct values allow.
-        It goes on, up to n/2 columns, while each further degree cuts the error by a quarter.
+        By default the basis stops at min(50, 2∛n) columns, or at what the distinct
+        values allow. It goes on, up to n/2 columns, while each further degree cuts the
+        error by a quarter.
 
     Examples
     --------
-    >>> sel = ms.select("mpg ~ horsepower + C(origin)", auto, ms.Polynomial("horsepower", max_degree=4))
+    >>> sel = ms.select(
+    ...     "mpg ~ horsepower + C(origin)",
+    ...     auto,
+    ...     ms.Polynomial("horsepower", max_degree=4),
+    ... )
     >>> sel.table.formula[2]
     'mpg ~ poly(horsepower, 2) + C(origin)'
     """
@@ -54,7 +59,8 @@ class Polynomial:
     def __post_init__(self) -> None:
         if isinstance(self.variable, int) and self.max_degree is None:
             raise TypeError(
-                f"variable={self.variable} must be text. For a degree, write max_degree={self.variable}."
+                f"variable={self.variable} must be text. "
+                f"For a degree, write max_degree={self.variable}."
             )
         check_count("max_degree", self.max_degree, 0, optional=True)
         if isinstance(self.variable, list):
@@ -92,10 +98,8 @@ class Polynomial:
 
         inside = joined(", ", factors)
         template = "poly({{}}, {}{}{})".format
-        keyword, option = (
-            "degree=" * (len(factors) > 1),
-            ", through_origin=True" * through_origin,
-        )
+        keyword = "degree=" if len(factors) > 1 else ""
+        option = ", through_origin=True" if through_origin else ""
         ladder = Ladder(
             "degree",
             readers,
@@ -129,27 +133,30 @@ class Polynomial:
             )
         if self.max_degree > limit and not sample.is_fold:
             raise ValueError(
-                f"max_degree={self.max_degree} needs {self.max_degree + 1} distinct values of "
-                f"{label!r}, but there are {limit + 1}. Use max_degree={limit} or less."
+                f"max_degree={self.max_degree} needs {self.max_degree + 1} distinct "
+                f"values of {label!r}, but there are {limit + 1}. "
+                f"Use max_degree={limit} or less."
             )
         if width(self.max_degree) > _MOST_COLUMNS:
             raise ValueError(
-                f"max_degree={self.max_degree} makes {width(self.max_degree):,} columns, and the "
-                f"limit is {_MOST_COLUMNS:,}. Use a lower degree or fewer variables."
+                f"max_degree={self.max_degree} makes {width(self.max_degree):,} "
+                f"columns, and the limit is {_MOST_COLUMNS:,}. "
+                "Use a lower degree or fewer variables."
             )
         return min(self.max_degree, limit)
 
 
 def _lacks_margin(design: Design, factors: Sequence[Variable]) -> bool:
-    """Whether centring the variables would change the model, as in ``y ~ 0 + x`` or ``y ~ x:g``."""
+    """Whether centring would change the model, as in ``y ~ 0 + x`` or ``y ~ x:g``."""
     terms = [frozenset(term) for term in design.formula.terms]
     partners = [
         {term - {factor} for term in terms if factor in term} for factor in factors
     ]
     if any(others != partners[0] for others in partners):
         raise ValueError(
-            f"For a total degree, {listing(f.label for f in factors)} must enter the formula alike "
-            "and never in one term. Write y ~ x + z: the products come with the degree."
+            f"For a total degree, {listing(f.label for f in factors)} must enter the "
+            "formula alike and never in one term. "
+            "Write y ~ x + z: the products come with the degree."
         )
     others = [term for term in terms if term.isdisjoint(factors)] + [
         frozenset()

@@ -25,13 +25,14 @@ _STEPS_PER_DECADE = 8
 class Ridge:
     """Minimise RSS + alpha·‖β‖² on standardised columns, with the intercept free.
 
-    Complexity is the effective degrees of freedom. Every level of a factor has its own indicator.
+    Complexity is the effective degrees of freedom. Every level of a factor has its own
+    indicator.
 
     Parameters
     ----------
     alpha : float or iterable of float, optional
-        The penalties, on scikit-learn's scale. By default eight for each power of ten, from almost
-        a constant to almost least squares.
+        The penalties, on scikit-learn's scale. By default eight for each power of ten,
+        from almost a constant to almost least squares.
 
     Examples
     --------
@@ -55,8 +56,8 @@ class Ridge:
         design = sample.design
         if not sample.is_least_squares or design.classes is not None:
             raise ValueError(
-                "Ridge is for least squares. For classes or a GLM, put a penalised model, such as "
-                "scikit-learn's LogisticRegression, in Estimators."
+                "Ridge is for least squares. For classes or a GLM, put a penalised "
+                "model, such as scikit-learn's LogisticRegression, in Estimators."
             )
         fitter = make_fitter(
             sample, design.with_indicators(intercept=design.formula.intercept)

@@ -19,9 +19,10 @@ from modelsel_sm.support.checks import check_count, check_option
 
 @dataclass(frozen=True)
 class Stepwise:
-    """The models along a stepwise search. Interactions enter only with the terms that they contain.
+    """The models along a stepwise search.
 
-    The table's ``stop`` column marks where R's ``step`` would end.
+    Interactions enter only with the terms that they contain. The table's ``stop``
+    column marks where R's ``step`` would end.
 
     Parameters
     ----------
@@ -30,8 +31,9 @@ class Stepwise:
     criterion : str or criterion, default "aic"
         The analytic criterion that picks each move.
     start : str or list of str, optional
-        The first model, as its terms or a formula. By default, forward starts from the included
-        terms, and the others from the full model. Two-way starts small if that is saturated.
+        The first model, as its terms or a formula. By default, forward starts from the
+        included terms, and the others from the full model. Two-way starts small if that
+        is saturated.
     include : str or list of str
         Terms that are in every candidate.
     max_terms : int, optional
@@ -64,8 +66,9 @@ class Stepwise:
         fitter = terms.fitter
         if self.direction == "backward" and _Walk(self, terms, fitter).is_saturated:
             raise ValueError(
-                f"A backward search cannot start from a model that can fit all {sample.nobs} rows "
-                "exactly. Use direction='forward', or give a smaller start."
+                "A backward search cannot start from a model that can fit all "
+                f"{sample.nobs} rows exactly. Use direction='forward', "
+                "or give a smaller start."
             )
         return StepPath(self, terms, *_Walk(self, terms, fitter).listed())
 
@@ -79,7 +82,7 @@ def _is_lower(score: float, other: float) -> bool:
 
 
 class _Walk:
-    """One search. A subset keeps its terms in order of entry, so that nested models share a fit."""
+    """One search. Terms stay in order of entry, so that nested models share a fit."""
 
     def __init__(self, options: Stepwise, terms: Terms, fitter: Fitter) -> None:
         self._options, self._fitter, self._space = options, fitter, terms.space(fitter)
@@ -102,7 +105,8 @@ class _Walk:
     def is_saturated(self) -> bool:
         columns, nobs = self._space.columns(self._start), self._fitter.sample.nobs
         rank = len(self._fitter.factorise(columns).columns)
-        # Replicates leave a model with more columns than rows just short of an exact fit.
+        # Replicates leave a model with more columns than rows just short of an exact
+        # fit.
         return rank >= self._fitter.saturation or (
             len(columns) >= nobs and 2 * rank > nobs
         )
@@ -122,7 +126,7 @@ class _Walk:
         )
 
     def listed(self) -> tuple[list[Subset], Subset]:
-        """Return the subsets along the way, by complexity, and the one where R would stop."""
+        """Return the subsets on the way, by complexity, and the one where R stops."""
         space, direction = self._space, self._options.direction
         current = self._start
         totals = self._fitter.measure([space.columns(current)])
@@ -182,7 +186,8 @@ class _Walk:
         ):  # as in R, an aliased term goes first, and the last of several
             place = int(np.flatnonzero(is_free)[-1])
         elif is_open.any():
-            # Where the criterion is infinite everywhere, the fit still says which move is best.
+            # Where the criterion is infinite everywhere, the fit still says which move
+            # is best.
             merits = np.where(
                 is_open,
                 scores if np.isfinite(scores[is_open]).any() else totals.deviance,

@@ -16,7 +16,7 @@ from modelsel_sm.support.checks import check_count
 
 @dataclass(frozen=True)
 class Trigonometric:
-    """Replace a variable by ``trig(variable, m)``, for each number of harmonics m from 0.
+    """Replace a variable by ``trig(variable, m)``, for m = 0, 1, 2, ... harmonics.
 
     Parameters
     ----------
@@ -27,7 +27,8 @@ class Trigonometric:
     period : float, optional
         Use a sine and a cosine for each harmonic of this period. Dates count in days.
     domain : (float, float), optional
-        Without a period, the range over which the cosines run. By default, the training range.
+        Without a period, the range over which the cosines run. By default, the training
+        range.
 
     Examples
     --------
@@ -46,7 +47,8 @@ class Trigonometric:
     def __post_init__(self) -> None:
         if isinstance(self.variable, list | tuple):
             raise TypeError(
-                f"variable={self.variable!r} must be one name. Polynomial takes several."
+                f"variable={self.variable!r} must be one name. "
+                "Polynomial takes several."
             )
         check_count("max_harmonics", self.max_harmonics, 0, optional=True)
         check_range(self.period, self.domain)
@@ -66,9 +68,10 @@ class Trigonometric:
         if harmonics is None:
             harmonics = min(limit, default_width(sample.nobs) // each)
         if harmonics > limit and not sample.is_fold:
+            where = "" if self.period is None else " in a period"
             raise ValueError(
-                f"max_harmonics={harmonics} is more than the {distinct} distinct values of "
-                f"{reader.variable.label!r}{' in a period' * (each - 1)} can support. "
+                f"max_harmonics={harmonics} is more than the {distinct} distinct "
+                f"values of {reader.variable.label!r}{where} can support. "
                 f"Use max_harmonics={limit} or less."
             )
         harmonics = min(harmonics, limit)

@@ -1,8 +1,8 @@
 """One of each thing that can be saved, and what to ask of it.
 
-`python -m tests.saved.objects FILE` writes them with their answers, or the rarer ones if
-that word is in the name. Each version_*.pickle was
-written so, under the oldest supported dependencies, and is never rewritten.
+`python -m tests.saved.objects FILE` writes them with their answers, or the rarer ones
+if that word is in the name. Each version_*.pickle was written so, under the oldest
+supported dependencies, and is never rewritten.
 """
 
 import pickle
@@ -62,7 +62,7 @@ def build():
 
 
 def build_rarer():
-    """The other structures, families and options. Every format could make all of these."""
+    """The other structures, families and options. Every format could make them all."""
     d, families, links = frame(), sm.families, sm.families.links
     bare = ms.glm("count ~ x + offset(log(x))", d, family="poisson").fit()
     bare.remove_data()

@@ -35,7 +35,7 @@ def fit_by_svd(matrix, y):
 def brute_force(
     frame, terms, intercept, hierarchy=True, max_terms=99, include=(), weights=1
 ):
-    """Return the rank and RSS of every admissible subset, with each term coded in full by patsy."""
+    """Return each admissible subset's rank and RSS, with terms fully coded by patsy."""
     root = np.sqrt(np.broadcast_to(weights, len(frame)))[:, None]
     blocks = {
         term: np.asarray(patsy.dmatrix(f"0 + {term}", frame)) * root for term in terms
@@ -196,7 +196,8 @@ def test_the_search_equals_brute_force_when_ill_conditioned(seed, log_condition)
     frame = ill_conditioned(seed, log_condition, 10)
     table = ms.select("y ~ .", frame, ms.BestSubset(), criteria="aic").table
     fits = brute_force(frame, list(frame.columns[:-1]), True)
-    # Both sides are judged by the same fits, so their rounding does not hide a wrong subset.
+    # Both sides are judged by the same fits, so their rounding does not hide a wrong
+    # subset.
     assert [fits[subset][1] for subset in table.terms] == close(
         best_by_rank(fits, 40), 1e-14 * 10**log_condition + 1e-9
     )
@@ -221,7 +222,8 @@ def test_threads_equal_the_listing_of_every_subset(seed, log_condition, monkeypa
         ms.select(formula, frame, ms.BestSubset(), criteria="aic", n_jobs=jobs).table
         for jobs in (1, 2, 5)
     ]
-    # Any QR finds the length of a residual only to about eps times the condition number.
+    # Any QR finds the length of a residual only to about eps times the condition
+    # number.
     lengths = every.groupby("complexity").rss.min() ** 0.5
     assert values(tables[0].rss ** 0.5) == close(
         lengths, 1e-9, 1e-15 * 10**log_condition
@@ -327,7 +329,7 @@ def test_include_brings_in_what_it_needs(d):
 @pytest.mark.parametrize("seed", range(20))
 @pytest.mark.parametrize("nbest", [1, "all"])
 def test_copies_in_other_units_lose_no_size_and_add_no_rank(seed, nbest):
-    """Each copy's rounding differs, so its fits agree with the others' only to about 1e-8."""
+    """Each copy rounds differently, so their fits agree only to about 1e-8."""
     frame = noise(14, 2, seed).round(1).assign(g=np.resize(list("abcd"), 14))
     copies = {
         f"c{i}": frame.x0 * scale + 100 for i, scale in enumerate([1e-3, 10, 1e-2, 1e3])

@@ -62,7 +62,8 @@ def stock_fit(formula, frame, kind, weights=None):
         model = smf.glm(
             formula, frame, family=family, offset=offset, var_weights=weights
         )
-        # From its own start, statsmodels can step to a negative mean under the inverse link.
+        # From its own start, statsmodels can step to a negative mean under the inverse
+        # link.
         start = np.eye(model.exog.shape[1])[0] / 2 if kind == "gamma" else None
         fit = model.fit(start, tol=1e-13)
     if "gamma" in kind:  # as in R, the likelihood's dispersion is the deviance over n
