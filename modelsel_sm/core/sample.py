@@ -1,22 +1,39 @@
 """What a structure is fitted to: a design, and how predictions of it are judged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
-from modelsel_sm.families import Family, Response
+from modelsel_sm.families import LEAST_SQUARES, Family, Response
 from modelsel_sm.families.losses import Loss
 from modelsel_sm.kernels.qr import rounding_level
 from modelsel_sm.support.arrays import FloatArray, IntArray, Positions
 from modelsel_sm.support.threads import one_blas_thread
 
+if TYPE_CHECKING:
+    from modelsel_sm.core.candidates import Candidates
+    from modelsel_sm.core.criterion import Criterion, CriterionLike
+
 _MOST_NARROW_TERMS = 500
+
+
+class _Convertible(Protocol):
+    def to_pandas(self) -> pd.DataFrame: ...
+
+
+DataLike: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | _Convertible
+"""A pandas or polars frame, an Arrow table, or a dict of columns."""
+
+Scorer: TypeAlias = Callable[["Candidates"], FloatArray]
+"""Scores the subsets that a search is considering."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +43,9 @@ class Sample:
     Attributes
     ----------
     design
-        ``design.matrix()`` is the training design matrix, ``design.matrix(rows)`` that of the rows
-        passed to ``Path.predict``, and ``design.layout.labels`` names the columns.
+        ``design.matrix()`` is the training design matrix, ``design.matrix(rows)`` that
+        of the rows passed to ``Path.predict``, and ``design.layout.labels`` names the
+        columns.
     y : ndarray
         The response, or for classes their codes from 0.
     weights : ndarray or None
@@ -48,14 +66,16 @@ class Sample:
     design: Design
     family: Family | None
     loss: Loss
-    guide: Callable[[Any], Callable[[Any], FloatArray]]
-    """From a criterion or its name, the function that scores a path during a search."""
+    scorer_for: Callable[["CriterionLike"], Scorer]
+    """How a structure uses a criterion, which it cannot import, during its search."""
     sigma: float | None = None
     seed: int = 0
     n_jobs: int | None = None
-    criteria: tuple[Any, ...] = ()
+    criteria: tuple["Criterion", ...] = ()
     """The criteria that the user asked for."""
-    runs_estimators: bool = False
+    wants_blas_threads: bool = False
+    has_foreign_fits: bool = False
+    """Whether some candidate is a fit, such as a mixed model, with its own errors."""
     unlabelled: Rows | None = None
     """Further inputs that a simulation drew."""
     whole: Design | None = field(default=None, repr=False)
@@ -72,82 +92,83 @@ class Sample:
     @cached_property
     def weights(self) -> FloatArray | None:
         """Each row's weight, times its trials."""
-        weights, trials = self.design.weights, self.design.trials
-        return (
-            trials
-            if weights is None
-            else weights
-            if trials is None
-            else weights * trials
-        )
+        weights = self.design.weights
+        trials = self.design.trials
+        if weights is None or trials is None:
+            return trials if weights is None else weights
+        return weights * trials
 
     @cached_property
     def loss_weights(self) -> FloatArray | None:
         """The same, but with mean 1 under 0-1 loss, which keeps that a rate."""
-        is_rate = self.loss.name == "zero_one"
-        return (
-            self.weights / self.weights.mean()
-            if is_rate and self.weights is not None
-            else self.weights
-        )
-
-    @cached_property
-    def rounding(self) -> float:
-        """The length below which a vector of residuals is only rounding."""
-        return rounding_level(self.y, self.weights)
+        if self.loss.is_error_rate and self.weights is not None:
+            return self.weights / self.weights.mean()
+        return self.weights
 
     @cached_property
     def response(self) -> Response:
         design = self.design
         return Response.of(design.y, design.weights, design.trials, design.offset())
 
+    @cached_property
+    def rounding(self) -> float:
+        """The length below which a vector of residuals is only rounding."""
+        return rounding_level(self.y, self.weights)
+
+    @property
+    def least_rss(self) -> float:
+        return self.rounding**2
+
+    def floored(self, rss: FloatArray) -> FloatArray:
+        """Make exact fits equal, so the simplest wins and no logarithm is infinite."""
+        return np.maximum(rss, self.least_rss)
+
+    @property
+    def fitted_family(self) -> Family:
+        """The family, where none means least squares."""
+        return self.family or LEAST_SQUARES
+
     @property
     def is_least_squares(self) -> bool:
-        return self.family is None or self.family.is_least_squares
+        return self.fitted_family.is_least_squares
 
     @property
     def is_regression(self) -> bool:
-        """Whether this is squared error around a mean with constant noise."""
-        is_plain = self.is_least_squares and self.design.classes is None
-        return is_plain and self.loss.name == "squared"
+        """Whether this is squared error around a mean, with one level of noise."""
+        is_plain = self.is_least_squares and not self.has_foreign_fits
+        return is_plain and self.design.classes is None and self.loss.is_squared
 
     @property
     def is_categorical(self) -> bool:
-        return self.design.classes is not None or (
-            self.family is not None and self.family.is_binomial
-        )
+        return self.design.classes is not None or self.fitted_family.is_binomial
 
     @property
     def predicts_labels(self) -> bool:
         has_classes = self.design.classes is not None
-        return has_classes and (self.loss.name == "zero_one" or self.family is None)
-
-    def computing(self) -> AbstractContextManager[None]:
-        """Hold BLAS to one thread, unless the matrices are large enough to gain from more."""
-        is_narrow = len(self.design.formula.terms) < _MOST_NARROW_TERMS
-        return (
-            one_blas_thread()
-            if is_narrow and not self.runs_estimators
-            else nullcontext()
-        )
+        return has_classes and (self.loss.is_error_rate or self.family is None)
 
     @property
     def is_fold(self) -> bool:
-        """In a fold, a range that the whole sample supports is cut short rather than refused."""
+        """In a fold, a range that the whole sample supports is cut short, not refused."""
         return self.whole is not None
 
+    def computing(self) -> AbstractContextManager[None]:
+        """Hold BLAS to one thread, unless the matrices are large enough to gain."""
+        is_narrow = len(self.design.formula.terms) < _MOST_NARROW_TERMS
+        if is_narrow and not self.wants_blas_threads:
+            return one_blas_thread()
+        return nullcontext()
+
     def rng(self, *stream: int) -> np.random.Generator:
-        """Return a fresh generator, so that no result depends on what was drawn before."""
+        """Return a fresh generator, so no result depends on what was drawn before."""
         return np.random.default_rng([self.seed, *stream])
 
     def losses(self, positions: Positions, predictions: FloatArray) -> FloatArray:
         """Return the weighted loss of each prediction for some of the rows."""
         losses = self.loss(self.y[positions], predictions)
-        return (
-            losses
-            if self.loss_weights is None
-            else losses * self.loss_weights[positions, None]
-        )
+        if self.loss_weights is None:
+            return losses
+        return losses * self.loss_weights[positions, None]
 
     def with_design(self, design: Design) -> "Sample":
         other = replace(self, design=design)
@@ -161,10 +182,14 @@ class Sample:
         y: FloatArray | None = None,
         relearn: bool = True,
     ) -> "Sample":
-        design = (
-            self.design
-            if positions is None
-            else self.design.take(positions, relearn=relearn)
-        )
-        design = design if y is None else design.with_rows(design.rows, y)
+        """Return a fold: the rows at these positions (None for all), with any new y."""
+        design = self.design
+        if positions is not None:
+            design = design.take(positions, relearn=relearn)
+        if y is not None:
+            design = design.with_rows(design.rows, y)
         return replace(self, design=design, whole=self.whole or self.design)
+
+    def redrawn(self, rows: Rows, y: FloatArray) -> "Sample":
+        """Return another draw from a simulated problem."""
+        return self.with_design(self.design.with_rows(rows, y).relearned())

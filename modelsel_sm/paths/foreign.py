@@ -1,129 +1,148 @@
-"""The path of one statsmodels fit that is scored by its own likelihood."""
+"""A statsmodels fit that is scored by its own likelihood, such as a ``MixedLM``.
 
-from collections.abc import Hashable, Iterator, Sequence
+Each class can do all that the one before it can. Every such fit has a likelihood, most
+have a mean to predict, and a few are GLMs under another name, which can be refitted.
+"""
+
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from modelsel_sm.core.path import ROBUST_ADVICE, Noise, Path
+from modelsel_sm.core.abilities import (
+    Covariances,
+    Likelihood,
+    MarginalLikelihood,
+    Predictions,
+    Residuals,
+    TermSets,
+)
+from modelsel_sm.core.candidates import Model, Noise
+from modelsel_sm.core.description import ROBUST_ADVICE, Advice, Columns, Description
+from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.foreign import formula_text
 from modelsel_sm.fitting.choice import make_fitter
-from modelsel_sm.formulas.formula import term_label
 from modelsel_sm.models import foreign
-from modelsel_sm.paths.formula import FormulaPath
+from modelsel_sm.paths.formula import FORMULA, FormulaPath
 from modelsel_sm.support.arrays import FloatArray
 
 
-class ForeignPath(Path):
-    """A ``Logit``, a ``MixedLM`` and so on. One that is also a GLM can be refitted as that."""
+def foreign_candidate(sample: Sample, label: str, results: Model) -> "ForeignFit":
+    """Return a fit as the class that can do the most with it."""
+    facts = foreign.facts_of(results, sample.design)
+    if foreign.equivalent_family(results) is not None:
+        return ForeignGLM(sample, label, results, facts)
+    kind = ForeignFit if facts.fitted is None else ForeignMean
+    return kind(sample, label, results, facts)
 
-    structure = "Formula"
-    advice = ROBUST_ADVICE
 
-    def __init__(self, sample: Sample, label: str, results: Any) -> None:
-        self._results = results
-        self._facts = foreign.facts_of(results, sample.design)
-        self._equivalent = foreign.equivalent_family(results)
-        coefficients = [self._facts.coefficients]
-        super().__init__(
-            sample, [label], coefficients, None if self._equivalent else [np.nan]
-        )
+class ForeignFit(Likelihood, Covariances, TermSets):
+    name = FORMULA
 
-    @cached_property
-    def offers(self) -> frozenset[str]:
-        # Its error is not that of least squares, whatever the loss.
-        return super().offers - {"regression"}
-
-    def own_offers(self) -> set[str]:
-        offers = {"likelihood"}
-        if self._facts.fitted is not None:
-            offers.add("predict")
-        if self._equivalent is not None:
-            offers |= self._twin.own_offers()
-        return offers
+    def __init__(
+        self, sample: Sample, label: str, results: Model, facts: foreign.Facts
+    ) -> None:
+        super().__init__(sample, [label], [facts.coefficients])
+        self.results = results
+        self.facts = facts
 
     @cached_property
-    def _twin(self) -> FormulaPath:
-        return self.on(self.sample)
-
-    def on(self, sample: Sample) -> FormulaPath:
-        return FormulaPath(
-            make_fitter(replace(sample, family=self._equivalent)), self.labels[0]
-        )
-
-    def predict(self, rows: Rows) -> FloatArray:
-        if self._facts.fitted is None:
-            raise ValueError(
-                f"This {self._facts.description} fit has no single mean to predict. Take the fit "
-                "with sel.best() or sel.model(label), and use its own predict."
-            )
-        design = self.sample.design
-        return foreign.predict_foreign(
-            self._results, design.matrix(rows), design.offset(rows)
-        )[:, None]
-
-    def model(self, key: Hashable) -> Any:
-        return self._results
+    def vc_dim(self) -> FloatArray:
+        return np.array([np.nan])
 
     @cached_property
     def empirical_risk(self) -> FloatArray:
-        if self._facts.fitted is None:
+        if self.facts.fitted is None:
             return np.array([np.nan])
-        return self.sample.losses(slice(None), self._facts.fitted[:, None]).mean(axis=0)
+        return self.sample.losses(slice(None), self.facts.fitted[:, None]).mean(axis=0)
 
-    @cached_property
-    def noise(self) -> Noise | None:
-        return None if self._equivalent is None else self._twin.noise
+    def model(self, key: Hashable) -> Model:
+        return self.results
 
     @property
     def log_likelihood(self) -> FloatArray:
-        return np.array([self._facts.log_likelihood])
-
-    @property
-    def log_evidence(self) -> FloatArray:
-        if self._equivalent is None:
-            raise ValueError(
-                f"The evidence of this {self._facts.description} fit is not known. Use 'bic'."
-            )
-        return self._twin.log_evidence
-
-    @property
-    def excess_complexity(self) -> FloatArray:
-        return self._twin.excess_complexity
-
-    @property
-    def overdispersion(self) -> float:
-        return self._twin.overdispersion
+        return np.array([self.facts.log_likelihood])
 
     @property
     def extra_parameters(self) -> FloatArray:
-        return np.array([self._facts.extra_parameters])
+        return np.array([self.facts.extra_parameters])
 
     @property
     def has_scale(self) -> bool:
-        return self._facts.has_scale
+        return self.facts.has_scale
 
-    def families(self) -> list[str]:
-        return [self._facts.description]
+    def params(self, place: int) -> tuple[Sequence[str], FloatArray]:
+        values = np.asarray(self.results.params, dtype=float)
+        names = list(map(str, self.results.model.data.param_names or ()))
+        # A multinomial fit has a table of coefficients, which no one column can list.
+        return (names, values) if values.shape == (len(names),) else ([], np.empty(0))
 
-    def fit_columns(self) -> dict[str, Any]:
-        names = list(map(str, self._results.model.exog_names or ()))
-        if names[-1:] != ["alpha"] or not self._facts.extra_parameters:
-            return {}
-        return {"alpha": np.ravel(self._results.params)[-1:]}
-
-    def columns(self) -> dict[str, Any]:
-        return {"formula": [formula_text(self.sample.design.formula)]}
-
-    def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
-        values = np.asarray(self._results.params, dtype=float)
-        names = list(map(str, self._results.model.data.param_names or ()))
-        if values.shape == (len(names),):
-            yield 0, names, values
+    def cov_params(self, place: int) -> pd.DataFrame:
+        return pd.DataFrame(self.results.cov_params())
 
     def term_names(self) -> list[tuple[str, ...]]:
-        return [tuple(map(term_label, self.sample.design.formula.terms))]
+        return [tuple(self.all_terms())]
+
+    def describe(self) -> "ForeignDescription":
+        return ForeignDescription(self)
+
+
+class ForeignMean(ForeignFit, Predictions):
+    def predict(self, rows: Rows) -> FloatArray:
+        design = self.sample.design
+        matrix = design.matrix(rows)
+        return foreign.predict_foreign(self.results, matrix, design.offset(rows))[:, None]
+
+
+class ForeignGLM(ForeignMean, Path, MarginalLikelihood, Residuals):
+    """A ``Logit``, say. Whatever its own fit cannot tell comes from the same GLM."""
+
+    @cached_property
+    def _as_glm(self) -> FormulaPath:
+        return self.on(self.sample)
+
+    def on(self, sample: Sample) -> FormulaPath:
+        family = foreign.equivalent_family(self.results)
+        return FormulaPath(make_fitter(replace(sample, family=family)), str(self.keys[0]))
+
+    @cached_property
+    def vc_dim(self) -> FloatArray:
+        return self.complexity
+
+    @cached_property
+    def noise(self) -> Noise | None:
+        return self._as_glm.noise
+
+    @property
+    def log_evidence(self) -> FloatArray:
+        return self._as_glm.log_evidence
+
+    @property
+    def excess_complexity(self) -> FloatArray:
+        return self._as_glm.excess_complexity
+
+    @property
+    def overdispersion(self) -> float:
+        return self._as_glm.overdispersion
+
+
+class ForeignDescription(Description[ForeignFit]):
+    def advice(self) -> Advice:
+        return ROBUST_ADVICE
+
+    def families(self) -> list[str]:
+        return [self.path.facts.description]
+
+    def columns(self) -> Columns:
+        return {"formula": [formula_text(self.path.sample.design.formula)]}
+
+    def fit_columns(self) -> Columns:
+        results = self.path.results
+        names = list(map(str, results.model.exog_names or ()))
+        if names[-1:] == ["alpha"] and self.path.facts.extra_parameters:
+            return {"alpha": np.ravel(results.params)[-1:]}
+        return {}

@@ -1,22 +1,28 @@
-"""The path of one formula, which ``compare`` stacks."""
+"""The path of one formula. ``compare`` combines several of these."""
 
 from collections.abc import Hashable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
-from modelsel_sm.core.path import ROBUST_ADVICE, Noise, Path
+from modelsel_sm import saving
+from modelsel_sm.core.abilities import Saved, TermSets
+from modelsel_sm.core.candidates import Model, Noise
+from modelsel_sm.core.description import ROBUST_ADVICE, Advice, Columns
+from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.foreign import formula_text
 from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.fitting.diagnosis import candidate_excess
 from modelsel_sm.fitting.fitter import Fitter
-from modelsel_sm.formulas.formula import term_label
-from modelsel_sm.paths.linear import LinearPath
+from modelsel_sm.paths.linear import LinearDescription, LinearPath
 from modelsel_sm.support.arrays import FloatArray
 
+FORMULA = "Formula"
 
-class AsWritten:
+
+class AsWritten(Structure):
     """The structure whose one candidate is the formula itself."""
 
     is_likelihood_based = True
@@ -25,52 +31,62 @@ class AsWritten:
         return FormulaPath(make_fitter(sample), sample.design.formula.text())
 
 
-class FormulaPath(LinearPath):
-    """``estimates`` are those of the user's own fit, which ``model`` then gives back.
+class UsersFit(NamedTuple):
+    """What to keep of an OLS, WLS or GLM fit that the user made."""
 
-    Where it must be fitted anew, ``options`` keep its kind of scale and covariance.
-    """
+    given_as: str = "formula"
+    estimates: saving.State | None = None
+    """Its own, if it is the fit that is scored. ``model`` then gives them back."""
+    options: Mapping[str, object] = {}
+    """Its kind of scale and covariance, in case it must be fitted again."""
 
-    structure = "Formula"
-    advice = ROBUST_ADVICE
 
-    def __init__(
-        self,
-        fitter: Fitter,
-        label: str,
-        source: str = "formula",
-        estimates: Any = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        super().__init__(fitter, [label], [fitter.everything])
-        self._label, self._source, self._estimates = label, source, estimates
-        self._options = options or {}
+class FormulaPath(LinearPath, TermSets, Saved):
+    name = FORMULA
 
-    def on_fitter(self, fitter: Fitter) -> LinearPath:
-        return FormulaPath(fitter, self._label, self._source)
+    def __init__(self, fitter: Fitter, label: str, given: UsersFit | None = None) -> None:
+        self.column_sets = [fitter.everything]
+        super().__init__(fitter, [label], fitter.measure(self.column_sets))
+        self._label = label
+        self._given = given or UsersFit()
+
+    def on_fitter(self, fitter: Fitter) -> "FormulaPath":
+        return FormulaPath(fitter, self._label, UsersFit(self._given.given_as))
+
+    def state(self) -> saving.State:
+        return {"fits": self.fitter.state(lambda: self.column_sets)}
 
     def design_of(self, place: int) -> Design:
         return self.fitter.design
 
-    def model(self, key: Hashable) -> Any:
-        model = self.unfitted(self.fitter.design, self._source)
-        if self._estimates is None or self.separation(0) is not None:
-            return self.fitter.fitted(model, self.fitter.everything, **self._options)
-        return model.adopt(self._estimates)
-
-    def columns(self) -> dict[str, Any]:
-        return {"formula": [formula_text(self.fitter.design.formula)]}
-
-    @cached_property
-    def excess_complexity(self) -> FloatArray:
-        # One formula's own residuals are shrunk where it chases noise, so count it twice.
-        return 2 * candidate_excess(
-            self.fitter, self.column_sets, self.dispersion.spread
-        )
-
-    def term_names(self) -> list[tuple[str, ...]]:
-        return [tuple(map(term_label, self.fitter.design.formula.terms))]
+    def model(self, key: Hashable) -> Model:
+        fitter = self.fitter
+        given_as, estimates, options = self._given
+        unfitted = self.unfitted(fitter.design, given_as)
+        if estimates is None or fitter.is_separated(fitter.everything):
+            return fitter.fitted(unfitted, fitter.everything, **options)
+        return unfitted.adopt(estimates)
 
     @cached_property
     def noise(self) -> Noise | None:
         return self.fitter.noise(self.fitter.everything, repr(self._label))
+
+    @cached_property
+    def excess_complexity(self) -> FloatArray:
+        # A formula's own residuals shrink where it chases noise, so count it twice.
+        spread = self.dispersion.spread
+        return 2 * candidate_excess(self.fitter, self.column_sets, spread)
+
+    def term_names(self) -> list[tuple[str, ...]]:
+        return [tuple(self.all_terms())]
+
+    def describe(self) -> "FormulaDescription":
+        return FormulaDescription(self)
+
+
+class FormulaDescription(LinearDescription[FormulaPath]):
+    def advice(self) -> Advice:
+        return ROBUST_ADVICE
+
+    def columns(self) -> Columns:
+        return {"formula": [formula_text(self.path.fitter.design.formula)]}

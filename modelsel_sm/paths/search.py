@@ -1,243 +1,227 @@
-"""Paths whose candidates are subsets of a formula's terms, found by a search."""
+"""The subsets that a search lists. On other rows it searches again.
 
-import math
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+A row stands for "the best model of this size", not for its terms. Say the whole sample
+lists sizes 1, 2 and 5, and a fold lists 1, 2, 3 and 4. The refit then has the fold's
+subsets of sizes 1, 2 and 4: each size takes its own, or else the next below.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from modelsel_sm.core.path import Advice
+from modelsel_sm import saving
+from modelsel_sm.core.abilities import Saved, TermSets, Unlisted
+from modelsel_sm.core.description import Advice, Columns
 from modelsel_sm.design.design import Design
 from modelsel_sm.fitting.choice import make_fitter
-from modelsel_sm.fitting.diagnosis import Dispersion
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.terms import Terms
 from modelsel_sm.formulas.formula import term_code
-from modelsel_sm.kernels import risk
 from modelsel_sm.kernels.subsets.space import Subset
-from modelsel_sm.paths.linear import LinearPath
+from modelsel_sm.paths.linear import LinearDescription, LinearPath
+from modelsel_sm.paths.subsets import SubsetCharges
 from modelsel_sm.support.arrays import FloatArray, IntArray
 from modelsel_sm.support.checks import listing
 
-_NARROW_ADVICE = Advice(
-    "robust_ebic", "it charges for the search, and for uneven noise"
-)
-_WIDE_ADVICE = Advice(
+NARROW_ADVICE = Advice("robust_ebic", "it charges for the search, and for uneven noise")
+WIDE_ADVICE = Advice(
     "cv", "the analytic criteria overfit when a search has over n/2 columns", True
 )
 
 
-class Outline(LinearPath):
-    """Subsets known only by their totals, for a criterion to score during a search.
+class Listing(NamedTuple):
+    """What one search found, smallest first."""
 
-    ``summed`` takes a value for each term, and adds up those of each subset's terms.
-    """
+    subsets: Sequence[Subset]
+    marks: Sequence[bool]
+    """The searcher's own column, such as whether each subset is proved best."""
+    totals: Totals | None = None
+    """Their fits, if the search has them at hand."""
+
+
+class Searcher(ABC):
+    """A way to search. It is all that differs between best subset and stepwise."""
+
+    mark: str
+    """The name of the column that holds a listing's marks."""
+
+    @abstractmethod
+    def search(self, terms: Terms, fitter: Fitter) -> Listing: ...
+
+    @property
+    def is_resamplable(self) -> bool:
+        return True
+
+    def unlisted(self, path: "SearchPath") -> Unlisted | None:
+        return None
+
+    def describe(self, path: "SearchPath") -> "SearchDescription":
+        return SearchDescription(path)
+
+
+class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
+    """``sizes`` are the ranks that the rows stand for, if this is a refit."""
 
     def __init__(
         self,
+        searcher: Searcher,
         terms: Terms,
         fitter: Fitter,
-        totals: Totals,
-        counts: Any,
-        summed: Callable[[FloatArray], FloatArray] | None = None,
+        found: Listing,
+        sizes: IntArray | None = None,
     ) -> None:
-        super().__init__(fitter, range(len(totals.rank)), None, totals)
-        self.terms, self.term_counts, self._free = terms, counts, len(terms.free)
-        self._summed = summed
+        self.searcher = searcher
+        self.terms = terms
+        self.subsets = found.subsets
+        self.marks = np.array(found.marks, dtype=bool)
+        self.term_counts = np.fromiter(map(len, found.subsets), int)
+        self._space = terms.space(fitter)
+        totals = found.totals or fitter.measure(self.column_sets)
+        super().__init__(fitter, range(len(found.subsets)), totals)
+        self.name = type(searcher).__name__
+        self.is_resamplable = searcher.is_resamplable
+        self._sizes = totals.rank if sizes is None else sizes
 
-    def own_offers(self) -> set[str]:
-        return {"likelihood", "search", "residuals"}
+    @classmethod
+    def restored(
+        cls, searcher: Searcher, terms: Terms, state: saving.State
+    ) -> "SearchPath":
+        terms.fitter.restore(state["fits"])
+        if state["max_free_terms"] is not None:
+            terms.max_free = state["max_free_terms"]
+        if state["terms"] is None:
+            found = searcher.search(terms, terms.fitter)
+        else:
+            ends = np.cumsum(state["term_counts"]).tolist()
+            listed = state["terms"].tolist()
+            subsets = [tuple(listed[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
+            found = Listing(subsets, state["marks"])
+        return cls(searcher, terms, terms.fitter, found)
+
+    def state(self) -> saving.State:
+        listed = [term for subset in self.subsets for term in subset]
+        small = np.min_scalar_type(len(self.terms.free))
+        return {
+            "terms": np.array(listed, dtype=small),
+            "term_counts": self.term_counts.astype(small),
+            "marks": self.marks,
+            "max_free_terms": self.terms.max_free,
+            "fits": self.fitter.state(lambda: self.column_sets),
+        }
 
     @cached_property
-    def dispersion(self) -> Dispersion:
-        return self.terms.diagnosis(self.fitter).dispersion
+    def column_sets(self) -> Sequence[IntArray]:  # type: ignore[override]
+        return [self._space.columns(subset) for subset in self.subsets]
+
+    def on_fitter(self, fitter: Fitter) -> "SearchPath":
+        found = self.searcher.search(self.terms, fitter)
+        every = SearchPath(self.searcher, self.terms, fitter, found)
+        places = every._places_for(self._sizes, is_ranked=not self.is_resamplable)
+        subsets = [every.subsets[place] for place in places.tolist()]
+        matched = Listing(subsets, every.marks[places].tolist(), every.totals.take(places))
+        return SearchPath(self.searcher, self.terms, fitter, matched, self._sizes)
+
+    def _places_for(self, wanted: IntArray, is_ranked: bool) -> IntArray:
+        """Find the best subset of each wanted size, or else of the next size below.
+
+        If ``is_ranked``, a size that is wanted again gets the next best.
+        """
+        ranks = self.totals.rank
+        if self.terms.loses_rank(self.fitter):
+            # A fold may lack some levels, so count sizes as in the whole sample.
+            ranks = self.terms.ranks(self.subsets)
+        sizes = np.where(self.is_sound | (ranks == ranks.min()), ranks, np.inf)
+        # Within a size, the best comes last.
+        order = np.lexsort([-self.totals.deviance, sizes])
+        best = np.searchsorted(sizes[order], np.maximum(wanted, sizes.min()), "right") - 1
+        if not is_ranked:
+            return order[best]
+        worst = np.searchsorted(sizes[order], sizes[order][best])
+        repeats = np.arange(len(wanted)) - np.searchsorted(wanted, wanted)
+        return order[np.maximum(best - repeats, worst)]
 
     @property
     def excess_complexity(self) -> FloatArray:
-        if self._summed is None:
-            raise ValueError(
-                "A robust criterion depends on which terms a subset has, so it cannot prune a "
-                "search. Use 'ebic' or 'bic', or leave prune_by out."
-            )
-        excess = self.terms.diagnosis(self.fitter).excess
-        return self._summed(excess) if excess.any() else np.zeros(len(self))
-
-    @property
-    def log_alternatives_so_far(self) -> FloatArray:
-        return risk.log_choose(
-            self._free, np.minimum(self.term_counts, self._free // 2)
-        )
-
-    @property
-    def log_terms(self) -> float:
-        return math.log(max(self._free, 1))
-
-    @property
-    def log_alternatives(self) -> FloatArray:
-        return risk.log_choose(self._free, self.term_counts)
-
-    @property
-    def naming_nats(self) -> FloatArray:
-        """First say how many terms there are, and then which."""
-        return np.log(self._free + 1) + self.log_alternatives
-
-    def on_fitter(self, fitter: Fitter) -> LinearPath:
-        raise NotImplementedError
-
-    def design_of(self, place: int) -> Design:
-        raise NotImplementedError
-
-
-class Chosen(Outline):
-    """Given subsets of the terms."""
-
-    def __init__(
-        self,
-        terms: Terms,
-        fitter: Fitter,
-        subsets: Sequence[Subset],
-        totals: Totals | None = None,
-    ) -> None:
-        self.terms, self.subsets, self.space = terms, subsets, terms.space(fitter)
-        totals = fitter.measure(self.column_sets) if totals is None else totals
-
-        def summed(values: FloatArray) -> FloatArray:
+        def sum_over_terms(values: FloatArray) -> FloatArray:
             listed = values.tolist()
-            return np.array(
-                [sum(map(listed.__getitem__, subset)) for subset in subsets],
-                dtype=float,
-            )
+            sums = [sum(listed[term] for term in subset) for subset in self.subsets]
+            return np.array(sums, dtype=float)
 
-        super().__init__(
-            terms, fitter, totals, np.array(list(map(len, subsets))), summed
-        )
+        return self._summed_excess(sum_over_terms)
 
     @cached_property
-    def column_sets(self) -> Sequence[IntArray]:
-        return [self.space.columns(subset) for subset in self.subsets]
+    def unlisted(self) -> Unlisted | None:
+        return self.searcher.unlisted(self)
 
     @cached_property
-    def log_evidence(self) -> FloatArray:
-        return self.fitter.log_evidence(
-            self.totals, self.column_sets, self.quasi_dispersion
-        )
-
-    def own_offers(self) -> set[str]:
-        return LinearPath.own_offers(self) | {"search"}
-
-
-class SearchPath(Chosen):
-    """The subsets that a search lists. On other rows it searches again, and matches them by size."""
-
-    def __init__(
-        self, terms: Terms, subsets: Sequence[Subset], totals: Totals | None = None
-    ) -> None:
-        super().__init__(terms, terms.fitter, subsets, totals)
-        self.advice = _WIDE_ADVICE if terms.is_wide else _NARROW_ADVICE
-
-    @abstractmethod
-    def search(self, fitter: Fitter) -> Sequence[Subset]:
-        """Return the subsets that this search lists on another sample, smallest first."""
-
-    def on_fitter(self, fitter: Fitter) -> LinearPath:
-        found = Chosen(self.terms, fitter, self.search(fitter))
-        # A fold may lack some levels, so sizes are counted as in the whole sample.
-        ranks = (
-            self.terms.ranks(found.subsets)
-            if self.terms.loses_rank(fitter)
-            else found.complexity
-        )
-        sizes = np.where(found.is_sound | (ranks == ranks.min()), ranks, np.inf)
-        order = np.lexsort([-found.totals.deviance, sizes])
-        # A size that this sample lacks takes the next size below, or else the smallest there is.
-        below = (
-            np.searchsorted(
-                sizes[order], np.maximum(self.complexity, sizes.min()), "right"
-            )
-            - 1
-        )
-        places = order[below]
-        path = Chosen(
-            self.terms,
-            fitter,
-            [found.subsets[i] for i in places],
-            found.totals.take(places),
-        )
-        path.keys = self.keys
-        return path
-
-    @cached_property
-    def _places(self) -> list[list[int]]:
+    def places_in_formula(self) -> list[list[int]]:
+        """Each subset's terms, with the included ones, by their places in the formula."""
         return [self.terms.places(tuple(sorted(subset))) for subset in self.subsets]
 
     def design_of(self, place: int) -> Design:
-        design = self.terms.design
-        return design.with_formula(
-            replace(
-                design.formula,
-                terms=tuple(self.terms.all[i] for i in self._places[place]),
-            )
-        )
+        design = self.fitter.design
+        own = tuple(self.terms.all[i] for i in self.places_in_formula[place])
+        return design.with_formula(replace(design.formula, terms=own))
+
+    def params(self, place: int) -> tuple[Sequence[str], FloatArray]:
+        if not self.fitter.design.indicators:
+            return super().params(place)
+        # The search used a column for every level, but the formula codes its factors.
+        fitter = make_fitter(self.sample, self.design_of(place))
+        return fitter.design.layout.labels, fitter.params([fitter.everything])[:, 0]
 
     @cached_property
-    def _names(self) -> list[tuple[str, ...]]:
-        return [
-            tuple(map(self.terms.labels.__getitem__, places)) for places in self._places
-        ]
+    def _term_names(self) -> list[tuple[str, ...]]:
+        labels = self.terms.labels
+        return [tuple(map(labels.__getitem__, own)) for own in self.places_in_formula]
 
-    @cached_property
-    def labels(self) -> list[str]:
-        empty = "(intercept)" if self.terms.design.formula.intercept else "(empty)"
-        return [" + ".join(names) or empty for names in self._names]
+    def term_names(self) -> list[tuple[str, ...]]:
+        return self._term_names
 
     def all_terms(self) -> list[str]:
         return self.terms.labels
 
-    def term_names(self) -> list[tuple[str, ...]]:
-        return self._names
+    @cached_property
+    def labels(self) -> list[str]:
+        empty = "(intercept)" if self.terms.design.formula.intercept else "(empty)"
+        return [" + ".join(names) or empty for names in self._term_names]
 
-    def columns(self) -> dict[str, Any]:
-        codes, formula = list(map(term_code, self.terms.all)), self.terms.design.formula
+    def describe(self) -> "SearchDescription":
+        return self.searcher.describe(self)
+
+
+class SearchDescription(LinearDescription[SearchPath]):
+    def advice(self) -> Advice:
+        return WIDE_ADVICE if self.path.terms.is_wide else NARROW_ADVICE
+
+    def columns(self) -> Columns:
+        path = self.path
+        formula = path.terms.design.formula
+        codes = list(map(term_code, path.terms.all))
         return {
-            "terms": self._names,
-            "n_terms": self.term_counts + len(self.terms.included),
-            **self._own_columns(),
+            "terms": path.term_names(),
+            "n_terms": path.term_counts + len(path.terms.included),
+            path.searcher.mark: path.marks,
             "formula": [
-                formula.text([codes[i] for i in places]) for places in self._places
+                formula.text([codes[i] for i in own]) for own in path.places_in_formula
             ],
         }
 
-    @abstractmethod
-    def _own_columns(self) -> dict[str, Any]: ...
-
-    def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
-        if not self.fitter.design.indicators:
-            yield from super().params()
-            return
-        for place in range(len(self)):
-            fitter = make_fitter(self.sample, self.design_of(place))
-            yield (
-                place,
-                fitter.design.layout.labels,
-                fitter.params([fitter.everything])[:, 0],
-            )
-
     def edges(self) -> dict[int, str]:
-        if self.terms.max_free == len(self.terms.free):
+        terms = self.path.terms
+        if terms.max_free == len(terms.free):
             return {}
-        return dict.fromkeys(
-            np.flatnonzero(self.term_counts == self.terms.max_free).tolist(),
-            "raise max_terms",
-        )
+        largest = np.flatnonzero(self.path.term_counts == terms.max_free)
+        return dict.fromkeys(largest.tolist(), "raise max_terms")
 
     def notes(self) -> list[str]:
         notes = super().notes()
-        if self.terms.included:
-            notes.append(
-                "Every candidate includes "
-                f"{listing((self.terms.labels[i] for i in self.terms.included), 10)}."
-            )
+        terms = self.path.terms
+        if terms.included:
+            included = listing((terms.labels[i] for i in terms.included), 10)
+            notes.append(f"Every candidate includes {included}.")
         return notes

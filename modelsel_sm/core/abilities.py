@@ -1,0 +1,240 @@
+"""What candidates may be able to do beyond the core. Each ability is a small class.
+
+A path declares one by inheriting it, and a criterion asks for it by name:
+
+    class RidgePath(Path, Leverages): ...      # defines leverage(rows)
+    class DEE(Criterion): needs = ("leverage",)
+
+So what a path offers follows from its class, and no member is there only to raise.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+
+from modelsel_sm import saving
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.sample import DataLike
+from modelsel_sm.data.rows import Rows
+from modelsel_sm.formulas.formula import term_label
+from modelsel_sm.support.arrays import FloatArray, IntArray
+
+
+class Predictions(Candidates):
+    """Candidates that predict new rows."""
+
+    @abstractmethod
+    def predict(self, rows: Rows) -> FloatArray:
+        """Predict with every candidate: a row for each row, a column for each key."""
+
+    def read(self, data: DataLike, argument: str = "new_data") -> Rows:
+        """Clean a user's frame into the rows that ``predict`` takes."""
+        return self.sample.design.read(data, argument)
+
+
+class Likelihood(Candidates):
+    """Candidates fitted by maximum likelihood."""
+
+    @property
+    @abstractmethod
+    def log_likelihood(self) -> FloatArray:
+        """Each candidate's, already divided by ``quasi_dispersion``."""
+
+    @cached_property
+    def quasi_dispersion(self) -> float:
+        """What a quasi family divides every log-likelihood by, and else 1."""
+        family = self.sample.fitted_family
+        if not family.is_quasi:
+            return 1.0
+        if self.noise is None or self.noise.pearson is None:
+            raise ValueError(
+                f"The {family.name} family takes its dispersion from the full model, "
+                "which has no residual degrees of freedom here. Use fewer terms, or "
+                "BestSubset with criteria='cv'."
+            )
+        return family.quasi_dispersion(self.sample.response, self.noise.pearson)
+
+    @property
+    def extra_parameters(self) -> FloatArray | float:
+        """What the criteria count beside the complexity, such as an alpha."""
+        return self.sample.fitted_family.extra_parameters(self.quasi_dispersion)
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether the likelihood also has a scale, which only ``aicc`` counts."""
+        return self.sample.fitted_family.has_scale
+
+    @property
+    def naming_nats(self) -> FloatArray:
+        """The length of the message that says which candidate is meant."""
+        return np.full(len(self), math.log(len(self)))
+
+
+class MarginalLikelihood(Likelihood):
+    """Candidates whose likelihood can be integrated over a prior."""
+
+    @property
+    @abstractmethod
+    def log_evidence(self) -> FloatArray: ...
+
+    @property
+    def has_flat_prior(self) -> bool:
+        """Whether an intercept has a flat prior, which leaves a constant arbitrary."""
+        return False
+
+
+class Residuals(Likelihood):
+    """Candidates whose residuals show where their likelihood is wrong."""
+
+    @property
+    @abstractmethod
+    def excess_complexity(self) -> FloatArray:
+        """What uneven noise adds to each candidate's power to fit noise."""
+
+    @property
+    @abstractmethod
+    def overdispersion(self) -> float:
+        """By how much the low-bias model varies more than its likelihood assumes."""
+
+    @property
+    def bow(self) -> FloatArray | float:
+        """How far each curve swings between the rows, in squared residuals."""
+        return 0.0
+
+
+class Leverages(Predictions):
+    """Candidates that are weighted least-squares fits, at least near their optimum."""
+
+    @abstractmethod
+    def leverage(self, rows: Rows) -> FloatArray:
+        """Return x(XᵀWX)⁻¹xᵀ for each row and candidate."""
+
+
+class NestedBasis(Leverages):
+    """Candidates that each take the first few columns of a basis, smooth to rough."""
+
+    @abstractmethod
+    def basis(self, rows: Rows) -> FloatArray:
+        """Evaluate that basis, which is orthonormal on the training rows."""
+
+    @property
+    @abstractmethod
+    def effects(self) -> FloatArray:
+        """The least-squares coefficients of that basis."""
+
+
+class Coefficients(Candidates):
+    """Candidates with named coefficients."""
+
+    @abstractmethod
+    def params(self, place: int) -> tuple[Sequence[str], FloatArray]:
+        """Return the names and values of one candidate's coefficients."""
+
+
+class Covariances(Coefficients):
+    """Candidates whose coefficients have a sampling distribution."""
+
+    @abstractmethod
+    def cov_params(self, place: int) -> pd.DataFrame:
+        """Return their covariance, as if the candidate had been fixed in advance."""
+
+
+class TermSets(Candidates):
+    """Candidates that differ in which of some terms they have."""
+
+    @abstractmethod
+    def term_names(self) -> list[tuple[str, ...]]:
+        """Return each candidate's terms."""
+
+    def all_terms(self) -> list[str]:
+        """Return every term that some candidate could have, in the formula's order."""
+        return list(map(term_label, self.sample.design.formula.terms))
+
+
+class SubsetSums(NamedTuple):
+    """Sums of weights over all the subsets, with a row for each weighting."""
+
+    total: FloatArray
+    inclusion: FloatArray
+    """For each of the formula's terms."""
+    params: FloatArray
+    """For the first weighting: columns of coefficients, whose predictions are mixed."""
+    shares: FloatArray
+
+
+class Unlisted(Protocol):
+    """Every subset that a search could have listed."""
+
+    @property
+    def is_feasible(self) -> bool: ...
+
+    def sums(
+        self, weighers: Sequence[Callable[["Search"], FloatArray]], with_params: bool
+    ) -> SubsetSums: ...
+
+    def predict(
+        self, rows: Rows, params: FloatArray, shares: FloatArray
+    ) -> FloatArray: ...
+
+
+class Search(Likelihood):
+    """Candidates that a search picked, each with m of its p free terms."""
+
+    is_searched = True
+
+    term_counts: IntArray
+    """Each candidate's m."""
+
+    @property
+    @abstractmethod
+    def log_terms(self) -> FloatArray | float:
+        """ln p."""
+
+    @property
+    @abstractmethod
+    def log_alternatives(self) -> FloatArray:
+        """ln C(p, m): how many models like each candidate there were to choose from."""
+
+    @property
+    @abstractmethod
+    def log_alternatives_so_far(self) -> FloatArray:
+        """The same at the size, up to each candidate's, that has the most subsets."""
+
+    @property
+    def unlisted(self) -> Unlisted | None:
+        """Sums over all the admissible subsets, if the candidates stand for those."""
+        return None
+
+
+class Saved(Candidates):
+    """Candidates that a saved selection gets back without choosing anything again."""
+
+    @abstractmethod
+    def state(self) -> saving.State:
+        """Return plain values for the structure's ``restore``."""
+
+
+class Labelled(ABC):
+    """Candidates with names of their own. Defining ``labels`` is all that it takes."""
+
+    @property
+    @abstractmethod
+    def labels(self) -> Sequence[str]: ...
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        if cls is Labelled and any("labels" in vars(base) for base in other.__mro__):
+            return True
+        return NotImplemented
+
+
+def labels_of(candidates: Candidates) -> list[str]:
+    """Return each candidate's name in the table. By default it is its key."""
+    if isinstance(candidates, Labelled):
+        return list(candidates.labels)
+    return [str(key) for key in candidates.keys]
