@@ -6,8 +6,12 @@ Start with :func:`select`, or with :func:`ols` for a single model.
 from modelsel_sm import paper, vc
 from modelsel_sm.bases.harmonics import trig
 from modelsel_sm.bases.polynomials import poly
-from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core import abilities
+from modelsel_sm.core.criterion import Criterion, Scores
+from modelsel_sm.core.description import Description
+from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.criteria.analytic import FPE, GCV, AICFixed, BICFixed, Cp, VCBound
 from modelsel_sm.criteria.bootstrap import Bootstrap, CovariancePenalty
 from modelsel_sm.criteria.dee import DEE
@@ -58,7 +62,9 @@ __all__ = [
     "Bootstrap",
     "CovariancePenalty",
     "Cp",
+    "Criterion",
     "CrossValidation",
+    "Description",
     "EstimatorModel",
     "Estimators",
     "Evidence",
@@ -80,10 +86,12 @@ __all__ = [
     "Scores",
     "Selection",
     "Stepwise",
+    "Structure",
     "Study",
     "Summary",
     "Trigonometric",
     "VCBound",
+    "abilities",
     "assess",
     "bias_variance",
     "compare",

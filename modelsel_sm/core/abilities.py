@@ -9,7 +9,7 @@ So what a path offers follows from its class, and no member is there only to rai
 """
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -217,24 +217,3 @@ class Saved(Candidates):
     @abstractmethod
     def state(self) -> saving.State:
         """Return plain values for the structure's ``restore``."""
-
-
-class Labelled(ABC):
-    """Candidates with names of their own. Defining ``labels`` is all that it takes."""
-
-    @property
-    @abstractmethod
-    def labels(self) -> Sequence[str]: ...
-
-    @classmethod
-    def __subclasshook__(cls, other: type) -> bool:
-        if cls is Labelled and any("labels" in vars(base) for base in other.__mro__):
-            return True
-        return NotImplemented
-
-
-def labels_of(candidates: Candidates) -> list[str]:
-    """Return each candidate's name in the table. By default it is its key."""
-    if isinstance(candidates, Labelled):
-        return list(candidates.labels)
-    return [str(key) for key in candidates.keys]

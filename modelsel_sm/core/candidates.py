@@ -103,6 +103,11 @@ class Candidates(ABC):
             return self.sample.sigma
         return self.noise.scale**0.5 if self.noise else None
 
+    @cached_property
+    def labels(self) -> list[str]:
+        """Each candidate's name in the table. By default, its key."""
+        return [str(key) for key in self.keys]
+
     def model(self, key: Hashable) -> Model | None:
         """Return one candidate fitted, or None to have it predict through this path."""
         return None

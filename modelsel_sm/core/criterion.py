@@ -20,7 +20,7 @@ class Scores(NamedTuple):
     values: FloatArray
     se: FloatArray | None = None
     error_products: FloatArray | None = None
-    """Sums of products of the candidates' held-out errors, by which they are stacked."""
+    """Sums of products of the candidates' held-out errors, for stacking them."""
 
 
 # Which abilities a path has depends on ``needs``, and no annotation can say that.
@@ -56,7 +56,7 @@ class Criterion(ABC):
 
     @property
     def units(self) -> str:
-        """Criteria in the same units share a panel of the plot. "risk" is the loss's."""
+        """Criteria in the same units share a panel of the plot."""
         return self.name
 
     @property
@@ -105,5 +105,4 @@ class WrappedCriterion(Wrapped, Criterion):
         self.name = given.name
 
     def score(self, path: Scored) -> Scores:
-        scores = self.given.score(path)
-        return scores if isinstance(scores, Scores) else Scores(scores)
+        return self.given.score(path)

@@ -104,4 +104,6 @@ class Description(Generic[Described]):
             return float(values @ weighted)
 
         rss = np.where(has_constant, total(centred), total(y))
-        return sample.floored(rss) / np.maximum(sample.nobs - has_constant.astype(int), 1)
+        return sample.floored(rss) / np.maximum(
+            sample.nobs - has_constant.astype(int), 1
+        )

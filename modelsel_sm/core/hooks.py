@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 
-
 class Wrapped:
     """Stands for ``given``, and takes from it each hook of ``hooks_of`` that it has."""
 

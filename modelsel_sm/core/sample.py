@@ -149,7 +149,7 @@ class Sample:
 
     @property
     def is_fold(self) -> bool:
-        """In a fold, a range that the whole sample supports is cut short, not refused."""
+        """In a fold, a range that is too wide is cut short, and not refused."""
         return self.whole is not None
 
     def computing(self) -> AbstractContextManager[None]:

@@ -5,38 +5,39 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.kernels import risk
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_positive
 
 
-def sigma_for(path: Path, name: str) -> float:
+def sigma_for(path: Candidates, name: str) -> float:
     if path.sigma is None:
         raise ValueError(
-            f"{name} needs the noise level, and no model here leaves residual degrees of freedom "
-            "to estimate it. Give sigma=, or use 'cv'."
+            f"{name} needs the noise level, and no model here leaves residual degrees "
+            "of freedom to estimate it. Give sigma=, or use 'cv'."
         )
     return path.sigma
 
 
-class _Multiplicative:
-    """A risk estimate that multiplies the training loss. n/2 times its logarithm is like AIC/2."""
+class _Multiplicative(Criterion):
+    """A risk estimate that scales the training loss. (n/2) ln of it is like AIC/2."""
 
     units = "risk"
     is_likelihood = True
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+    def log_weights(self, path: Candidates, values: FloatArray) -> FloatArray:
         return -path.nobs / 2 * np.log(values + 1e-300)
 
 
-class _FixedSigma:
+class _FixedSigma(Criterion):
     needs: tuple[str, ...] = ("complexity", "regression")
     units = "risk"
     is_likelihood = True
     name: str
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+    def log_weights(self, path: Candidates, values: FloatArray) -> FloatArray:
         return -path.nobs * values / (2 * sigma_for(path, self.name) ** 2)
 
 
@@ -44,14 +45,15 @@ class _FixedSigma:
 class VCBound(_Multiplicative):
     """``"vc_bound"``: Vapnik's bound on the prediction risk, which SRM minimises.
 
-    With ε = a₁(h(ln(a₂n/h) + 1) − ln(η/4))/n, the bound is R/(1 − c√ε)₊. Under 0-1 loss it is
-    R + (ε/2)(1 + √(1 + 4R/ε)), which is very loose.
+    With ε = a₁(h(ln(a₂n/h) + 1) − ln(η/4))/n, the bound is R/(1 − c√ε)₊. Under 0-1 loss
+    it is R + (ε/2)(1 + √(1 + 4R/ε)), which is very loose.
 
     Parameters
     ----------
     a1, a2, eta : float, optional
-        By default 1, 1 and 4/√n, which is equation 2.5 of Cherkassky and Ma (2003). Under 0-1 loss,
-        the worst case 4 and 2, and 0.05. The bound holds with probability 1 − η.
+        By default 1, 1 and 4/√n, which is equation 2.5 of Cherkassky and Ma (2003).
+        Under 0-1 loss, the worst case 4 and 2, and 0.05. The bound holds with
+        probability 1 − η.
     c : float, optional
         By default 1. The bound for 0-1 loss has none.
     name : str
@@ -59,7 +61,8 @@ class VCBound(_Multiplicative):
     Examples
     --------
     >>> both = ["vc_bound", ms.VCBound(c=1.5, name="stricter")]
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=both).choices.candidate.tolist()
+    >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=both)
+    >>> sel.choices.candidate.tolist()
     ['degree 2', 'degree 2']
     """
 
@@ -78,10 +81,11 @@ class VCBound(_Multiplicative):
             check_positive(option, value)
         if self.eta is not None and self.eta >= 1:
             raise ValueError(
-                f"eta={self.eta} is the chance that the bound fails. Use a value below 1."
+                f"eta={self.eta} is the chance that the bound fails. "
+                "Use a value below 1."
             )
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+    def log_weights(self, path: Candidates, values: FloatArray) -> FloatArray:
         """Half a likelihood's steepness did better in simulation than the whole."""
         return super().log_weights(path, values) / 2
 
@@ -89,8 +93,8 @@ class VCBound(_Multiplicative):
     def _constants(self) -> dict[str, float]:
         return {k: v for k, v in vars(self).items() if k != "name" and v is not None}
 
-    def score(self, path: Path) -> Scores:
-        is_rate = path.sample.loss.name == "zero_one"
+    def score(self, path: Candidates) -> Scores:
+        is_rate = path.sample.loss.is_error_rate
         if is_rate and self.c is not None:
             raise ValueError(
                 f"c={self.c} has no part in the bound for 0-1 loss. Leave it out."
@@ -112,13 +116,16 @@ class AICFixed(_FixedSigma):
 
     Examples
     --------
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.AICFixed()).choices.candidate[0]
+    >>> sel = ms.select(
+    ...     "mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.AICFixed()
+    ... )
+    >>> sel.choices.candidate[0]
     'degree 7'
     """
 
     name: str = "aic_fixed"
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Candidates) -> Scores:
         sigma = sigma_for(path, self.name)
         return Scores(
             risk.fixed_sigma(path.empirical_risk, path.complexity, path.nobs, sigma, 2)
@@ -131,13 +138,16 @@ class BICFixed(_FixedSigma):
 
     Examples
     --------
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.BICFixed()).choices.candidate[0]
+    >>> sel = ms.select(
+    ...     "mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.BICFixed()
+    ... )
+    >>> sel.choices.candidate[0]
     'degree 2'
     """
 
     name: str = "bic_fixed"
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Candidates) -> Scores:
         sigma, penalty = sigma_for(path, self.name), math.log(path.nobs)
         return Scores(
             risk.fixed_sigma(
@@ -161,7 +171,7 @@ class Cp(_FixedSigma):
 
     units = "Cp"
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Candidates) -> Scores:
         return Scores(
             risk.cp(
                 path.empirical_risk,
@@ -171,7 +181,7 @@ class Cp(_FixedSigma):
             )
         )
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+    def log_weights(self, path: Candidates, values: FloatArray) -> FloatArray:
         return -values / 2
 
 
@@ -181,7 +191,8 @@ class FPE(_Multiplicative):
 
     Examples
     --------
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.FPE()).choices.candidate[0]
+    >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.FPE())
+    >>> sel.choices.candidate[0]
     'degree 7'
     """
 
@@ -189,7 +200,7 @@ class FPE(_Multiplicative):
 
     needs = ("complexity", "regression")
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Candidates) -> Scores:
         return Scores(risk.fpe(path.empirical_risk, path.complexity, path.nobs))
 
 
@@ -199,7 +210,8 @@ class GCV(_Multiplicative):
 
     Examples
     --------
-    >>> ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.GCV()).choices.candidate[0]
+    >>> sel = ms.select("mpg ~ horsepower", auto, ms.Polynomial(), criteria=ms.GCV())
+    >>> sel.choices.candidate[0]
     'degree 7'
     """
 
@@ -207,5 +219,5 @@ class GCV(_Multiplicative):
 
     needs = ("complexity", "regression")
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Candidates) -> Scores:
         return Scores(risk.gcv(path.empirical_risk, path.complexity, path.nobs))

@@ -4,7 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core.criterion import Scores
+from modelsel_sm.core.path import Path, predict_in_blocks
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.criteria.resampling import Resampling, Tally, standard_error
 from modelsel_sm.families import LEAST_SQUARES, Family
@@ -28,7 +29,9 @@ class Bootstrap(Resampling):
 
     Examples
     --------
-    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=4), criteria=ms.Bootstrap(50))
+    >>> sel = ms.select(
+    ...     "mpg ~ weight", auto, ms.Polynomial(max_degree=4), criteria=ms.Bootstrap(50)
+    ... )
     >>> sel.choices.candidate[0]
     'degree 2'
     """
@@ -48,7 +51,9 @@ class Bootstrap(Resampling):
             drawn = np.bincount(rng.integers(nobs, size=nobs), minlength=nobs)
             unseen = np.flatnonzero(drawn == 0)
             fit = path.refit(np.arange(nobs).repeat(drawn))
-            for block, predictions in fit.predictions(sample.design.rows.take(unseen)):
+            for block, predictions in predict_in_blocks(
+                fit, sample.design.rows.take(unseen)
+            ):
                 totals[unseen[block]] += tally.add(unseen[block], predictions)
             counts[unseen] += 1
         if not counts.any():
@@ -66,7 +71,7 @@ class Bootstrap(Resampling):
 
 
 def _no_information(path: Path) -> FloatArray:
-    """Return the mean loss over all pairs of one row's response and another's prediction."""
+    """Return the mean loss over all pairings of a response and a prediction."""
     sample = path.sample
     weights = np.ones(path.nobs) if sample.loss_weights is None else sample.loss_weights
     responses, codes = np.unique(sample.y, return_inverse=True)
@@ -86,7 +91,7 @@ def _no_information(path: Path) -> FloatArray:
             np.full(_MOST_RESPONSES, 1 / _MOST_RESPONSES),
         )
     total = np.zeros(len(path))
-    for block, fitted in path.predictions(sample.design.rows):
+    for block, fitted in predict_in_blocks(path, sample.design.rows):
         for response, share in zip(responses, shares, strict=True):
             total += share * (
                 weights[block] @ sample.loss(np.full(len(fitted), response), fitted)
@@ -98,8 +103,9 @@ def _no_information(path: Path) -> FloatArray:
 class CovariancePenalty(Resampling):
     """``"covariance_penalty"``: R + (2/n) Σ Cov(ŷᵢ, yᵢ), by parametric bootstrap.
 
-    Responses are drawn around the structure's low-bias model and everything is refitted, so a
-    search is charged for. Under another loss, the penalty is the optimism in that loss.
+    Responses are drawn around the structure's low-bias model and everything is
+    refitted, so a search is charged for. Under another loss, the penalty is the
+    optimism in that loss.
 
     Parameters
     ----------
@@ -108,7 +114,10 @@ class CovariancePenalty(Resampling):
 
     Examples
     --------
-    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=3), criteria=ms.CovariancePenalty())
+    >>> sel = ms.select(
+    ...     "mpg ~ weight", auto, ms.Polynomial(max_degree=3),
+    ...     criteria=ms.CovariancePenalty(),
+    ... )
     >>> sel.choices.candidate[0]
     'degree 2'
     """
@@ -126,7 +135,8 @@ class CovariancePenalty(Resampling):
         sample, noise = path.sample, path.noise
         if noise is None:
             raise ValueError(
-                f"{self.name} needs a model with residual degrees of freedom to draw from."
+                f"{self.name} needs a model with residual degrees of freedom "
+                "to draw from."
             )
         mean, scale = (
             noise.fitted(),
@@ -134,8 +144,8 @@ class CovariancePenalty(Resampling):
         )
         family = noise.family or sample.family or LEAST_SQUARES
         rng = sample.rng(_COVARIANCE_STREAM)
-        # The optimism is how much better a fit does on its own response than on an independent one.
-        # Two draws that swap responses estimate it with little noise.
+        # The optimism is how much better a fit does on its own response than on an
+        # independent one. Two draws that swap responses estimate it with little noise.
         gaps = np.zeros((self.resamples // 2, len(path)))
         for gap in tracked(gaps, self.name, "pairs of fits", len(gaps)):
             pair = [
@@ -143,8 +153,8 @@ class CovariancePenalty(Resampling):
                 for _ in range(2)
             ]
             for own, other in (pair, pair[::-1]):
-                for block, fitted in path.refit(None, own.y).predictions(
-                    sample.design.rows
+                for block, fitted in predict_in_blocks(
+                    path.refit(None, own.y), sample.design.rows
                 ):
                     gap += (
                         other.losses(block, fitted) - own.losses(block, fitted)

@@ -1,11 +1,12 @@
-"""The direct eigenvalue estimator, which learns from unlabelled inputs where a model will be asked."""
+"""The direct eigenvalue estimator, which learns from unlabelled inputs."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
 
 import numpy as np
 
-from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core.abilities import Leverages, NestedBasis
+from modelsel_sm.core.criterion import Criterion, Scores
+from modelsel_sm.core.sample import DataLike
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.kernels import qr, risk
 from modelsel_sm.kernels.smoothness import smooth_weights
@@ -16,31 +17,36 @@ _TEMPERING = 0.3
 
 
 @dataclass(frozen=True)
-class DEE:
-    """``"dee"``: R(1 − d/n)⁻¹(1 + tr(Ĉ⁻¹C)/n), after Chapelle, Vapnik and Bengio (2002).
+class DEE(Criterion):
+    """``"dee"``: R(1 − d/n)⁻¹(1 + tr(Ĉ⁻¹C)/n), after Chapelle et al. (2002).
 
-    Ĉ and C are the basis' mean Gram matrices on the training rows and on unlabelled ones. So it
-    charges a model for swinging where there are inputs but no training rows.
+    Ĉ and C are the basis' mean Gram matrices on the training rows and on unlabelled
+    ones. So it charges a model for swinging where there are inputs but no training
+    rows.
 
-    For ``Polynomial`` and ``Trigonometric``, ``average("dee")`` takes the weights that come closest,
-    on the unlabelled inputs, to the posterior mean under priors for smooth functions. For other
-    structures its weights are proportional to dee^(−0.15 n).
+    For ``Polynomial`` and ``Trigonometric``, ``average("dee")`` takes the weights that
+    come closest, on the unlabelled inputs, to the posterior mean under priors for
+    smooth functions. For other structures its weights are proportional to
+    dee^(−0.15 n).
 
     Parameters
     ----------
     unlabelled : DataFrame, optional
-        Inputs like those to be predicted. They need no response. A simulation draws its own.
+        Inputs like those to be predicted. They need no response. A simulation draws its
+        own.
     name : str
 
     Examples
     --------
     >>> few = auto.sample(30, random_state=1)
-    >>> sel = ms.select("mpg ~ weight", few, ms.Polynomial(), criteria=ms.DEE(unlabelled=auto))
+    >>> sel = ms.select(
+    ...     "mpg ~ weight", few, ms.Polynomial(), criteria=ms.DEE(unlabelled=auto)
+    ... )
     >>> len(sel.average("dee").predict(few))
     30
     """
 
-    unlabelled: Any = field(default=None, compare=False, repr=False)
+    unlabelled: DataLike | None = field(default=None, compare=False, repr=False)
     _: KW_ONLY
     name: str = "dee"
 
@@ -51,11 +57,12 @@ class DEE:
     def wants_unlabelled(self) -> bool:
         return self.unlabelled is None
 
-    def _rows(self, path: Path) -> Rows:
+    def _rows(self, path: Leverages) -> Rows:
         if self.unlabelled is None:
             if path.sample.unlabelled is None:
                 raise ValueError(
-                    f"{self.name} needs inputs without a response. Use criteria=[ms.DEE(unlabelled=frame)]."
+                    f"{self.name} needs inputs without a response. "
+                    "Use criteria=[ms.DEE(unlabelled=frame)]."
                 )
             return path.sample.unlabelled
         rows = path.read(self.unlabelled, "unlabelled").complete()
@@ -63,7 +70,7 @@ class DEE:
             raise ValueError("unlabelled has no complete rows.")
         return rows
 
-    def _trace(self, path: Path) -> FloatArray:
+    def _trace(self, path: Leverages) -> FloatArray:
         rows, weights = self._rows(path), path.sample.weights
         blocks = row_blocks(len(rows), len(path), at_least=1024)
         total = np.sum(
@@ -71,13 +78,13 @@ class DEE:
         )
         return total / len(rows) * (path.nobs if weights is None else weights.sum())
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Leverages) -> Scores:
         return Scores(
             risk.dee(path.empirical_risk, path.complexity, path.nobs, self._trace(path))
         )
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
-        if "basis" not in path.offers:
+    def log_weights(self, path: Leverages, values: FloatArray) -> FloatArray:
+        if not isinstance(path, NestedBasis):
             return -_TEMPERING * path.nobs / 2 * np.log(values)
         rows, weights = self._rows(path), path.sample.weights
         count = int(np.isfinite(values).sum())
@@ -89,7 +96,8 @@ class DEE:
             scale * path.basis(rows.take(b))[:, : ranks[-1]]
             for b in row_blocks(len(rows), ranks[-1])
         )
-        # The training inputs count too, so that a few unlabelled rows cannot leave a direction unseen.
+        # The training inputs count too, so that a few unlabelled rows cannot leave a
+        # direction unseen.
         metric = qr.upper(
             np.vstack([np.eye(ranks[-1]), *map(qr.upper, blocks)])
         ) / np.sqrt(len(rows) + path.nobs)

@@ -1,9 +1,14 @@
 """The criteria by name, and which of them a path supports."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
 
-from modelsel_sm.core.path import Criterion, Path
+import numpy as np
+
+from modelsel_sm.core import abilities
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.criterion import Criterion, CriterionLike, WrappedCriterion
+from modelsel_sm.core.path import Path
 from modelsel_sm.criteria.analytic import FPE, GCV, AICFixed, BICFixed, Cp, VCBound
 from modelsel_sm.criteria.bootstrap import Bootstrap, CovariancePenalty
 from modelsel_sm.criteria.dee import DEE
@@ -11,6 +16,8 @@ from modelsel_sm.criteria.likelihood import AIC, BIC, EBIC, MDL, AICc, Evidence
 from modelsel_sm.criteria.resampling import CrossValidation, Holdout, LeaveOneOut
 from modelsel_sm.criteria.robust import RobustBIC, RobustBICFixed, RobustEBIC
 from modelsel_sm.support.checks import listing, suggestion
+
+CriteriaLike: TypeAlias = CriterionLike | Iterable[CriterionLike] | None
 
 BY_NAME: dict[str, Criterion] = {
     criterion.name: criterion
@@ -29,21 +36,47 @@ BY_NAME: dict[str, Criterion] = {
     )
 }
 
+
+class _Need(NamedTuple):
+    words: str
+    is_met: Callable[[Candidates], bool]
+
+
+def _having(ability: type) -> Callable[[Candidates], bool]:
+    return lambda path: isinstance(path, ability)
+
+
 NEEDS = {
-    "complexity": "every candidate's degrees of freedom",
-    "vc_dim": "every candidate's VC dimension",
-    "regression": "a numeric response under squared loss",
-    "likelihood": "a likelihood",
-    "search": "a search over subsets",
-    "leverage": "least-squares candidates",
-    "residuals": "least-squares or GLM candidates",
-    "low_bias": "a low-bias model with residual degrees of freedom",
-    "predict": "predictions",
-    "refit": "candidates that it can refit (GLMs, and subsets with nbest=1 and no prune_by)",
+    "complexity": _Need(
+        "every candidate's degrees of freedom",
+        lambda path: not np.isnan(path.complexity).any(),
+    ),
+    "vc_dim": _Need(
+        "every candidate's VC dimension", lambda path: not np.isnan(path.vc_dim).any()
+    ),
+    "regression": _Need(
+        "a numeric response under squared loss", lambda path: path.sample.is_regression
+    ),
+    "likelihood": _Need("a likelihood", _having(abilities.Likelihood)),
+    "evidence": _Need(
+        "least-squares or GLM candidates", _having(abilities.MarginalLikelihood)
+    ),
+    "search": _Need("a search over subsets", _having(abilities.Search)),
+    "leverage": _Need("least-squares candidates", _having(abilities.Leverages)),
+    "residuals": _Need("least-squares or GLM candidates", _having(abilities.Residuals)),
+    "low_bias": _Need(
+        "a low-bias model with residual degrees of freedom",
+        lambda path: path.noise is not None,
+    ),
+    "predict": _Need("predictions", _having(abilities.Predictions)),
+    "refit": _Need(
+        "candidates that it can refit (GLMs, and subsets with nbest=1 and no prune_by)",
+        lambda path: isinstance(path, Path) and path.is_resamplable,
+    ),
 }
 
 
-def resolve(criterion: Any) -> Criterion:
+def resolve(criterion: CriterionLike) -> Criterion:
     """Turn a name into its criterion with default options."""
     if isinstance(criterion, str):
         if criterion not in BY_NAME:
@@ -51,6 +84,8 @@ def resolve(criterion: Any) -> Criterion:
                 f"{criterion!r} is not a criterion. {suggestion(criterion, BY_NAME)}"
             )
         return BY_NAME[criterion]
+    if isinstance(criterion, Criterion):
+        return criterion
     if isinstance(criterion, type):
         raise TypeError(
             f"{criterion.__name__} is a class. Write {criterion.__name__}()."
@@ -60,9 +95,10 @@ def resolve(criterion: Any) -> Criterion:
         and hasattr(criterion, "score")
     ):
         raise TypeError(
-            f"{criterion!r} is not a criterion. Give a name such as 'cv', or an object with name and score."
+            f"{criterion!r} is not a criterion. Give a name such as 'cv', "
+            "or an object with name and score."
         )
-    return criterion
+    return WrappedCriterion(criterion)
 
 
 def resolve_all(criteria: Any) -> tuple[Criterion, ...]:
@@ -82,20 +118,21 @@ def resolve_all(criteria: Any) -> tuple[Criterion, ...]:
     return resolved
 
 
-def unmet(criterion: Criterion, path: Path) -> list[str]:
-    needs = getattr(criterion, "needs", ())
-    return [
-        n
-        for n in needs
-        if (path.noise is None if n == "low_bias" else n not in path.offers)
-    ]
+def unmet(criterion: Criterion, path: Candidates) -> list[str]:
+    for need in criterion.needs:
+        if need not in NEEDS:
+            raise ValueError(
+                f"{criterion.name!r} needs {need!r}, which no path offers. "
+                f"{suggestion(need, NEEDS)}"
+            )
+    return [need for need in criterion.needs if not NEEDS[need].is_met(path)]
 
 
-def check_support(criterion: Criterion, path: Path) -> None:
+def check_support(criterion: Criterion, path: Candidates) -> None:
     if lacking := unmet(criterion, path):
         supported = [name for name, other in BY_NAME.items() if not unmet(other, path)]
         raise ValueError(
-            f"{criterion.name!r} needs {NEEDS.get(lacking[0], lacking[0])}, which "
-            f"{path.structure or 'this search'} does not have here. "
+            f"{criterion.name!r} needs {NEEDS[lacking[0]].words}, which "
+            f"{path.name or 'this search'} does not have here. "
             f"These criteria work: {listing(supported, len(BY_NAME))}."
         )

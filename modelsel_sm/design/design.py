@@ -11,16 +11,15 @@ import pandas as pd
 
 from modelsel_sm import saving
 from modelsel_sm.bases.transforms import MOST_COLUMNS
-from modelsel_sm.data.columns import Kind
+from modelsel_sm.data.columns import FrameLike, Kind
 from modelsel_sm.data.rows import Rows, read_rows
 from modelsel_sm.design.layout import AnyReader, Layout
-from modelsel_sm.design.readers import Reader
+from modelsel_sm.design.readers import Reader, kinds_used_by
 from modelsel_sm.design.wrapping import learn_wrapped
+from modelsel_sm.formulas.expression import Scope
 from modelsel_sm.formulas.formula import Formula, term_label
 from modelsel_sm.formulas.syntax import Variable
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
-
-_PLAIN_FIELDS = ("y", "weights", "classes", "trials", "indicators")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +30,8 @@ class Design:
     rows: Rows
     readers: Mapping[Variable, AnyReader]
     kinds: Mapping[str, Kind]
-    scope: Mapping[str, Any]
-    """The caller's variables and functions that the formula uses."""
+    scope: Scope
+    """The caller's objects and functions that the formula uses."""
     y: FloatArray
     """The response: numbers, the codes of ``classes``, or successes over ``trials``."""
     weights: FloatArray | None = None
@@ -53,11 +52,12 @@ class Design:
 
     def _check_size(self) -> None:
         counts = {
-            f: r.width if r.levels is None else len(r.levels)
-            for f, r in self.readers.items()
+            variable: reader.width if reader.levels is None else len(reader.levels)
+            for variable, reader in self.readers.items()
         }
         for term in self.formula.terms:
-            if (width := math.prod(map(counts.__getitem__, term))) > MOST_COLUMNS:
+            width = math.prod(counts[variable] for variable in term)
+            if width > MOST_COLUMNS:
                 raise ValueError(
                     f"The term {term_label(term)!r} has {width:,} levels or columns, "
                     f"and the limit is {MOST_COLUMNS:,}. Merge levels, or leave it out."
@@ -65,9 +65,8 @@ class Design:
 
     @property
     def used_readers(self) -> list[AnyReader]:
-        return [
-            self.readers[f] for f in (*self.formula.variables, *self.formula.offsets)
-        ]
+        variables = (*self.formula.variables, *self.formula.offsets)
+        return [self.readers[variable] for variable in variables]
 
     @cached_property
     def has_fixed_span(self) -> bool:
@@ -81,44 +80,35 @@ class Design:
         if not self.formula.offsets:
             return None
         rows = self.rows if rows is None else rows
-        return np.sum(
-            [self.readers[f].values(rows) for f in self.formula.offsets], axis=0
-        )
+        parts = [self.readers[offset].values(rows) for offset in self.formula.offsets]
+        return np.sum(parts, axis=0)
 
-    def read(self, data: Any, argument: str = "new_data") -> Rows:
+    def read(self, data: FrameLike, argument: str = "new_data") -> Rows:
         """Clean new data. It needs only the columns that the terms use."""
-        kinds = {
-            name: kind
-            for reader in self.used_readers
-            for name, kind in reader.kinds.items()
-        }
+        kinds = kinds_used_by(self.used_readers)
         if isinstance(data, pd.Series) and list(kinds) == [data.name]:
             data = data.to_frame()
         return read_rows(data, kinds, argument)
 
     def take(self, positions: IntArray, *, relearn: bool = True) -> "Design":
         """Return the design of some of the rows, as if the others were unknown."""
-        rows = self.rows.take(positions)
-        weights, trials = (
-            None if v is None else v[positions] for v in (self.weights, self.trials)
-        )
         taken = replace(
-            self, rows=rows, y=self.y[positions], weights=weights, trials=trials
+            self,
+            rows=self.rows.take(positions),
+            y=self.y[positions],
+            weights=None if self.weights is None else self.weights[positions],
+            trials=None if self.trials is None else self.trials[positions],
         )
-        return (
-            taken.relearned()
-            if relearn and not self.has_fixed_span
-            else self._share(taken)
-        )
+        if relearn and not self.has_fixed_span:
+            return taken.relearned()
+        return self._share(taken)
 
     def keeping(self, is_kept: BoolArray) -> "Design":
         """Drop the other rows, and list them as dropped."""
         if is_kept.all():
             return self
-        index, kept = (
-            pd.Index(self.rows.index),
-            self.take(np.flatnonzero(is_kept), relearn=False),
-        )
+        index = pd.Index(self.rows.index)
+        kept = self.take(np.flatnonzero(is_kept), relearn=False)
         kept.rows.index = index[is_kept]
         return replace(kept, dropped=pd.Index(self.dropped).append(index[~is_kept]))
 
@@ -133,17 +123,18 @@ class Design:
         return self._share(replace(self, rows=rows, y=y))
 
     def _share(self, other: "Design") -> "Design":
+        """Pass on the cached layout, which is slow to make and ignores the rows."""
         if "layout" in vars(self):
             vars(other)["layout"] = self.layout
         return other
 
     def with_formula(self, formula: Formula, *known: AnyReader) -> "Design":
-        """Return another formula's design on these rows, learning only new factors."""
+        """Return another formula's design on these rows, learning only what is new."""
         readers = {**self.readers, **{reader.variable: reader for reader in known}}
-        # A structure wrote any new factor, so its poly or trig is never the caller's.
-        scope = {
-            name: v for name, v in self.scope.items() if name not in ("poly", "trig")
-        }
+        # A structure wrote any new variable, so its poly or trig is never the caller's.
+        scope = dict(self.scope)
+        scope.pop("poly", None)
+        scope.pop("trig", None)
         rows = replace(self.rows, known=dict(self.rows.known))
         for variable in formula.variables:
             if variable not in readers:
@@ -155,9 +146,8 @@ class Design:
         )
 
     def with_indicators(self, *, intercept: bool) -> "Design":
-        return replace(
-            self, formula=replace(self.formula, intercept=intercept), indicators=True
-        )
+        formula = replace(self.formula, intercept=intercept)
+        return replace(self, formula=formula, indicators=True)
 
     def as_inputs(self, structure: str) -> "Design":
         """Return inputs for a model with no coefficients: every level, no intercept."""
@@ -175,52 +165,41 @@ class Design:
         return replace(self.formula, intercept=True).text()
 
     def state(self) -> saving.State:
-        """Return the learned state and the rows as plain values."""
+        """Return the learned state and the rows as plain values, under fixed keys."""
         formula = self.formula
-        readers = self.used_readers
-        used = {name for reader in readers for name in reader.kinds}
-        others = {name for name in self.rows.columns if name not in self.kinds}
+        columns = self.rows.columns
+        readers = [reader for reader in self.used_readers if isinstance(reader, Reader)]
+        used = {name for reader in self.used_readers for name in reader.kinds}
+        extras = {name for name in columns if name not in self.kinds}
+        packed = {n: saving.pack_values(columns[n]) for n in sorted(used | extras)}
+        # A lag cannot be computed again from the rows that are left.
+        known = {
+            reader.variable.code: self.rows.known[reader]
+            for reader in readers
+            if not reader.is_row_by_row and reader in self.rows.known
+        }
         return {
             "response": tuple(formula.response),
             "terms": [[variable.code for variable in term] for term in formula.terms],
             "intercept": formula.intercept,
             "offsets": [variable.code for variable in formula.offsets],
-            "readers": [
-                reader.state() for reader in readers if isinstance(reader, Reader)
-            ],
+            "readers": [reader.state() for reader in readers],
             "scope": saving.pack_code(dict(self.scope)),
-            "columns": {
-                n: saving.pack_values(self.rows.columns[n])
-                for n in sorted(used | others)
-            },
-            "known": {
-                r.variable.code: self.rows.known[r]
-                for r in readers
-                if self._is_stored(r)
-            },
+            "columns": packed,
+            "known": known,
             "index": saving.pack_index(self.rows.index),
             "dropped": saving.pack_index(self.dropped),
-            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
+            "y": self.y,
+            "weights": self.weights,
+            "classes": self.classes,
+            "trials": self.trials,
+            "indicators": self.indicators,
         }
-
-    def _is_stored(self, reader: AnyReader) -> bool:
-        return (
-            isinstance(reader, Reader)
-            and not reader.is_row_by_row
-            and reader in self.rows.known
-        )
 
     @classmethod
     def from_state(cls, state: saving.State) -> "Design":
         scope = saving.unpack_code(state["scope"])
-        readers = [
-            Reader(
-                Variable(*saved["factor"]),
-                **{k: v for k, v in saved.items() if k != "factor"},
-                scope=scope,
-            )
-            for saved in state["readers"]
-        ]
+        readers = [Reader.from_state(saved, scope) for saved in state["readers"]]
         variables = {reader.variable.code: reader.variable for reader in readers}
         formula = Formula(
             Variable(*state["response"]),
@@ -228,27 +207,26 @@ class Design:
             state["intercept"],
             tuple(variables[code] for code in state["offsets"]),
         )
-        rows = Rows(
-            {
-                name: saving.unpack_values(values)
-                for name, values in state["columns"].items()
-            },
-            len(state["y"]),
-            saving.unpack_index(state["index"]),
-            known={
-                r: state["known"][r.variable.code]
-                for r in readers
-                if r.variable.code in state["known"]
-            },
-        )
+        columns = {
+            name: saving.unpack_values(values)
+            for name, values in state["columns"].items()
+        }
+        rows = Rows(columns, len(state["y"]), saving.unpack_index(state["index"]))
+        for reader in readers:
+            if reader.variable.code in state["known"]:
+                rows.known[reader] = state["known"][reader.variable.code]
         return cls(
-            formula,
-            rows,
-            {reader.variable: reader for reader in readers},
-            {name: kind for reader in readers for name, kind in reader.kinds.items()},
-            scope,
+            formula=formula,
+            rows=rows,
+            readers={reader.variable: reader for reader in readers},
+            kinds=kinds_used_by(readers),
+            scope=scope,
+            y=state["y"],
+            weights=state["weights"],
+            classes=state["classes"],
+            trials=state["trials"],
             dropped=saving.unpack_index(state["dropped"]),
-            **{name: state[name] for name in _PLAIN_FIELDS},
+            indicators=state["indicators"],
         )
 
     def without_rows(self) -> "Design":

@@ -1,4 +1,4 @@
-"""Measure overdispersion and uneven noise in fits, for the criteria that allow for them."""
+"""Measure overdispersion and uneven noise, for the criteria that allow for them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -15,18 +15,20 @@ from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.kernels.subsets.space import Space, reduce
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
+NORMAL_SPREAD = 2.0
+"""The variance of a squared standard normal."""
 _TOLL = 4
 _MOST_RANKED = 5000
 """With more rows, a real term outweighs its excess without help."""
 _MOST_SPREAD = 20.0
-"""A row whose mean is nearly 0 has a huge one, and must not shut the gate for the rest."""
+"""A row with a mean near 0 has a huge one, and must not shut the gate for the rest."""
 
 
 class Dispersion(NamedTuple):
     """What a low-bias fit says of the family's own idea of the variance."""
 
     pearson: float
-    factor: float
+    inflation: float
     """By how much the likelihood overstates the evidence, or 1."""
     opening: float
     """How far the gate for that opened."""
@@ -35,7 +37,7 @@ class Dispersion(NamedTuple):
 
 
 def is_bernoulli(fitter: Fitter) -> bool:
-    """Whether each observation is one event or none, so that its mean fixes its variance."""
+    """Whether each observation is one event or none, so its mean fixes its variance."""
     response = fitter.sample.response if fitter.family.is_binomial else None
     if response is None or not np.isin(response.y, (0, 1)).all():
         return False
@@ -48,15 +50,15 @@ def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
     rank, nobs = int(totals.rank[0]), _observations(fitter)
     df = max(nobs - rank, 1)
     if family.is_least_squares:
-        return Dispersion(float(totals.deviance[0]) / df, 1.0, 0.0, 2.0)
+        return Dispersion(float(totals.deviance[0]) / df, 1.0, 0.0, NORMAL_SPREAD)
     if is_bernoulli(fitter) or not np.isfinite(totals.deviance[0]):
-        return Dispersion(1.0, 1.0, 0.0, 2.0)
+        return Dispersion(1.0, 1.0, 0.0, NORMAL_SPREAD)
 
     fit = fitter.working(columns)
     pearson = max(float(fit.residuals @ fit.residuals) / df, 1e-300)
     spread = _spread(fitter, fit.kurtosis * (pearson if family.has_scale else 1))
     if family.has_scale:
-        # Its scale comes from the deviance, which a heavy tail raises less than it should.
+        # Its scale comes from the deviance, which a heavy tail raises too little.
         ratio = pearson * df / float(totals.deviance[0])
         return Dispersion(
             pearson,
@@ -68,8 +70,8 @@ def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
     if family.is_quasi:  # its likelihood is divided already
         return Dispersion(pearson, 1.0, opening, spread)
     if not sample.response.holds_counts:
-        # Rates and fractions have no natural unit, so they may vary less than counts too.
-        return Dispersion(pearson, pearson, opening, 2.0)
+        # Rates and fractions have no natural unit, so may also vary less than counts.
+        return Dispersion(pearson, pearson, opening, NORMAL_SPREAD)
     return Dispersion(pearson, 1 + opening * (pearson - 1), opening, spread)
 
 
@@ -78,7 +80,7 @@ def _spread(fitter: Fitter, kurtosis: FloatArray) -> float:
     spreads = 2 + kurtosis * (1 if copies is None else copies)
     return max(
         float(np.average(np.nan_to_num(spreads).clip(0, _MOST_SPREAD), weights=copies)),
-        2.0,
+        NORMAL_SPREAD,
     )
 
 
@@ -114,7 +116,7 @@ def candidate_excess(
         chi2 += squares.sum(axis=1)
     rank = fitter.measure(column_sets).rank
     # An exact fit has only rounding error, whose unevenness means nothing.
-    dispersion = np.maximum(chi2, 1e6 * fitter.sample.rounding**2) / np.maximum(
+    dispersion = np.maximum(chi2, 1e6 * fitter.sample.least_rss) / np.maximum(
         nobs - rank, 1
     )
     with np.errstate(invalid="ignore"):
@@ -149,7 +151,7 @@ def curve_excess(
 def surface_excess(
     fitter: Fitter, column_sets: Sequence[IntArray], spread: float
 ) -> FloatArray:
-    """A surface has no gaps to measure, so it also pays for rows that it fits one by one."""
+    """A surface has no gaps to measure, so it also pays for rows fitted one by one."""
     leverages = (block.leverage for block in fitter.diagnoses(column_sets))
     isolation = sum((h**2 / np.maximum(1 - h, 1e-12)).sum(axis=1) for h in leverages)
     return candidate_excess(fitter, column_sets, spread) + isolation / 10
@@ -211,11 +213,11 @@ def _plain_in_ranks(fitter: Fitter, space: Space) -> BoolArray:
 def _term_excess(
     fitter: Fitter, space: Space, columns: IntArray, dispersion: Dispersion
 ) -> FloatArray:
-    """Return each free term's excess complexity, judged by the residuals of ``columns``."""
+    """Return each free term's excess complexity, by the residuals of ``columns``."""
     if (
         is_bernoulli(fitter)
         or not len(space)
-        or dispersion.pearson <= 1e6 * fitter.sample.rounding**2 / fitter.sample.nobs
+        or dispersion.pearson <= 1e6 * fitter.sample.least_rss / fitter.sample.nobs
     ):
         return np.zeros(len(space))
     weights, triangle = fitter.weighted_as(columns)

@@ -8,16 +8,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.core.path import Noise, Split
+from modelsel_sm import saving
+from modelsel_sm.core.candidates import Noise
+from modelsel_sm.core.path import Split
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
-from modelsel_sm.families import LEAST_SQUARES, Family
+from modelsel_sm.families import Family
 from modelsel_sm.fitting.undetermined import Metric
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.kernels.subsets.shortlist import Found, Pruning
 from modelsel_sm.kernels.subsets.space import Space, Subset
+from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
 
 _MOST_REMEMBERED = 2**24
@@ -32,7 +35,8 @@ class Totals(NamedTuple):
     is_sound: BoolArray | None = None
 
     def take(self, places: Any) -> "Totals":
-        return Totals(*(None if part is None else part[places] for part in self))  # type: ignore[arg-type]
+        parts = (None if part is None else part[places] for part in self)
+        return Totals(*parts)  # type: ignore[arg-type]
 
 
 class SearchOptions(NamedTuple):
@@ -46,7 +50,7 @@ class SearchOptions(NamedTuple):
 
 
 class Working(NamedTuple):
-    """A fit as the weighted least squares that it is close to, with a value for each row."""
+    """A fit as the weighted least squares it is close to, with a value for each row."""
 
     residuals: FloatArray
     """Pearson's."""
@@ -74,7 +78,7 @@ class Fitter(ABC):
 
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
         self.sample, self.design = sample, sample.design
-        self.family = sample.family or LEAST_SQUARES
+        self.family = sample.fitted_family
         self.r = self._triangle() if r is None else r
         self.norms = qr.column_norms(self.r)
         self.everything = np.arange(self.design.layout.width)
@@ -120,7 +124,7 @@ class Fitter(ABC):
         return self._factorisations[key]
 
     def params(self, column_sets: Sequence[IntArray]) -> FloatArray:
-        """Return a column of coefficients for each set, over all the design's columns."""
+        """Return a column of coefficients for each set, over all design columns."""
         params, ranks = self._params(column_sets)
         whole = self.sample.whole
         for place, columns in enumerate(column_sets if whole is not None else ()):
@@ -144,7 +148,7 @@ class Fitter(ABC):
         params: FloatArray,
         uses: Callable[[], BoolArray] | None = None,
     ) -> FloatArray:
-        """``uses`` marks the columns of each candidate: a missing input spoils only those."""
+        """``uses`` marks each candidate's columns: a missing input spoils only them."""
         matrix, offset = self.design.matrix(rows), self.design.offset(rows)
         if rows.is_new and (is_missing := np.isnan(matrix)).any():
             eta = np.where(is_missing, 0, matrix) @ params
@@ -171,7 +175,7 @@ class Fitter(ABC):
         return self
 
     def spans_constant(self, column_sets: Sequence[IntArray]) -> BoolArray:
-        """Mark the sets of columns that can make a constant, as every level of a factor can."""
+        """Mark column sets that can make a constant, as all a factor's levels do."""
         if self.design.formula.intercept or self.constant is None:
             return np.full(len(column_sets), self.design.formula.intercept)
         r = Reduction.of(self.design.matrix(), np.ones(self.sample.nobs)).r
@@ -185,11 +189,11 @@ class Fitter(ABC):
 
     @cached_property
     def saturation(self) -> int:
-        """The rank at which a fit interpolates: the number of rows, less any mere copies.
+        """The rank at which a fit interpolates: the number of rows, less mere copies.
 
-        Rows that agree in every column are copies if they are a minority, or if there are
-        columns to spare. Otherwise they are replicates in a small design, such as counts
-        by level, and an exact fit to those is a finding.
+        Rows that agree in every column are copies if they are a minority, or if there
+        are columns to spare. Otherwise they are replicates in a small design, such as
+        counts by level, and an exact fit to those is a finding.
         """
         nobs, full = self.sample.nobs, self.factorise(self.everything)
         rank = len(full.columns)
@@ -210,9 +214,9 @@ class Fitter(ABC):
         return rank if distinct <= rank else nobs
 
     def noise(
-        self, columns: IntArray, source: str, totals: Totals | None = None
+        self, columns: IntArray, model: str, totals: Totals | None = None
     ) -> Noise | None:
-        """Estimate the noise from one set of columns (equation 2.3 of Cherkassky and Ma)."""
+        """Estimate the noise from one set of columns (Cherkassky and Ma, eq. 2.3)."""
         rank = (
             len(self.factorise(columns).columns)
             if totals is None
@@ -233,12 +237,26 @@ class Fitter(ABC):
         family, pearson = self._dispersion(columns, totals or self.measure([columns]))
         scale = pearson if family.estimates_dispersion else 1.0
         return Noise(
-            scale, self.sample.nobs - rank, rank, source, True, fitted, family, pearson
+            scale, self.sample.nobs - rank, rank, model, True, fitted, family, pearson
         )
 
     def fit_columns(self, column_sets: Sequence[IntArray]) -> dict[str, Any]:
         """Return what the table should say of each fit, beside its loss."""
         return {}
+
+    def state(
+        self, column_sets: Callable[[], Sequence[IntArray]]
+    ) -> saving.State | None:
+        """Return what to save of these fits, unless they have a closed form."""
+        return None
+
+    def restore(self, state: saving.State | None) -> None:
+        """Take back saved fits, so that no later solver can change them."""
+        if state is not None:
+            raise ValueError("These saved fits are of another family.")
+
+    def is_separated(self, columns: IntArray) -> bool:
+        return False
 
     def separation(self, columns: IntArray, design: Design) -> str | None:
         """If a fit is separated, name the terms of its own design that cause it."""
@@ -247,7 +265,7 @@ class Fitter(ABC):
     def moves(
         self, space: Space, current: Subset, added: list[int], dropped: list[int]
     ) -> Totals:
-        """Measure a subset with each term of ``added``, and then without each of ``dropped``."""
+        """Measure a subset with each of ``added``, then without each of ``dropped``."""
         smaller = [[t for t in current if t != term] for term in dropped]
         return self.measure(
             list(map(space.columns, [[*current, term] for term in added] + smaller))
@@ -284,6 +302,10 @@ class Fitter(ABC):
         """Return a fit's family, with its shape, and its Pearson dispersion."""
 
     @abstractmethod
+    def leverage(self, rows: Rows, column_sets: Sequence[IntArray]) -> FloatArray:
+        """Return x(XᵀWX)⁻¹xᵀ for each row and set, under its working weights."""
+
+    @abstractmethod
     def working(self, columns: IntArray) -> Working: ...
 
     @abstractmethod
@@ -296,7 +318,11 @@ class Fitter(ABC):
 
     @abstractmethod
     def unfitted(
-        self, design: Design, source: str, noise: Noise | None, sigma: float | None
+        self,
+        design: Design,
+        given_as: GivenAs,
+        noise: Noise | None,
+        sigma: float | None,
     ) -> Any:
         """Return the statsmodels model of a candidate's own design."""
 

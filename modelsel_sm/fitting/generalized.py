@@ -1,34 +1,33 @@
 """Generalised linear models on sets of columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from modelsel_sm.core.path import Noise
+from modelsel_sm import saving
+from modelsel_sm.core.candidates import Noise
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import Family
 from modelsel_sm.fitting.fitter import Diagnosis, Fitter, SearchOptions, Totals, Working
+from modelsel_sm.fitting.kept import Kept, pack_fits, unpack_fits
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.newton import Columns
 from modelsel_sm.kernels.penalties import with_normal_prior
 from modelsel_sm.kernels.subsets import deviance
 from modelsel_sm.kernels.subsets.shortlist import Found
 from modelsel_sm.kernels.subsets.space import Space, Subset
+from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.models.generalized import GLM, generalized
 from modelsel_sm.models.separation import describe_separation
 from modelsel_sm.models.solver import Fit, Solver, Start
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
-
-class _Kept(NamedTuple):
-    """What is remembered of a fit: nothing with a value for each row."""
-
-    columns: IntArray
-    """The columns that are not aliased."""
-    fit: Fit
+_MOST_FIRTH_SAVED = 1000
+"""With more candidates, only those Firth fits that were asked for are saved."""
 
 
 class Generalized(Fitter):
@@ -38,7 +37,7 @@ class Generalized(Fitter):
         super().__init__(sample, r)
         self._solver = Solver(self.family, sample.response)
         self._matrix = self.design.matrix().T
-        self._kept: dict[bytes, _Kept] = {}
+        self._kept: dict[bytes, Kept] = {}
         self._firth: dict[bytes, FloatArray] = {}
         self._last: tuple[IntArray, Fit] | None = None
 
@@ -55,12 +54,12 @@ class Generalized(Fitter):
 
     def _solve(self, columns: IntArray, start: Start | None) -> Fit:
         fit = self._solver.fit(self._columns(columns), start)
-        self._kept[columns.tobytes()] = _Kept(
+        self._kept[columns.tobytes()] = Kept(
             self.factorise(columns).columns, fit.without_rows()
         )
         return fit
 
-    def _remembered(self, columns: IntArray) -> _Kept:
+    def _remembered(self, columns: IntArray) -> Kept:
         if columns.tobytes() not in self._kept:
             self._last = columns, self._solve(columns, self._start_for(columns))
         return self._kept[columns.tobytes()]
@@ -87,7 +86,7 @@ class Generalized(Fitter):
         return Start(fit.family, self.scored(smaller).eta, params=own)
 
     def _mend_rises(self, column_sets: Sequence[IntArray]) -> None:
-        """Fit again any model that stopped at a local minimum above one that it contains."""
+        """Refit any model stuck at a local minimum above a model that it contains."""
         members = np.zeros((len(column_sets), len(self.everything)), dtype=bool)
         for row, columns in zip(members, column_sets, strict=True):
             row[columns] = True
@@ -105,7 +104,7 @@ class Generalized(Fitter):
                 misfits[place] = self._solve(columns, start).misfit
 
     def scored(self, columns: IntArray) -> Fit:
-        """Return the fit that a set of columns was scored by, with its linear predictor."""
+        """Return the fit that scored a set of columns, with its linear predictor."""
         kept, fit = self._remembered(columns)
         return fit._replace(
             eta=fit.params @ self._matrix[kept] + self.sample.response.offset
@@ -154,14 +153,33 @@ class Generalized(Fitter):
             ).params
         return self._firth[key]
 
+    def state(self, column_sets: Callable[[], Sequence[IntArray]]) -> saving.State:
+        listed = column_sets()
+        if len(listed) <= _MOST_FIRTH_SAVED:
+            for columns in filter(self.is_separated, listed):
+                self._finite_params(columns)
+        kept = {columns.tobytes(): self._remembered(columns) for columns in listed}
+        return pack_fits(kept, self._firth)
+
+    def restore(self, state: saving.State | None) -> None:
+        if state is not None:
+            self._kept, self._firth = unpack_fits(state, self.family)
+
+    def is_separated(self, columns: IntArray) -> bool:
+        return self._remembered(columns).fit.is_separated
+
     def separation(self, columns: IntArray, design: Design) -> str | None:
         fit = self._remembered(columns).fit
         return describe_separation(design, fit.family) if fit.is_separated else None
 
     def unfitted(
-        self, design: Design, source: str, noise: Noise | None, sigma: float | None
+        self,
+        design: Design,
+        given_as: GivenAs,
+        noise: Noise | None,
+        sigma: float | None,
     ) -> GLM:
-        model = generalized(design, self.family, source)
+        model = generalized(design, self.family, given_as)
         if self.family.is_quasi and noise is not None:
             model.dispersion = noise.pearson
         return model
@@ -185,7 +203,7 @@ class Generalized(Fitter):
             weights = np.nan_to_num(
                 response.weights * family.information(fit.eta), posinf=1e100
             )
-            # In an exponential family the fourth cumulant is V(V·V′)′, and so follows from V.
+            # In an exponential family the fourth cumulant follows from V: V(V·V′)′.
             step = 1e-4 * np.abs(mean)
             below, at, above = (
                 family.variance(mean + move) ** 2 for move in (-step, 0, step)
@@ -204,6 +222,15 @@ class Generalized(Fitter):
         return weights, qr.upper(
             (np.vstack([self._matrix, self.design.y]) * np.sqrt(weights)).T
         )
+
+    def leverage(self, rows: Rows, column_sets: Sequence[IntArray]) -> FloatArray:
+        matrix = self.design.matrix(rows)
+        leverage = np.empty((len(rows), len(column_sets)))
+        for place, columns in enumerate(column_sets):
+            weighted = self._columns(columns).under(self.working(columns).weights)
+            orthonormal = matrix[:, self.factorise(columns).columns] @ weighted.whitener
+            leverage[:, place] = np.square(orthonormal).sum(axis=1)
+        return leverage
 
     def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
         squares, leverage = np.empty((2, len(column_sets), self.sample.nobs))
@@ -225,7 +252,8 @@ class Generalized(Fitter):
     ) -> FloatArray:
         if column_sets is None:
             raise ValueError(
-                "A GLM's evidence does not follow from its deviance, so it cannot guide a search. Use 'bic'."
+                "A GLM's evidence does not follow from its deviance, so it cannot "
+                "guide a search. Use 'bic'."
             )
         with np.errstate(all="ignore"):
             return np.array(
@@ -239,7 +267,7 @@ class Generalized(Fitter):
         return self._solver.fit(Columns.spanning(ones, self.sample.response.weights))
 
     def _laplace(self, columns: IntArray, quasi_dispersion: float) -> float:
-        """The prior is normal around the null fit, with the information of one of its rows."""
+        """The prior is normal around the null fit, with one row's information."""
         fit, response, null = (
             self._remembered(columns).fit,
             self.sample.response,
@@ -270,8 +298,9 @@ class Generalized(Fitter):
     def best_subsets(self, space: Space, options: SearchOptions) -> Found:
         if not self.family.minimises_deviance:
             raise ValueError(
-                f"A fit under the {self.family.describe()} does not minimise that family's "
-                "deviance, so no subset can be ruled out. Use nbest='all', or Stepwise."
+                f"A fit under the {self.family.describe()} does not minimise that "
+                "family's deviance, so no subset can be ruled out. Use nbest='all', "
+                "or Stepwise."
             )
         norms = qr.column_norms(options.triangle)
 
@@ -325,7 +354,7 @@ class Generalized(Fitter):
     def _importance(
         self, owner: IntArray, terms: int, columns: IntArray, fit: Fit
     ) -> list[float]:
-        """Return each term's Wald statistic, which guides the search but proves nothing."""
+        """Return each term's Wald statistic: a guide to the search, not a proof."""
         kept = self.factorise(columns).columns
         # Under separation those vanish, and the terms that run away matter most.
         variance = self.norms[kept] ** -2.0

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import blas
 
-from modelsel_sm.core.path import Noise, Split
+from modelsel_sm.core.candidates import Noise
+from modelsel_sm.core.path import Split
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import Family
@@ -17,6 +18,7 @@ from modelsel_sm.kernels import qr, risk
 from modelsel_sm.kernels.steps import Stepper, dropping
 from modelsel_sm.kernels.subsets.shortlist import Found
 from modelsel_sm.kernels.subsets.space import Space, Subset
+from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.models.linear import least_squares
 from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
 from modelsel_sm.support.threads import thread_count
@@ -29,12 +31,12 @@ class LeastSquares(Fitter):
 
     @property
     def is_native(self) -> bool:
-        return self.sample.loss.name == "squared"
+        return self.sample.loss.is_squared
 
     def _runs(
         self, column_sets: Sequence[IntArray]
     ) -> Iterator[tuple[slice, qr.Factorisation, Any]]:
-        """Yield the places of nested sets, the one factorisation that fits them, and their ranks."""
+        """Yield nested sets' places, their shared factorisation, and their ranks."""
         for chain in qr.chains(column_sets):
             fit = self.factorise(chain.columns)
             ranks = chain.lengths
@@ -42,17 +44,13 @@ class LeastSquares(Fitter):
                 ranks = np.concatenate([[0], fit.is_kept.cumsum()])[ranks].tolist()
             yield chain.members, fit, ranks
 
-    def floored(self, rss: FloatArray) -> FloatArray:
-        """Make all exact fits equal, so that the simplest wins and no logarithm is infinite."""
-        return np.maximum(rss, self.sample.rounding**2)
-
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:
         rss: list[float] = []
         rank: list[int] = []
         for _, fit, ranks in self._runs(column_sets):
             rss += [fit.rss] if len(ranks) == 1 else fit.nested_rss()[ranks].tolist()
             rank += ranks
-        return Totals(self.floored(np.array(rss)), np.array(rank, dtype=int))
+        return Totals(self.sample.floored(np.array(rss)), np.array(rank, dtype=int))
 
     def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
         params, rank = (
@@ -99,7 +97,7 @@ class LeastSquares(Fitter):
             yield Diagnosis(block, matrix, squares, leverage)
 
     def folds(self, splits: Sequence[Split]) -> Iterator[Self]:
-        """Where the folds partition the rows, read each once, and merge their triangles."""
+        """Where the folds partition the rows, read each once and merge triangles."""
         nobs = self.sample.nobs
         is_worthwhile = 2 < len(splits) <= _MOST_FOLD_TRIANGLES and nobs > 4 * len(
             splits
@@ -135,7 +133,7 @@ class LeastSquares(Fitter):
                 )
             )
         rss, rank = map(np.concatenate, zip(*parts, strict=True))
-        return Totals(self.floored(rss), rank)
+        return Totals(self.sample.floored(rss), rank)
 
     @cached_property
     def _log_weights(self) -> float:
@@ -162,7 +160,7 @@ class LeastSquares(Fitter):
         log_weight = None if constant is None else 2 * math.log(constant.norms[0])
         slopes, null_rss = (
             totals.rank - (constant is not None),
-            float(self.floored(null @ null)),
+            float(self.sample.floored(null @ null)),
         )
         evidence = risk.g_prior_log_evidence(
             totals.deviance, null_rss, slopes, self.sample.nobs, log_weight
@@ -194,9 +192,13 @@ class LeastSquares(Fitter):
         )
 
     def unfitted(
-        self, design: Design, source: str, noise: Noise | None, sigma: float | None
+        self,
+        design: Design,
+        given_as: GivenAs,
+        noise: Noise | None,
+        sigma: float | None,
     ) -> Any:
-        return least_squares(design, sigma, source)
+        return least_squares(design, sigma, given_as)
 
     def fitted(self, model: Any, columns: IntArray, **options: Any) -> Any:
         return model.fit(**options)
@@ -205,7 +207,7 @@ class LeastSquares(Fitter):
 def _leverage(
     matrix: FloatArray, runs: Sequence[tuple[slice, qr.Factorisation, Any]]
 ) -> FloatArray:
-    """Return x(XᵀWX)⁻¹xᵀ, with a row for each fit and a column for each column of ``matrix``."""
+    """Return x(XᵀWX)⁻¹xᵀ: a row for each fit, a column for each of ``matrix``'s."""
     parts = []
     for _, fit, ranks in runs:
         orthonormal = matrix[fit.columns]
@@ -223,7 +225,7 @@ def _leading(fit: qr.Factorisation, ranks: Sequence[int]) -> FloatArray:
 
 
 def _is_partition(splits: Sequence[Split], nobs: int) -> bool:
-    """Whether each row is held out once, and every training set is all the other rows."""
+    """Whether each row is held out once, and each fold trains on all the others."""
     fold_of = np.full(nobs, -1, dtype=np.int8)
     for fold, (_, test) in enumerate(splits):
         fold_of[test] = fold

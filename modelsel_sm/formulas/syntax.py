@@ -1,6 +1,6 @@
-"""The words of a formula, and how a factor in R's spelling becomes Python.
+"""The words of a formula, and how a variable in R's spelling becomes Python.
 
-A *factor* is patsy's word for one expression of a formula, numeric or not.
+A *variable* is R's word for one expression of a formula, numeric or not.
 ``log(`dose mg`)^2`` inside ``I()`` becomes the code ``log(Q("dose mg")) ** 2``. A
 column's name reaches Python only as a string inside ``Q``, or as a plain identifier, so
 a name is never run.
@@ -14,8 +14,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from patsy import EvalFactor
-
+from modelsel_sm.bases import patsy_internals
 from modelsel_sm.formulas.precedence import bracket_as_r
 
 _TOKEN = re.compile(
@@ -40,7 +39,7 @@ _R_SPELLINGS = {
 
 
 class Variable(NamedTuple):
-    """One expression of a formula. Factors with the same code are the same factor."""
+    """One expression of a formula. Those with the same code are the same variable."""
 
     code: str
     """Python source, which is also how reported formulas spell it."""
@@ -49,7 +48,7 @@ class Variable(NamedTuple):
     name: str
     """For a fit's coefficients: the label, but with ``Q()`` where the user wrote it."""
     column: str | None = None
-    """The column, if the factor is nothing more."""
+    """The column, if the variable is nothing more."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Variable) and self.code == other.code
@@ -61,7 +60,7 @@ class Variable(NamedTuple):
         return hash(self.code)
 
     def inside(self, template: str) -> "Variable":
-        """Wrap this factor in a call, such as ``"offset({})"``."""
+        """Wrap this variable in a call, such as ``"offset({})"``."""
         return Variable(*map(template.format, (self.code, self.label, self.name)))
 
 
@@ -75,12 +74,10 @@ def quote(column: str) -> str:
         column.isidentifier()
         and not keyword.iskeyword(column)
         and column != "Intercept"
-        # Python normalises identifiers, which would turn a micro sign into a Greek mu.
-        and (
-            column.isascii()
-            or (column.isalnum() and unicodedata.is_normalized("NFKC", column))
-        )
     )
+    # Python normalises identifiers, which would turn a micro sign into a Greek mu.
+    if is_plain and not column.isascii():
+        is_plain = column.isalnum() and unicodedata.is_normalized("NFKC", column)
     return column if is_plain else f"Q({json.dumps(column, ensure_ascii=False)})"
 
 
@@ -89,7 +86,7 @@ def column_variable(column: str) -> Variable:
 
 
 def read_variable(tokens: Sequence[str], columns: Collection[str]) -> Variable:
-    """Make a factor from its tokens."""
+    """Make a variable from its tokens."""
     pieces = _pieces(bracket_as_r(tokens) if len(tokens) > 1 else tokens, columns)
     if len(pieces) == 1 and isinstance(pieces[0], Variable):
         return pieces[0]
@@ -97,10 +94,16 @@ def read_variable(tokens: Sequence[str], columns: Collection[str]) -> Variable:
         return column_variable(tokens[0])
 
     # Columns stand in as identifiers while patsy spaces the code in its usual way.
-    stand_ins = [
-        f"_column{i}_" if isinstance(p, Variable) else p for i, p in enumerate(pieces)
-    ]
-    source = " ".join(stand_ins)
+    named: dict[str, Variable] = {}
+    words = []
+    for position, piece in enumerate(pieces):
+        if isinstance(piece, Variable):
+            stand_in = f"_column{position}_"
+            named[stand_in] = piece
+            words.append(stand_in)
+        else:
+            words.append(piece)
+    source = " ".join(words)
     try:
         tree = ast.parse(source, mode="eval")
     except (RecursionError, MemoryError):
@@ -112,12 +115,7 @@ def read_variable(tokens: Sequence[str], columns: Collection[str]) -> Variable:
             "Inside a call, write Python: ~ for !, and g.isin(['a', 'b']) for %in%."
         ) from None
     _check_subscripts(tree)
-    spaced = re.split(r"(\b_column\d+_\b)", EvalFactor(source).code)
-    named = {
-        name: p
-        for name, p in zip(stand_ins, pieces, strict=True)
-        if isinstance(p, Variable)
-    }
+    spaced = re.split(r"(\b_column\d+_\b)", patsy_internals.spaced(source))
     parts = [named.get(part) or Variable(part, part, part) for part in spaced]
     return joined("", parts)
 
@@ -145,7 +143,7 @@ def _check_subscripts(tree: ast.AST) -> None:
 
 
 def joined(separator: str, variables: Sequence[Variable]) -> Variable:
-    """Join factors into one, in each of their spellings."""
+    """Join variables into one, in each of their spellings."""
     return Variable(
         separator.join(variable.code for variable in variables),
         separator.join(variable.label for variable in variables),
@@ -154,7 +152,7 @@ def joined(separator: str, variables: Sequence[Variable]) -> Variable:
 
 
 def _pieces(tokens: Sequence[str], columns: Collection[str]) -> list[Variable | str]:
-    """Replace column names by their factors, and R's spellings by Python's."""
+    """Replace column names by their variables, and R's spellings by Python's."""
     pieces: list[Variable | str] = []
     position = 0
     while position < len(tokens):
@@ -179,11 +177,8 @@ def _pieces(tokens: Sequence[str], columns: Collection[str]) -> list[Variable | 
 
 def _is_literal_call(tokens: Sequence[str]) -> bool:
     opening, argument, closing = tokens
-    return (
-        opening == "("
-        and closing == ")"
-        and (argument[0] in "\"'" or argument.isdigit())
-    )
+    is_literal = argument[0] in "\"'" or argument.isdigit()
+    return opening == "(" and closing == ")" and is_literal
 
 
 def _split_dotted(

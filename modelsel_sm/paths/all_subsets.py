@@ -58,10 +58,7 @@ class AllSubsets:
         if subsets is None:
             raise self._too_many()
         subsets.sort(key=lambda subset: (len(subset), subset))
-        if self._is_by_arrays:
-            totals = self._from_arrays(subsets)
-        else:
-            totals = self._one_by_one(subsets).totals
+        totals = self.measure(subsets)
 
         # Subsets that tie to within rounding keep the order of their terms.
         order = np.lexsort([totals.deviance, totals.rank])
@@ -73,9 +70,16 @@ class AllSubsets:
         listed = [subsets[place] for place in order.tolist()]
         return Listing(listed, [True] * len(listed), totals.take(order))
 
+    def measure(self, subsets: Sequence[Subset]) -> Totals:
+        if self._is_by_arrays:
+            return self._from_arrays(subsets)
+        return self._one_by_one(subsets).totals
+
     def _too_many(self) -> ValueError:
         count = len(self._space)
-        is_quick = self._fitter.sample.is_least_squares and count <= by_arrays.MOST_TERMS
+        is_quick = (
+            self._fitter.sample.is_least_squares and count <= by_arrays.MOST_TERMS
+        )
         limit = MOST_LISTED if is_quick else MOST_FITTED
         return ValueError(
             f"nbest='all' on {count} terms is past the limit of {limit:,} rows. Use a "
@@ -83,17 +87,21 @@ class AllSubsets:
             "cover every subset whatever nbest is."
         )
 
-    def _one_by_one(self, subsets: list[Subset]) -> SearchPath:
+    def _one_by_one(self, subsets: Sequence[Subset]) -> SearchPath:
         if not self._fitter.sample.is_least_squares:  # its fitter remembers each fit
-            for subset in tracked(subsets, "Fitting every subset", "subsets", len(subsets)):
+            for subset in tracked(
+                subsets, "Fitting every subset", "subsets", len(subsets)
+            ):
                 self._fitter.measure([self._space.columns(subset)])
         found = Listing(subsets, [True] * len(subsets))
         return SearchPath(self._searcher, self._terms, self._fitter, found)
 
-    def _from_arrays(self, subsets: list[Subset]) -> Totals:
+    def _from_arrays(self, subsets: Sequence[Subset]) -> Totals:
         batches = []
 
-        def keep(rss: FloatArray, rank: IntArray, _: IntArray, masks: IntArray) -> FloatArray:
+        def keep(
+            rss: FloatArray, rank: IntArray, _: IntArray, masks: IntArray
+        ) -> FloatArray:
             batches.append((rss, rank, masks))
             return np.zeros((1, len(rss)))
 
@@ -116,7 +124,9 @@ class AllSubsets:
         inclusion[:, self._terms.free] = free.inclusion
         return free._replace(inclusion=inclusion)
 
-    def _sums_one_by_one(self, weighers: Sequence[Weigher], with_params: bool) -> SubsetSums:
+    def _sums_one_by_one(
+        self, weighers: Sequence[Weigher], with_params: bool
+    ) -> SubsetSums:
         path = self._one_by_one(self._subsets(MOST_FITTED) or [])
         members = np.array([self._space.marked(subset) for subset in path.subsets])
         weights = np.array([weigh(path) for weigh in weighers])
@@ -125,7 +135,9 @@ class AllSubsets:
         shares = weights[0, matter] / weights[0].sum()
         return SubsetSums(weights.sum(axis=1), weights @ members, params, shares)
 
-    def _sums_from_arrays(self, weighers: Sequence[Weigher], with_params: bool) -> SubsetSums:
+    def _sums_from_arrays(
+        self, weighers: Sequence[Weigher], with_params: bool
+    ) -> SubsetSums:
         fitter = self._fitter
 
         def weigh_batch(

@@ -19,6 +19,7 @@ from modelsel_sm.core.candidates import Candidates, Model, Noise
 from modelsel_sm.core.description import Description
 from modelsel_sm.core.path import HeldOut, Path, Split
 from modelsel_sm.core.sample import DataLike, Sample
+from modelsel_sm.data.columns import Kind
 from modelsel_sm.data.rows import Rows, read_rows
 from modelsel_sm.design.foreign import given_labels, with_no_given_offset
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
@@ -42,7 +43,11 @@ def combine(
     sample: Sample, parts: Sequence[Candidates], like: _Arrangement | None = None
 ) -> "Combined":
     """Return some parts as one, with every ability that they all have."""
-    shared = [joined for ability, joined in _JOINED if all(isinstance(p, ability) for p in parts)]
+    shared = [
+        joined
+        for ability, joined in _JOINED
+        if all(isinstance(p, ability) for p in parts)
+    ]
     return _class_with(*shared)(sample, parts, like)
 
 
@@ -67,7 +72,9 @@ class Combined(Candidates):
             order = np.argsort(complexity.round(9), kind="stable")
             like = _Arrangement(order, [part.sample.design.rows for part in parts])
         self._arrangement = like
-        keys = [[(number, key) for key in part.keys] for number, part in enumerate(parts)]
+        keys = [
+            [(number, key) for key in part.keys] for number, part in enumerate(parts)
+        ]
         super().__init__(sample, self.listed(keys))
         self.name = " and ".join(dict.fromkeys(part.name for part in parts))
         self.is_searched = any(part.is_searched for part in parts)
@@ -149,12 +156,14 @@ class Combined(Candidates):
 
     @cached_property
     def labels(self) -> list[str]:
-        by_part = [abilities.labels_of(part) for part in self.parts]
+        by_part = [part.labels for part in self.parts]
         labels = self.listed(by_part)
         if len(set(labels)) == len(labels):
             return labels
         pairs = zip(self.part_names, by_part, strict=True)
-        return self.listed([[f"{name}: {label}" for label in own] for name, own in pairs])
+        return self.listed(
+            [[f"{name}: {label}" for label in own] for name, own in pairs]
+        )
 
     def describe(self) -> Description[Candidates]:
         from modelsel_sm.paths.combined_description import CombinedDescription
@@ -169,7 +178,9 @@ def numbered(names: Sequence[str], template: str) -> list[str]:
     ['a (1)', 'b', 'a (2)']
     """
     return [
-        template.format(name, names[: place + 1].count(name)) if names.count(name) > 1 else name
+        template.format(name, names[: place + 1].count(name))
+        if names.count(name) > 1
+        else name
         for place, name in enumerate(names)
     ]
 
@@ -181,7 +192,9 @@ class _JoinedPredictions(Combined, abilities.Predictions):
             return [rows] * len(self.parts)
         return [own.take(positions) for own in self._arrangement.rows]
 
-    def _across(self, rows: Rows, compute: Callable[[Any, Rows], FloatArray]) -> FloatArray:
+    def _across(
+        self, rows: Rows, compute: Callable[[Any, Rows], FloatArray]
+    ) -> FloatArray:
         columns = list(map(compute, self.parts, self._rows_by_part(rows)))
         return np.concatenate(columns, axis=1)[:, self._arrangement.order]
 
@@ -191,13 +204,13 @@ class _JoinedPredictions(Combined, abilities.Predictions):
     def read(self, data: DataLike, argument: str = "new_data") -> Rows:
         designs = [part.sample.design for part in self.parts]
         # Without it a fit predicts a rate, which must not stand beside another's count.
-        is_mixed = len({frozenset(given_labels([design])) for design in designs}) > 1
+        is_mixed = len({bool(given_labels([design])) for design in designs}) > 1
         if given_labels(designs) and (is_mixed or argument != "new_data"):
             raise ValueError(
                 f"{argument} lacks the offset or exposure that a fit was given as an "
                 "array. Write it in a formula instead, as offset(log(exposure))."
             )
-        kinds = {}
+        kinds: dict[str, Kind] = {}
         for design in designs:
             for reader in design.used_readers:
                 kinds |= reader.kinds
@@ -220,10 +233,16 @@ class _JoinedPath(_JoinedPredictions, Path):
         for part, rows in zip(self.parts, self._rows_by_part(given.rows), strict=True):
             # Each part keeps its own columns, and takes the rest from the sample.
             design = replace(
-                part.sample.design, rows=rows, y=given.y, weights=given.weights, trials=given.trials
+                part.sample.design,
+                rows=rows,
+                y=given.y,
+                weights=given.weights,
+                trials=given.trials,
             )
             whole = part.sample.whole or part.sample.design if sample.is_fold else None
-            parts.append(part.on(replace(part.sample, design=design.relearned(), whole=whole)))
+            parts.append(
+                part.on(replace(part.sample, design=design.relearned(), whole=whole))
+            )
         return self._with(sample, parts)
 
     def refit(self, rows: IntArray | None, y: FloatArray | None = None) -> Path:

@@ -50,7 +50,7 @@ class CombinedDescription(Description["Combined"]):
         return columns
 
     def edges(self) -> dict[int, str]:
-        edges = {}
+        edges: dict[int, str] = {}
         for part, places in zip(self._parts, self.path.places, strict=True):
             edges |= {int(places[own]): remedy for own, remedy in part.edges().items()}
         return edges
@@ -60,7 +60,9 @@ class CombinedDescription(Description["Combined"]):
         notes = list(dict.fromkeys(note for p in self._parts for note in p.notes()))
         is_mixed = isinstance(path, Likelihood) and not path.has_scale
         if is_mixed and any(part.has_scale for part in path.parts):
-            notes.append("Every model's scale counts as a parameter here, as it does in R.")
+            notes.append(
+                "Every model's scale counts as a parameter here, as it does in R."
+            )
         return notes
 
     def structures(self) -> list[str]:

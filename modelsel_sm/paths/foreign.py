@@ -95,7 +95,9 @@ class ForeignMean(ForeignFit, Predictions):
     def predict(self, rows: Rows) -> FloatArray:
         design = self.sample.design
         matrix = design.matrix(rows)
-        return foreign.predict_foreign(self.results, matrix, design.offset(rows))[:, None]
+        return foreign.predict_foreign(self.results, matrix, design.offset(rows))[
+            :, None
+        ]
 
 
 class ForeignGLM(ForeignMean, Path, MarginalLikelihood, Residuals):
@@ -107,7 +109,9 @@ class ForeignGLM(ForeignMean, Path, MarginalLikelihood, Residuals):
 
     def on(self, sample: Sample) -> FormulaPath:
         family = foreign.equivalent_family(self.results)
-        return FormulaPath(make_fitter(replace(sample, family=family)), str(self.keys[0]))
+        return FormulaPath(
+            make_fitter(replace(sample, family=family)), str(self.keys[0])
+        )
 
     @cached_property
     def vc_dim(self) -> FloatArray:

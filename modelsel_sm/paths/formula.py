@@ -16,6 +16,7 @@ from modelsel_sm.design.foreign import formula_text
 from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.fitting.diagnosis import candidate_excess
 from modelsel_sm.fitting.fitter import Fitter
+from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.paths.linear import LinearDescription, LinearPath
 from modelsel_sm.support.arrays import FloatArray
 
@@ -34,7 +35,7 @@ class AsWritten(Structure):
 class UsersFit(NamedTuple):
     """What to keep of an OLS, WLS or GLM fit that the user made."""
 
-    given_as: str = "formula"
+    given_as: GivenAs = "formula"
     estimates: saving.State | None = None
     """Its own, if it is the fit that is scored. ``model`` then gives them back."""
     options: Mapping[str, object] = {}
@@ -44,7 +45,9 @@ class UsersFit(NamedTuple):
 class FormulaPath(LinearPath, TermSets, Saved):
     name = FORMULA
 
-    def __init__(self, fitter: Fitter, label: str, given: UsersFit | None = None) -> None:
+    def __init__(
+        self, fitter: Fitter, label: str, given: UsersFit | None = None
+    ) -> None:
         self.column_sets = [fitter.everything]
         super().__init__(fitter, [label], fitter.measure(self.column_sets))
         self._label = label

@@ -28,7 +28,7 @@ _MOST_DEFAULT_COLUMNS = 50
 
 
 def default_width(nobs: int) -> int:
-    """A fixed limit would be too low for large samples, and ruin sigma on small ones."""
+    """A fixed limit would cramp large samples, and ruin sigma on small ones."""
     return min(_MOST_DEFAULT_COLUMNS, int(2 * np.cbrt(nobs) + 1e-9))
 
 
@@ -55,7 +55,9 @@ class LadderPath(LinearPath, NestedBasis, Saved):
         self.ladder = ladder
         self.original = original
         self.column_sets = column_sets or _nested_columns(ladder, fitter.design.layout)
-        super().__init__(fitter, range(ladder.top + 1), fitter.measure(self.column_sets))
+        super().__init__(
+            fitter, range(ladder.top + 1), fitter.measure(self.column_sets)
+        )
 
     @classmethod
     def fit(
@@ -66,16 +68,21 @@ class LadderPath(LinearPath, NestedBasis, Saved):
         return cls(ladder, sample.design, fitter)
 
     def state(self) -> saving.State:
-        return {"top": self.ladder.top, "fits": self.fitter.state(lambda: self.column_sets)}
+        return {
+            "top": self.ladder.top,
+            "fits": self.fitter.state(lambda: self.column_sets),
+        }
 
     def on_fitter(self, fitter: Fitter) -> "LadderPath":
         is_same = fitter.design.layout is self.fitter.design.layout
-        path = LadderPath(self.ladder, self.original, fitter, self.column_sets if is_same else None)
+        path = LadderPath(
+            self.ladder, self.original, fitter, self.column_sets if is_same else None
+        )
         path.name = self.name
         return path
 
     def ends_too_soon(self) -> bool:
-        """Say whether the top step is clearly needed, and there is room for one more."""
+        """Say whether the top step is clearly needed, with room for one more."""
         if len(self) < 2 or self.ladder.is_complete:
             return False
         before, after = self.totals.deviance[-2:]
@@ -86,12 +93,16 @@ class LadderPath(LinearPath, NestedBasis, Saved):
         # Once a curve has been caught, a step seldom cuts its error by a quarter.
         is_steep = after < 0.75 * before
         is_significant = self.nobs * np.log(before / after) > 10 * added
-        return bool(is_steep and is_significant and np.ravel(self.bow)[-1] < before - after)
+        return bool(
+            is_steep and is_significant and np.ravel(self.bow)[-1] < before - after
+        )
 
     def design_of(self, place: int) -> Design:
         own = self.fitter.design
-        # The formula's own spelling of the basis must learn it, so that it can be saved.
-        relearned = {v: r for v, r in own.readers.items() if not isinstance(r, Expansion)}
+        # The formula's own spelling of the basis must learn it, to be saved.
+        relearned = {
+            v: r for v, r in own.readers.items() if not isinstance(r, Expansion)
+        }
         design = replace(own, readers=relearned)
         return design.with_formula(self.ladder.formula(self.original.formula, place))
 
@@ -132,11 +143,17 @@ class LadderPath(LinearPath, NestedBasis, Saved):
 
     @cached_property
     def dispersion(self) -> diagnosis.Dispersion:
-        return diagnosis.dispersion_of(self.fitter, self.column_sets[self._low_bias_step])
+        return diagnosis.dispersion_of(
+            self.fitter, self.column_sets[self._low_bias_step]
+        )
 
     @cached_property
     def excess_complexity(self) -> FloatArray:
-        spread = diagnosis.NORMAL_SPREAD if self.sample.is_least_squares else self.dispersion.spread
+        spread = (
+            diagnosis.NORMAL_SPREAD
+            if self.sample.is_least_squares
+            else self.dispersion.spread
+        )
         if len(self.ladder.replaced) > 1:
             return diagnosis.surface_excess(self.fitter, self.column_sets, spread)
         (variable,) = self.ladder.replaced
@@ -147,7 +164,9 @@ class LadderPath(LinearPath, NestedBasis, Saved):
         if len(self.ladder.replaced) > 1 or len(self) == 1:
             return 0.0
         reader = self.fitter.design.readers[self.ladder.variable_at(self.ladder.top)]
-        return bow(self.fitter, cast(Expansion, reader), self.coefficients, self.column_sets[0])
+        return bow(
+            self.fitter, cast(Expansion, reader), self.coefficients, self.column_sets[0]
+        )
 
 
 def _nested_columns(ladder: Ladder, layout: Layout) -> list[IntArray]:

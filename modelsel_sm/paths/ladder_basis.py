@@ -24,11 +24,15 @@ def find_variables(
             numeric[variable.label] = reader
     if names is not None:
         listed = names if isinstance(names, list | tuple) else [names]
-        return list(dict.fromkeys(_named(str(name), numeric, design) for name in listed))
+        return list(
+            dict.fromkeys(_named(str(name), numeric, design) for name in listed)
+        )
     if len(numeric) == 1:
         return list(numeric.values())
     if not numeric:
-        raise ValueError(f"{structure} needs a numeric predictor, and the formula has none.")
+        raise ValueError(
+            f"{structure} needs a numeric predictor, and the formula has none."
+        )
     raise ValueError(
         f"{structure} needs to know which variable to expand, since the formula has "
         f"{listing(numeric, 10)}. Write {structure}({next(iter(numeric))!r})."
@@ -44,8 +48,8 @@ def _named(name: str, numeric: dict[str, Reader], design: Design) -> Reader:
         return numeric[design.readers[variable].variable.label]
     except (ValueError, KeyError):
         raise ValueError(
-            f"variable={name!r} must be one numeric variable of the formula, as written "
-            f"there. {suggestion(name, numeric)}"
+            f"variable={name!r} must be one numeric variable of the formula, as "
+            f"written there. {suggestion(name, numeric)}"
         ) from None
 
 
@@ -75,7 +79,9 @@ class Ladder(NamedTuple):
         """Return the user's formula with the basis at a step."""
         replaced = {reader.variable for reader in self.replaced}
         if not step:
-            return formula.with_terms(t for t in formula.terms if replaced.isdisjoint(t))
+            return formula.with_terms(
+                t for t in formula.terms if replaced.isdisjoint(t)
+            )
         basis = self.variable_at(step)
         return formula.with_terms(
             tuple(basis if variable in replaced else variable for variable in term)

@@ -29,6 +29,7 @@ from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.fitting.diagnosis import Dispersion, dispersion_of
 from modelsel_sm.fitting.fitter import Fitter, Totals
+from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import listing
 
@@ -60,7 +61,9 @@ def left_out_by_leverage(
 class Fits(MarginalLikelihood, Residuals):
     """All that follows from the fits' ranks and deviances, and from the full model."""
 
-    def __init__(self, fitter: Fitter, keys: Sequence[Hashable], totals: Totals) -> None:
+    def __init__(
+        self, fitter: Fitter, keys: Sequence[Hashable], totals: Totals
+    ) -> None:
         super().__init__(fitter.sample, keys, totals.rank)
         self.fitter = fitter
         self.totals = totals
@@ -156,7 +159,7 @@ class LinearPath(Fits, Path, Leverages, Covariances):
         unfitted = self.unfitted(self.design_of(place), "formula")
         return self.fitter.fitted(unfitted, self.column_sets[place])
 
-    def unfitted(self, design: Design, given_as: str) -> Model:
+    def unfitted(self, design: Design, given_as: GivenAs) -> Model:
         """Return a statsmodels model that shares this path's estimate of the noise."""
         noise = self.noise if self.fitter.family.is_quasi else None
         return self.fitter.unfitted(design, given_as, noise, self.sigma)
@@ -194,10 +197,12 @@ class LinearDescription(Description[Linear]):
     def notes(self) -> list[str]:
         fitter = self.path.fitter
         is_kept = fitter.factorise(fitter.everything).is_kept
-        # With indicators for every level, or more columns than rows, aliasing is no news.
+        # With a column for every level, or too few rows, aliasing is no news.
         is_expected = fitter.design.indicators or is_kept.sum() >= fitter.saturation
         if is_kept.all() or is_expected:
             return []
         labels = fitter.design.layout.labels
         aliased = listing((labels[i] for i in np.flatnonzero(~is_kept)), 10)
-        return [f"Aliased with earlier columns, and not counted in complexity: {aliased}."]
+        return [
+            f"Aliased with earlier columns, and not counted in complexity: {aliased}."
+        ]

@@ -37,7 +37,9 @@ def pruning_by(
         floor = fitter.sample.least_rss
         top = max(best[0, 0], floor)
 
-        def scores(scorer: Scorer, counts: IntArray, deviance: FloatArray) -> FloatArray:
+        def scores(
+            scorer: Scorer, counts: IntArray, deviance: FloatArray
+        ) -> FloatArray:
             """Score some deviances for each size, which has a row of them."""
             each = deviance.shape[1]
             totals = Totals(deviance.ravel(), (sizes + fixed_rank).repeat(each))

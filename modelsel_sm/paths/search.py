@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,10 @@ class Searcher(ABC):
     def is_resamplable(self) -> bool:
         return True
 
+    def measure(self, terms: Terms, subsets: Sequence[Subset]) -> Totals | None:
+        """Return saved subsets' fits, if there is a quicker way than one by one."""
+        return None
+
     def unlisted(self, path: "SearchPath") -> Unlisted | None:
         return None
 
@@ -93,13 +98,10 @@ class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
         terms.fitter.restore(state["fits"])
         if state["max_free_terms"] is not None:
             terms.max_free = state["max_free_terms"]
-        if state["terms"] is None:
-            found = searcher.search(terms, terms.fitter)
-        else:
-            ends = np.cumsum(state["term_counts"]).tolist()
-            listed = state["terms"].tolist()
-            subsets = [tuple(listed[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
-            found = Listing(subsets, state["marks"])
+        ends = np.cumsum(state["term_counts"], dtype=int).tolist()
+        listed = state["terms"].tolist()
+        subsets = [tuple(listed[start:end]) for start, end in pairwise([0, *ends])]
+        found = Listing(subsets, state["marks"], searcher.measure(terms, subsets))
         return cls(searcher, terms, terms.fitter, found)
 
     def state(self) -> saving.State:
@@ -122,7 +124,9 @@ class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
         every = SearchPath(self.searcher, self.terms, fitter, found)
         places = every._places_for(self._sizes, is_ranked=not self.is_resamplable)
         subsets = [every.subsets[place] for place in places.tolist()]
-        matched = Listing(subsets, every.marks[places].tolist(), every.totals.take(places))
+        matched = Listing(
+            subsets, every.marks[places].tolist(), every.totals.take(places)
+        )
         return SearchPath(self.searcher, self.terms, fitter, matched, self._sizes)
 
     def _places_for(self, wanted: IntArray, is_ranked: bool) -> IntArray:
@@ -137,7 +141,9 @@ class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
         sizes = np.where(self.is_sound | (ranks == ranks.min()), ranks, np.inf)
         # Within a size, the best comes last.
         order = np.lexsort([-self.totals.deviance, sizes])
-        best = np.searchsorted(sizes[order], np.maximum(wanted, sizes.min()), "right") - 1
+        best = (
+            np.searchsorted(sizes[order], np.maximum(wanted, sizes.min()), "right") - 1
+        )
         if not is_ranked:
             return order[best]
         worst = np.searchsorted(sizes[order], sizes[order][best])
@@ -159,7 +165,7 @@ class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
 
     @cached_property
     def places_in_formula(self) -> list[list[int]]:
-        """Each subset's terms, with the included ones, by their places in the formula."""
+        """Each subset's terms, with the included ones, by place in the formula."""
         return [self.terms.places(tuple(sorted(subset))) for subset in self.subsets]
 
     def design_of(self, place: int) -> Design:

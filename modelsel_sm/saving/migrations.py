@@ -3,10 +3,12 @@
 A step sees only plain values, and never changes once its format is released.
 """
 
+import pickle
 from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 State = dict[str, Any]
 
@@ -39,6 +41,50 @@ def _estimates_1(estimates: State | None) -> State | None:
     return None if estimates is None else {**estimates, "scaletype": None}
 
 
+def _options_1(packed: bytes, columns: State) -> bytes:
+    """Format 1 kept a different kind of value for each structure's path."""
+    loss, criteria, structures, found = pickle.loads(packed)
+    names = [type(structure).__name__ for structure in structures]
+    states = []
+    for place, structure in enumerate(structures):
+        name = names[place]
+        if names.count(name) > 1:
+            name = f"{name} {names[: place + 1].count(name)}"
+        count = list(columns["structure"]).count(name)
+        states.append(_path_1(structure, found[place], count))
+    return cloudpickle.dumps((loss, criteria, structures, states))
+
+
+def _path_1(structure: object, found: Any, candidates: int) -> State | None:
+    kinds = {
+        kind.__name__
+        for kind in type(structure).__mro__
+        if kind.__module__.startswith("modelsel_sm.")
+    }
+    if kinds & {"Polynomial", "Trigonometric"}:
+        return {"top": candidates - 1 if candidates else None, "fits": None}
+    if "BestSubset" in kinds:
+        # With nbest="all" it kept nothing, since every subset is listed.
+        return None if found is True else _subsets_1(*found)
+    if "Stepwise" in kinds:
+        subsets, stop = found
+        return _subsets_1(subsets, [subset == stop for subset in subsets])
+    for kind, key in {"KNN": "k", "Ridge": "alpha", "Estimators": "fitted"}.items():
+        if kind in kinds:
+            return {key: found}
+    return None
+
+
+def _subsets_1(subsets: list[tuple[int, ...]], marks: list[bool]) -> State:
+    return {
+        "terms": np.array([term for subset in subsets for term in subset], dtype=int),
+        "term_counts": np.array([len(subset) for subset in subsets], dtype=int),
+        "marks": np.array(marks, dtype=bool),
+        "max_free_terms": None,
+        "fits": None,
+    }
+
+
 def _from_1(state: State) -> State:
     if state["kind"] == "fit":
         remains = state["remains"]
@@ -66,7 +112,7 @@ def _from_1(state: State) -> State:
             {
                 "label": label,
                 "design": design,
-                "source": given_as,
+                "given_as": given_as,
                 "estimates": _estimates_1(estimates),
                 "family": family,
                 "options": {},
@@ -74,7 +120,9 @@ def _from_1(state: State) -> State:
             }
             for label, design, given_as, estimates in source["members"]
         ]
-        return {**state, "source": {**source, "family": family, "members": members}}
+        options = _options_1(source["options"], state["columns"])
+        changed = {"family": family, "members": members, "options": options}
+        return {**state, "source": source | changed}
     return state
 
 

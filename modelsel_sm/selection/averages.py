@@ -1,4 +1,4 @@
-"""Fitted models that predict through a selection: averages, and candidates of users' own paths."""
+"""Models that predict through a selection: averages, and users' own candidates."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm import saving
+from modelsel_sm.core.abilities import Predictions
+from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.models.predictor import Predictor
 from modelsel_sm.selection.weighting import Mixture
@@ -14,17 +16,28 @@ from modelsel_sm.support.arrays import FloatArray
 UNLISTED = "(unlisted subsets)"
 
 
+def predicting(path: Candidates) -> Predictions:
+    if not isinstance(path, Predictions):
+        raise ValueError(
+            "One of these fits has no single mean to predict. Take the fit with "
+            "sel.best() or sel.model(label), and use its own predict."
+        )
+    return path
+
+
 class Average(Predictor):
     """A weighted average of the candidates' predictions.
 
     Attributes
     ----------
     weights : Series
-        By candidate, and summing to 1. Subsets that the table does not list share one last entry.
+        By candidate, and summing to 1. Subsets that the table does not list share one
+        last entry.
 
     Examples
     --------
-    >>> average = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=3)).average("aic")
+    >>> sel = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=3))
+    >>> average = sel.average("aic")
     >>> average.weights.round(2).tolist()
     [0.0, 0.0, 0.73, 0.27]
     """
@@ -40,10 +53,10 @@ class Average(Predictor):
             self.weights[UNLISTED] = rest
 
     def _read(self, new_data: Any) -> Rows:
-        return self._selection.path.read(new_data)
+        return predicting(self._selection.path).read(new_data)
 
     def _predict(self, rows: Rows) -> FloatArray:
-        return self._mixture.predict(self._selection.path, rows)
+        return self._mixture.predict(predicting(self._selection.path), rows)
 
     def __repr__(self) -> str:
         heaviest = self.weights[self.weights >= 0.005].nlargest(5)

@@ -13,10 +13,10 @@ from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.build import build_designs, read_extra
 from modelsel_sm.design.design import Design
 from modelsel_sm.formulas.expression import caller_namespace
-from modelsel_sm.paths.combined import POSITION
+from modelsel_sm.paths.combined import POSITION, numbered
 from modelsel_sm.selection.likeness import check_alike
 from modelsel_sm.selection.members import Member, member_of_fit, shared_family
-from modelsel_sm.selection.origin import Source
+from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.request import make_sample, per_row_options
 from modelsel_sm.selection.result import Selection
 
@@ -62,7 +62,8 @@ def compare(
     """
     if not isinstance(models, Mapping | list | tuple) or not models:
         raise TypeError(
-            "models must be a list or dict of formulas or of fitted models, and not empty."
+            "models must be a list or dict of formulas or of fitted models, and not "
+            "empty."
         )
     given = list(models.values() if isinstance(models, Mapping) else models)
     resolved = resolve_all(criteria)
@@ -107,9 +108,9 @@ def compare(
         {POSITION: np.arange(first.nobs), **columns}, first.nobs, first.rows.index
     )
     readers = {
-        factor: reader
+        variable: reader
         for member in members
-        for factor, reader in member.design.readers.items()
+        for variable, reader in member.design.readers.items()
     }
     bare = replace(first.formula, terms=(), offsets=())
     response = replace(first, formula=bare, rows=rows, readers=readers, kinds={})
@@ -123,18 +124,15 @@ def compare(
         rng=rng,
         n_jobs=n_jobs,
     )
-    return Selection(Source(sample, members=members))
+    return Selection(Origin(sample, members=members))
 
 
 def _labelled(members: list[Member], labels: list[str] | None) -> list[Member]:
     labels = labels or [member.label for member in members]
-    numbered = [
-        f"{x} ({labels[: i + 1].count(x)})" if labels.count(x) > 1 else x
-        for i, x in enumerate(labels)
-    ]
+    distinct = numbered(labels, "{} ({})")
     return [
         member._replace(label=label)
-        for member, label in zip(members, numbered, strict=True)
+        for member, label in zip(members, distinct, strict=True)
     ]
 
 

@@ -15,7 +15,9 @@ def check_alike(first: Member, other: Member) -> None:
     a = first.design
     b = other.design
     if a.rows is not b.rows or a.formula.response != b.formula.response:
-        _check_rows(pair, a, b, has_labels="arrays" not in (first.source, other.source))
+        _check_rows(
+            pair, a, b, has_labels="arrays" not in (first.given_as, other.given_as)
+        )
         _check_response(pair, a, b)
     _check_measures(pair, first, other)
 

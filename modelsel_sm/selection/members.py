@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from modelsel_sm import saving
-from modelsel_sm.core.path import Path
+from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import (
@@ -25,10 +25,11 @@ from modelsel_sm.models.api import (
     is_plain,
     make_model,
 )
+from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.models.foreign_design import design_of_foreign
 from modelsel_sm.models.foreign_saving import pack_foreign, unpack_foreign
-from modelsel_sm.paths.foreign import ForeignPath
-from modelsel_sm.paths.formula import FormulaPath
+from modelsel_sm.paths.foreign import foreign_candidate
+from modelsel_sm.paths.formula import FormulaPath, UsersFit
 from modelsel_sm.support.checks import warn
 
 
@@ -37,7 +38,7 @@ class Member(NamedTuple):
 
     label: str
     design: Design
-    source: str = "formula"
+    given_as: GivenAs = "formula"
     family: Family | None = None
     """None stands for the family of the whole comparison."""
     estimates: saving.State | None = None
@@ -47,15 +48,16 @@ class Member(NamedTuple):
     foreign: Any = None
     """Or the fit itself, if it is of any other kind."""
 
-    def path(self, sample: Sample) -> Path:
+    def path(self, sample: Sample, state: saving.State | None) -> Candidates:
         response = sample.design
         design = replace(self.design, y=response.y, classes=response.classes)
         own = replace(sample, design=design, family=self.family or sample.family)
         if self.foreign is not None:
-            return ForeignPath(own, self.label, self.foreign)
-        return FormulaPath(
-            make_fitter(own), self.label, self.source, self.estimates, self.options
-        )
+            return foreign_candidate(own, self.label, self.foreign)
+        fitter = make_fitter(own)
+        fitter.restore(None if state is None else state["fits"])
+        given = UsersFit(self.given_as, self.estimates, self.options)
+        return FormulaPath(fitter, self.label, given)
 
     def measure(self) -> str:
         """Say what kind of number the likelihood is. Only like kinds compare."""
@@ -81,11 +83,11 @@ class Member(NamedTuple):
         return cls(
             label=state["label"],
             design=design,
-            source=state["source"],
+            given_as=state["given_as"],
             family=unpack_family(state["family"]),
             estimates=state["estimates"],
             options=state["options"],
-            foreign=packed and unpack_foreign(packed, design, state["source"]),
+            foreign=packed and unpack_foreign(packed, design, state["given_as"]),
         )
 
 
@@ -103,23 +105,23 @@ def _label(fit: Any, number: int) -> str:
 
 
 def _foreign_member(fit: Any, label: str, namespace: Mapping[str, Any]) -> Member:
-    design, source = design_of_foreign(fit, namespace)
+    design, given_as = design_of_foreign(fit, namespace)
     if not foreign.is_converged(fit):
         warn(
             f"The {type(fit.model).__name__} fit {label!r} did not converge, so its "
             "scores may be too high. Fit it with a larger maxiter, or another method."
         )
-    return Member(label, design, source, foreign.nearest_family(fit), foreign=fit)
+    return Member(label, design, given_as, foreign.nearest_family(fit), foreign=fit)
 
 
 def _plain_member(fit: Any, label: str, namespace: Mapping[str, Any]) -> Member:
-    design, source = design_of_fit(fit, namespace)
+    design, given_as = design_of_fit(fit, namespace)
     family = family_of(fit.model)
-    flaw = flaw_of(fit, make_model(design, family, None, source))
+    flaw = flaw_of(fit, make_model(design, family, None, given_as))
     estimates = None if flaw else compat.estimates(fit)
     options = compat.fit_options(fit)
     if family is None:
-        return Member(label, design, source, LEAST_SQUARES, estimates, options)
+        return Member(label, design, given_as, LEAST_SQUARES, estimates, options)
 
     if flaw:
         warn(f"{flaw} So {label!r} is scored by a new, accurate fit.")
@@ -129,7 +131,7 @@ def _plain_member(fit: Any, label: str, namespace: Mapping[str, Any]) -> Member:
         options.pop("scale", None)
     elif "scale" in options and not family.has_scale:
         family = replace(family, is_quasi=True)
-    return Member(label, design, source, family, estimates, options)
+    return Member(label, design, given_as, family, estimates, options)
 
 
 def shared_family(members: Sequence[Member]) -> tuple[Family, str | None]:

@@ -5,38 +5,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.core.path import Criterion, Path, Scores
+from modelsel_sm.core.abilities import Likelihood, Residuals
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.support.checks import listing
 
 
 def table_columns(
-    path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]
+    path: Candidates, criteria: Sequence[Criterion], scores: Sequence[Scores]
 ) -> dict[str, Any]:
-    columns = {
+    description = path.describe()
+    columns: dict[str, Any] = {
         "candidate": path.labels,
-        "structure": path.structures(),
-        **path.columns(),
+        "structure": description.structures(),
+        **description.columns(),
         "complexity": path.complexity,
         "vc_dim": path.vc_dim,
         "empirical_risk": path.empirical_risk,
     }
-    if len(set(families := path.families())) > 1:
+    if len(set(families := description.families())) > 1:
         columns["family"] = families
-    if "regression" in path.offers:
+    if path.sample.is_regression:
         rss, df = path.empirical_risk * path.nobs, path.nobs - path.complexity
         columns["rss"] = rss
         columns["rsquared_adj"] = (
-            1 - rss / np.where(df > 1e-9, df, np.nan) / path.null_variance
+            1 - rss / np.where(df > 1e-9, df, np.nan) / description.null_variance()
         )
     else:
-        columns |= path.fit_columns()
+        columns |= description.fit_columns()
     if not path.is_sound.all():
         columns["converged"] = path.is_sound
     for criterion, own in zip(criteria, scores, strict=True):
         if criterion.name in columns:
             raise ValueError(
-                f"A criterion cannot be called {criterion.name!r}, which is a column of the table. "
-                "Give it another name=."
+                f"A criterion cannot be called {criterion.name!r}, which is a column "
+                "of the table. Give it another name=."
             )
         columns[criterion.name] = own.values
     return columns
@@ -48,7 +51,7 @@ class Words(NamedTuple):
 
 
 def describe(
-    path: Path,
+    path: Candidates,
     criteria: Sequence[Criterion],
     scores: Sequence[Scores],
     winners: Mapping[str, int],
@@ -57,17 +60,18 @@ def describe(
     sample, design = path.sample, path.sample.design
     response = design.formula.response.label
     count = f"{len(path):,} candidate{'s' * (len(path) > 1)}"
-    title = f"{path.structure}: {count} for {response}, on {path.nobs:,} rows"
+    title = f"{path.name}: {count} for {response}, on {path.nobs:,} rows"
     if design.dropped is not None and len(design.dropped):
         title += f" ({len(design.dropped):,} dropped: {listing(design.dropped)})"
     heading = [title + "."]
-    if "regression" not in path.offers:
+    if not path.sample.is_regression:
         heading += _how_judged(path)
     elif sample.sigma is not None:
         heading.append(f"sigma = {sample.sigma:.4g}, as given.")
     elif path.noise is not None:
         heading.append(
-            f"sigma = {path.sigma:.4g}, from {path.noise.source} ({path.noise.df:,.0f} residual df)."
+            f"sigma = {path.sigma:.4g}, from {path.noise.model} ({path.noise.df:,.0f} "
+            "residual df)."
         )
 
     lead = criteria[0].name
@@ -75,16 +79,17 @@ def describe(
     notes = [
         f"best() is {path.labels[winners[lead]]}, by {lead}. That criterion {why}."
     ]
-    for place, remedy in path.edges().items():
+    for place, remedy in path.describe().edges().items():
         if names := [name for name, won in winners.items() if won == place]:
             notes.append(
-                f"{path.labels[place]} ({', '.join(names)}) is at the edge of the range: "
-                f"{remedy} to look further."
+                f"{path.labels[place]} ({', '.join(names)}) is at the edge of the "
+                f"range: {remedy} to look further."
             )
     for criterion, own in zip(criteria, scores, strict=True):
         if not np.isfinite(own.values).any():
             notes.append(
-                f"{criterion.name} is infinite for every candidate, so it falls back on the simplest."
+                f"{criterion.name} is infinite for every candidate, so it falls back "
+                "on the simplest."
             )
     return Words(
         heading,
@@ -92,13 +97,13 @@ def describe(
         + _overdispersion_note(path, criteria)
         + _separation_notes(path, winners)
         + unsound_note(path)
-        + path.notes(),
+        + path.describe().notes(),
     )
 
 
-def _how_judged(path: Path) -> list[str]:
+def _how_judged(path: Candidates) -> list[str]:
     sample, classes = path.sample, path.sample.design.classes
-    families = list(dict.fromkeys(path.families()))
+    families = list(dict.fromkeys(path.describe().families()))
     loss = sample.loss.name
     if sample.loss.family is not None and [sample.loss.family.describe()] != families:
         loss = f"{sample.loss.family.name} {loss}"
@@ -108,7 +113,7 @@ def _how_judged(path: Path) -> list[str]:
     if classes is not None and len(classes) == 2:
         line += f" The event is {classes[1]!r}."
     noise = path.noise if sample.family is not None and sample.family.is_quasi else None
-    if noise is None or noise.pearson is None:
+    if noise is None or noise.pearson is None or not isinstance(path, Likelihood):
         return [line]
     used = (
         ""
@@ -117,15 +122,17 @@ def _how_judged(path: Path) -> list[str]:
     )
     return [
         line,
-        f"Dispersion = {noise.pearson:.4g}, from {noise.source} ({noise.df:,.0f} residual df).{used}",
+        f"Dispersion = {noise.pearson:.4g}, from {noise.model} ({noise.df:,.0f} "
+        f"residual df).{used}",
     ]
 
 
-def _overdispersion_note(path: Path, criteria: Sequence[Criterion]) -> list[str]:
+def _overdispersion_note(path: Candidates, criteria: Sequence[Criterion]) -> list[str]:
     family = path.sample.family
-    robust = [c.name for c in criteria if "residuals" in getattr(c, "needs", ())]
+    robust = [c.name for c in criteria if "residuals" in c.needs]
     if (
         not robust
+        or not isinstance(path, Residuals)
         or family is None
         or family.estimates_dispersion
         or path.overdispersion < 1.2
@@ -137,33 +144,36 @@ def _overdispersion_note(path: Path, criteria: Sequence[Criterion]) -> list[str]
         else "'negative_binomial' or 'quasipoisson'"
     )
     return [
-        f"The variance is {path.overdispersion:.3g} times what the family assumes. {robust[0]} allows for "
-        "that, but aic, bic and the winner's errors do not.",
+        f"The variance is {path.overdispersion:.3g} times what the family assumes. "
+        f"{robust[0]} allows for that, but aic, bic and the winner's errors do not.",
         f"Try family={remedy}.",
     ]
 
 
-def _separation_notes(path: Path, winners: Mapping[str, int]) -> list[str]:
-    separated = np.flatnonzero(path.fit_columns().get("separated", [])).tolist()
+def _separation_notes(path: Candidates, winners: Mapping[str, int]) -> list[str]:
+    is_separated = path.describe().fit_columns().get("separated", [])
+    separated = np.flatnonzero(np.asarray(is_separated)).tolist()
     if not separated:
         return []
     # Explain a winner if one is separated, and else the simplest that is.
     place = next((won for won in winners.values() if won in separated), separated[0])
+    cause = path.describe().separation(place)
     others = (
         f" So do {len(separated) - 1} more."
         if len(separated) > 2
         else " So does 1 more." * (len(separated) - 1)
     )
     return [
-        f"{path.labels[place]} separates the data{path.separation(place)}.{others}",
+        f"{path.labels[place]} separates the data{cause}.{others}",
         "A separated fit is scored at its limit, and has Firth's finite coefficients.",
     ]
 
 
-def unsound_note(path: Path) -> list[str]:
+def unsound_note(path: Candidates) -> list[str]:
     unsound = [path.labels[place] for place in np.flatnonzero(~path.is_sound)]
     if not unsound:
         return []
     return [
-        f"These have no valid fit or did not converge, and cannot win: {listing(unsound, 3)}."
+        "These have no valid fit or did not converge, and cannot win: "
+        f"{listing(unsound, 3)}."
     ]

@@ -1,13 +1,15 @@
-"""From the user's options to a sample: what kind of response it is, and how it is judged."""
+"""From the user's options to a sample: the kind of response, and how it is judged."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from modelsel_sm.core.path import Criterion, Path, Structure
-from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.criterion import Criterion, CriterionLike
+from modelsel_sm.core.sample import Sample, Scorer
+from modelsel_sm.core.structure import Structure, WrappedStructure
 from modelsel_sm.criteria.registry import check_support, resolve
 from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.design import Design
@@ -27,17 +29,19 @@ def as_structures(structure: Any) -> tuple[Structure, ...]:
             raise TypeError(f"{one.__name__} is a class. Write {one.__name__}().")
         if not hasattr(one, "fit") or hasattr(one, "predict"):
             raise TypeError(
-                f"structure={one!r} must be a structure, such as ms.Polynomial() or ms.BestSubset(), "
-                "or a list of them. Put estimators in ms.Estimators({name: estimator})."
+                f"structure={one!r} must be a structure, such as ms.Polynomial() or "
+                "ms.BestSubset(), or a list of them. Put estimators in "
+                "ms.Estimators({name: estimator})."
             )
-    return structures
+    return tuple(
+        one if isinstance(one, Structure) else WrappedStructure(one)
+        for one in structures
+    )
 
 
-def per_row_options(criteria: Sequence[Any]) -> dict[str, Any]:
+def per_row_options(criteria: Sequence[Criterion]) -> dict[str, Any]:
     return {
-        key: value
-        for criterion in criteria
-        for key, value in getattr(criterion, "per_row", {}).items()
+        key: value for criterion in criteria for key, value in criterion.per_row.items()
     }
 
 
@@ -46,7 +50,7 @@ def build_design(
     data: Any,
     namespace: Mapping[str, Any],
     weights: Any,
-    criteria: Sequence[Any],
+    criteria: Sequence[Criterion],
 ) -> Design:
     return build_designs(
         [formula], data, namespace, weights=weights, extras=per_row_options(criteria)
@@ -54,7 +58,7 @@ def build_design(
 
 
 def as_seed(rng: Any) -> int:
-    """Turn a seed, a generator or None (fresh entropy) into a seed that can be used many times."""
+    """Turn a seed, a generator or None (fresh entropy) into a reusable seed."""
     if isinstance(rng, int | np.integer):
         check_count("rng", rng, 0)
         return int(rng)
@@ -68,10 +72,11 @@ def check_jobs(n_jobs: Any) -> None:
         )
 
 
-def guide(criterion: Any) -> Callable[[Path], FloatArray]:
+def scorer_for(criterion: CriterionLike) -> Scorer:
+    """Return a criterion in the form in which it guides a search."""
     resolved = resolve(criterion)
 
-    def score(path: Path) -> FloatArray:
+    def score(path: Candidates) -> FloatArray:
         check_support(resolved, path)
         return np.where(
             path.is_sound & ~path.interpolates, resolved.score(path).values, np.inf
@@ -80,15 +85,15 @@ def guide(criterion: Any) -> Callable[[Path], FloatArray]:
     return score
 
 
-def wants_classes(structures: Sequence[Any], loss: Any) -> bool:
+def wants_classes(structures: Sequence[Structure], loss: Any) -> bool:
     return loss_name(loss) in ("zero_one", "log_loss") or any(
-        getattr(s, "classifies", False) for s in structures
+        s.classifies for s in structures
     )
 
 
 def make_sample(
     design: Design,
-    structures: Sequence[Any],
+    structures: Sequence[Structure],
     criteria: tuple[Criterion, ...],
     *,
     sigma: Any,
@@ -97,16 +102,14 @@ def make_sample(
     rng: Any,
     n_jobs: int | None,
 ) -> Sample:
-    """Settle the family and the loss. No ``structures`` stands for formulas to compare."""
+    """Settle the family and the loss. No ``structures`` means formulas to compare."""
     check_jobs(n_jobs)
     if design.nobs < 2:
         raise ValueError(
             "There is only one usable row, and choosing a model needs at least two."
         )
     family = None if family is None else resolve_family(family)
-    by_likelihood = [getattr(s, "is_likelihood_based", False) for s in structures] or [
-        True
-    ]
+    by_likelihood = [s.is_likelihood_based for s in structures] or [True]
     if family is None and wants_classes(structures, loss):
         design = _as_classes(design)
     is_categorical = design.classes is not None or design.trials is not None
@@ -132,14 +135,14 @@ def make_sample(
         design,
         family,
         resolved,
-        guide,
+        scorer_for,
         noise_level(sigma),
         as_seed(rng),
         n_jobs,
         criteria,
     )
     sample = replace(
-        sample, runs_estimators=any(hasattr(s, "estimators") for s in structures)
+        sample, wants_blas_threads=any(s.wants_blas_threads for s in structures)
     )
     if sigma is not None and not sample.is_regression:
         raise ValueError(
@@ -155,8 +158,9 @@ def _as_classes(design: Design) -> Design:
     values, codes = np.unique(design.y, return_inverse=True)
     if (is_fraction := values % 1 != 0).any():
         raise ValueError(
-            f"Classification needs classes, but {design.formula.response.label!r} has values such as "
-            f"{listing(values[is_fraction], 3)}. Make it labels or booleans, or use another loss."
+            f"Classification needs classes, but {design.formula.response.label!r} has "
+            f"values such as {listing(values[is_fraction], 3)}. Make it labels or "
+            "booleans, or use another loss."
         )
     if set(values) <= {0, 1}:
         return replace(design, classes=(0, 1))

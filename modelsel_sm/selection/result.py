@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm import plots, saving
-from modelsel_sm.core.path import Criterion, Path, Scores
+from modelsel_sm.core.abilities import Likelihood, TermSets
+from modelsel_sm.core.candidates import Candidates, Model
+from modelsel_sm.core.criterion import Criterion, CriterionLike, Scores
+from modelsel_sm.core.hooks import unwrap
+from modelsel_sm.core.sample import DataLike
 from modelsel_sm.criteria.registry import BY_NAME, resolve
 from modelsel_sm.models.classes import class_labels
 from modelsel_sm.selection import report, tables, weighting
-from modelsel_sm.selection.averages import Average, single
-from modelsel_sm.selection.origin import Source
+from modelsel_sm.selection.averages import Average, predicting, single
+from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.scoring import default_criteria, score_all, winner
 from modelsel_sm.selection.summary import Summary
 from modelsel_sm.support.arrays import FloatArray
@@ -23,8 +27,8 @@ from modelsel_sm.support.checks import check_option, suggestion, warn
 class Selection:
     """Every candidate with its scores, and what each criterion picks.
 
-    Wherever a method takes a ``criterion``, None means the first. One that is not in the table is
-    computed when it is asked for.
+    Wherever a method takes a ``criterion``, None means the first. One that is not in
+    the table is computed when it is asked for.
 
     Attributes
     ----------
@@ -51,11 +55,11 @@ class Selection:
     _criteria: tuple[Criterion, ...]
     _reason: str | None
 
-    def __init__(self, source: Source) -> None:
-        self._adopt(source)
-        with source.sample.computing():
-            path = self.path = source.fit()
-            asked = source.sample.criteria
+    def __init__(self, origin: Origin) -> None:
+        self._adopt(origin)
+        with origin.sample.computing():
+            path = self.path = origin.fit()
+            asked = origin.sample.criteria
             self._criteria, self._reason = (
                 (asked, None) if asked else default_criteria(path)
             )
@@ -69,23 +73,23 @@ class Selection:
         for note in report.unsound_note(path):
             warn(note)
 
-    def _adopt(self, source: Source) -> None:
-        design = source.sample.design
-        self._source, self.nobs, self.dropped, self.classes = (
-            source,
+    def _adopt(self, origin: Origin) -> None:
+        design = origin.sample.design
+        self._origin, self.nobs, self.dropped, self.classes = (
+            origin,
             design.nobs,
             design.dropped,
             design.classes,
         )
 
     @cached_property
-    def path(self) -> Path:
+    def path(self) -> Candidates:
         """The fitted candidates as a :class:`Path`, for writing new criteria."""
-        return self._source.fit()
+        return self._origin.fit()
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """One row for each candidate, simplest first, with one column for each criterion."""
+        """One row per candidate, simplest first, with one column per criterion."""
         return pd.DataFrame(self._columns)
 
     @property
@@ -94,9 +98,11 @@ class Selection:
         return tables.choices(self._columns, self._winners)
 
     def tidy(self) -> pd.DataFrame:
-        """Return ``candidate, complexity, criterion, score, se, delta, weight, selected``.
+        """Return the scores in long form.
 
-        ``delta`` is the score less the best, and ``weight`` is that of :meth:`average`.
+        The columns are ``candidate, complexity, criterion, score, se, delta, weight,
+        selected``. ``delta`` is the score less the best, and ``weight`` is that of
+        :meth:`average`.
         """
         return tables.tidy(self._columns, self._winners, self._scores, self._weights)
 
@@ -109,13 +115,13 @@ class Selection:
         """Every candidate's coefficients: ``candidate, term, estimate``."""
         return tables.params(self.path)
 
-    def predict(self, new_data: Any) -> pd.DataFrame:
+    def predict(self, new_data: DataLike) -> pd.DataFrame:
         """Predict with every candidate, one column each, on the new data's index.
 
-        Classes come back as labels, unless the loss is one for probabilities under a binomial
-        family: then as the probability of the event.
+        Classes come back as labels, unless the loss is one for probabilities under a
+        binomial family: then as the probability of the event.
         """
-        path = self.path
+        path = predicting(self.path)
         rows = path.read(new_data)
         predictions = path.predict(rows)
         if self.classes is None or not path.sample.predicts_labels:
@@ -125,50 +131,53 @@ class Selection:
         ]
         return pd.DataFrame(dict(zip(path.labels, labels, strict=True)), rows.index)
 
-    def _scored(self, criterion: Any) -> tuple[Any, Scores]:
+    def _scored(self, criterion: CriterionLike | None) -> tuple[Criterion, Scores]:
+        if criterion is None:
+            return self._criteria[0], self._scores[0]
         for own, scores in zip(self._criteria, self._scores, strict=True):
-            if (
-                criterion is None
-                or criterion is own
-                or (isinstance(criterion, str) and criterion == own.name)
-            ):
+            is_named = isinstance(criterion, str) and criterion == own.name
+            if is_named or unwrap(own) is criterion:
                 return own, scores
         if isinstance(criterion, str) and criterion not in BY_NAME:
             raise ValueError(
-                f"{criterion!r} is not a criterion. {suggestion(criterion, [*self._winners, *BY_NAME])}"
+                f"{criterion!r} is not a criterion. "
+                f"{suggestion(criterion, [*self._winners, *BY_NAME])}"
             )
         resolved = resolve(criterion)
-        if getattr(resolved, "per_row", None):
+        if resolved.per_row:
             raise ValueError(
-                f"{resolved.name!r} needs a column of the data. Pass it in criteria= when selecting."
+                f"{resolved.name!r} needs a column of the data. Pass it in criteria= "
+                "when selecting."
             )
         return resolved, score_all(self.path, [resolved])[0]
 
-    def best(self, criterion: Any = None, rule: str = "min") -> Any:
-        """Return the fitted winner. Least-squares and GLM winners are statsmodels results.
+    def best(self, criterion: CriterionLike | None = None, rule: str = "min") -> Model:
+        """Return the fitted winner: statsmodels results for least squares and GLMs.
 
-        Their p-values and intervals take no account of the selection, so they are optimistic.
+        Their p-values and intervals take no account of the selection, so they are
+        optimistic.
 
         Parameters
         ----------
         criterion : str or criterion, optional
         rule : {"min", "one_se"}
-            "one_se" takes the simplest candidate of the winner's structure whose score is within
-            one standard error of the winner's. It needs a resampling criterion.
+            "one_se" takes the simplest candidate of the winner's structure whose score
+            is within one standard error of the winner's. It needs a resampling
+            criterion.
         """
         check_option("rule", rule, ("min", "one_se"))
         resolved, (values, se, _) = self._scored(criterion)
-        if self.path.is_pruned and resolved.name not in self._winners:
+        if self.path.describe().is_pruned() and resolved.name not in self._winners:
             raise ValueError(
-                f"The search was pruned, and may have passed over the winner by {resolved.name!r}. "
-                "Name it in criteria=."
+                "The search was pruned, and may have passed over the winner by "
+                f"{resolved.name!r}. Name it in criteria=."
             )
         place = winner(self.path, resolved, values)
         if rule == "one_se":
             if se is None:
                 raise ValueError(
-                    f"rule='one_se' needs a standard error, which {resolved.name!r} has not. "
-                    "Use 'cv' or 'loo'."
+                    f"rule='one_se' needs a standard error, which {resolved.name!r} "
+                    "has not. Use 'cv' or 'loo'."
                 )
             structures = np.array(self._columns["structure"])
             is_close = (values <= values[place] + se[place]) & (
@@ -178,36 +187,43 @@ class Selection:
             place = int(is_close.argmax())
         return self._model_at(place)
 
-    def model(self, candidate: str) -> Any:
+    def model(self, candidate: str) -> Model:
         """Return any row, fitted, by its label in the ``candidate`` column."""
         labels = self._columns["candidate"]
         if candidate not in labels:
             raise ValueError(
-                f"{candidate!r} is not a candidate. {suggestion(str(candidate), labels[:1000])}"
+                f"{candidate!r} is not a candidate. "
+                f"{suggestion(str(candidate), labels[:1000])}"
             )
         return self._model_at(labels.index(candidate))
 
-    def _model_at(self, place: int) -> Any:
+    def _model_at(self, place: int) -> Model:
         model = self.path.model(self.path.keys[place])
         return single(self, place) if model is None else model
 
     def average(
-        self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
+        self,
+        criterion: CriterionLike | None = None,
+        *,
+        prior: Any = None,
+        listed_only: bool = False,
     ) -> Average:
         """Return a weighted average of the candidates.
 
-        Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset`` those cover
-        every admissible subset. Resampling criteria give stacking weights. ``dee`` and ``vc_bound``
-        weigh the listed rows.
+        Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset``
+        those cover every admissible subset. Resampling criteria give stacking weights.
+        ``dee`` and ``vc_bound`` weigh the listed rows.
 
         Parameters
         ----------
         criterion : str or criterion, optional
         prior : dict, array_like, float or "size", optional
-            A weight for each candidate. For subsets, the probability of each term, or "size" to
-            make every number of terms equally likely. By default all models are equally likely.
+            A weight for each candidate. For subsets, the probability of each term, or
+            "size" to make every number of terms equally likely. By default all models
+            are equally likely.
         listed_only : bool, default False
-            Weigh only the table's rows. ``Stepwise``, and searches too large to sum, need this.
+            Weigh only the table's rows. ``Stepwise``, and searches too large to sum,
+            need this.
         """
         return Average(
             self,
@@ -217,12 +233,17 @@ class Selection:
         )
 
     def inclusion(
-        self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
+        self,
+        criterion: CriterionLike | None = None,
+        *,
+        prior: Any = None,
+        listed_only: bool = False,
     ) -> pd.DataFrame:
-        """Return ``term, probability``: the weight of the models with each term. See :meth:`average`."""
-        if self.path.term_names() is None:
+        """Return ``term, probability``: each term's total :meth:`average` weight."""
+        if not isinstance(self.path, TermSets):
             raise ValueError(
-                "inclusion is for candidates that differ in their terms: BestSubset, Stepwise or compare."
+                "inclusion is for candidates that differ in their terms: BestSubset, "
+                "Stepwise or compare."
             )
         return tables.inclusion(
             self.path,
@@ -231,27 +252,31 @@ class Selection:
 
     def posterior(
         self,
-        criterion: Any = "neg_log_evidence",
+        criterion: CriterionLike = "neg_log_evidence",
         *,
         prior: Any = None,
         listed_only: bool = False,
     ) -> pd.DataFrame:
         """Return each candidate's posterior probability, Bayes factor and Occam factor.
 
-        ``bayes_factor`` is against the candidate with the most evidence. ``occam_factor`` is the
-        evidence over the maximised likelihood, relative to the simplest candidate's. The options are
-        those of :meth:`average`, and ``"bic"`` gives the usual approximation.
+        ``bayes_factor`` is against the candidate with the most evidence.
+        ``occam_factor`` is the evidence over the maximised likelihood, relative to the
+        simplest candidate's. The options are those of :meth:`average`, and ``"bic"``
+        gives the usual approximation.
         """
         resolved, scores = self._scored(criterion)
-        if "likelihood" not in getattr(resolved, "needs", ()):
+        if "likelihood" not in resolved.needs or not isinstance(self.path, Likelihood):
             raise ValueError(
-                f"{resolved.name!r} does not estimate the evidence. Use 'neg_log_evidence' or 'bic'."
+                f"{resolved.name!r} does not estimate the evidence. Use "
+                "'neg_log_evidence' or 'bic'."
             )
         probability = weighting.mixture(
             self.path, resolved, scores, prior, listed_only
         ).listed
         return tables.posterior(
-            self.path, resolved.log_weights(self.path, scores.values), probability
+            self.path,
+            weighting.log_weights_of(self.path, resolved, scores.values),
+            probability,
         )
 
     @cached_property
@@ -261,7 +286,7 @@ class Selection:
         )
 
     def summary(self) -> Summary:
-        """Return the table with each winner marked, the rows dropped, and where sigma came from."""
+        """Return the table with winners marked, rows dropped, and sigma's source."""
         return Summary(self._columns, self._winners, self._words, 200)
 
     def __repr__(self) -> str:
@@ -271,14 +296,15 @@ class Selection:
         return Summary(self._columns, self._winners, self._words, 30)._repr_html_()
 
     def plot(self, ax: Any = None) -> Any:
-        """Plot the scores against complexity, with the winners starred, and return the first Axes.
+        """Plot the scores against complexity, winners starred; return the first Axes.
 
-        Criteria in different units get their own panels, which share the place of ``ax``.
+        Criteria in different units get their own panels, which share the place of
+        ``ax``.
         """
         curves = [
             plots.Curve(
                 c.name,
-                getattr(c, "units", c.name),
+                c.units,
                 s.values,
                 s.se,
                 self._winners[c.name],
@@ -290,8 +316,8 @@ class Selection:
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.reduced(
             "selection",
-            source=self._source.state(vars(self).get("path")),
-            criteria=saving.pack_code(self._criteria),
+            source=self._origin.state(vars(self).get("path")),
+            criteria=saving.pack_code(tuple(map(unwrap, self._criteria))),
             scores=[tuple(scores) for scores in self._scores],
             winners=self._winners,
             columns=self._columns,
@@ -311,8 +337,8 @@ def with_true_risk(
 @saving.loader("selection")
 def _load(state: saving.State) -> Selection:
     selection = object.__new__(Selection)
-    selection._adopt(Source.from_state(state["source"]))
-    selection._criteria = saving.unpack_code(state["criteria"])
+    selection._adopt(Origin.from_state(state["source"]))
+    selection._criteria = tuple(map(resolve, saving.unpack_code(state["criteria"])))
     selection._scores = [Scores(*scores) for scores in state["scores"]]
     selection._winners, selection._columns = state["winners"], state["columns"]
     selection._words, selection.sigma = report.Words(*state["words"]), state["sigma"]

@@ -1,14 +1,21 @@
 """Fit the structures, score them, and pick. Studies repeat just this."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import zip_longest
+from typing import cast
 
 import numpy as np
 
-from modelsel_sm.core.path import GENERAL_ADVICE, Criterion, Path, Scores, Structure
+from modelsel_sm import saving
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.criterion import Criterion, Scores
+from modelsel_sm.core.description import GENERAL_ADVICE
+from modelsel_sm.core.hooks import unwrap
+from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.criteria.registry import check_support, resolve, unmet
-from modelsel_sm.paths.combined import Stack
+from modelsel_sm.paths.combined import combine
 from modelsel_sm.support.arrays import FloatArray
 
 _LEAST_DF = 5
@@ -18,25 +25,27 @@ _BY_LIKELIHOOD = {"bic_fixed": "bic", "robust_bic_fixed": "robust_bic"}
 
 
 def fit_path(
-    sample: Sample, structures: Sequence[Structure], found: Sequence[Any] = ()
+    sample: Sample,
+    structures: Sequence[Structure],
+    states: Sequence[saving.State | None] = (),
 ) -> Path:
-    """``found`` has what each structure's earlier path kept, when a saved selection is opened."""
-    parts = [
-        structure.restore(sample, found[place])
-        if found and hasattr(structure, "restore")
-        else structure.fit(sample)
-        for place, structure in enumerate(structures)
-    ]
-    for structure, part in zip(structures, parts, strict=True):
-        part.structure = part.structure or type(structure).__name__
-    return parts[0] if len(parts) == 1 else Stack(sample, parts)
+    """``states`` has what each structure's path kept, for a saved selection."""
+    parts = []
+    for structure, state in zip_longest(structures, states):
+        if state is None:
+            part = structure.fit(sample)
+        else:
+            part = structure.restore(sample, state)
+        part.name = part.name or type(unwrap(structure)).__name__
+        parts.append(part)
+    return parts[0] if len(parts) == 1 else cast(Path, combine(sample, parts))
 
 
-def default_criteria(path: Path) -> tuple[tuple[Criterion, ...], str]:
-    """Return the path's safest criterion followed by the paper's three, and why it leads."""
-    lead, reason, is_alone = path.advice
+def default_criteria(path: Candidates) -> tuple[tuple[Criterion, ...], str]:
+    """Return the path's safest criterion, then the paper's three, and why it leads."""
+    lead, reason, is_alone = path.describe().advice()
     companions = ["vc_bound", "aic_fixed", "bic_fixed"]
-    if "regression" not in path.offers:
+    if not path.sample.is_regression:
         companions = ["bic", "aic"]
         lead = _BY_LIKELIHOOD.get(lead, lead) if isinstance(lead, str) else lead
     elif path.sample.sigma is None and (
@@ -61,35 +70,36 @@ def default_criteria(path: Path) -> tuple[tuple[Criterion, ...], str]:
     ).name else "it is the first that works here"
 
 
-def score_all(path: Path, criteria: Sequence[Criterion]) -> list[Scores]:
+def score_all(path: Candidates, criteria: Sequence[Criterion]) -> list[Scores]:
     for criterion in criteria:
         check_support(criterion, path)
     return [score(path, criterion) for criterion in criteria]
 
 
-def score(path: Path, criterion: Criterion) -> Scores:
+def score(path: Candidates, criterion: Criterion) -> Scores:
     """Score a path, with infinity for whatever must not win."""
     scores = criterion.score(path)
     scores = scores if isinstance(scores, Scores) else Scores(scores)
     values = np.asarray(scores.values, dtype=float)
     if values.shape != (len(path),):
         raise ValueError(
-            f"{criterion.name!r} must give {len(path)} scores, one for each candidate, not {values.shape}."
+            f"{criterion.name!r} must give {len(path)} scores, one for each candidate, "
+            f"not {values.shape}."
         )
     is_barred = np.isnan(values) | ~path.is_sound
-    if not getattr(criterion, "is_resampling", False):
+    if not criterion.is_resampling:
         is_barred |= path.interpolates
     return scores._replace(values=np.where(is_barred, np.inf, values))
 
 
-def winner(path: Path, criterion: Criterion, values: FloatArray) -> int:
-    """Return the place of the lowest score. Ties, to within rounding, go to the simplest."""
+def winner(path: Candidates, criterion: Criterion, values: FloatArray) -> int:
+    """Return the lowest score's place. Ties, within rounding, go to the simplest."""
     lowest = values.min()
     if not np.isfinite(lowest):
         return int(values.argmin())
     slack = _TIE * abs(lowest)
-    if getattr(criterion, "units", None) != "risk":
-        slack += _TIE * path.nobs * ("likelihood" in getattr(criterion, "needs", ()))
-    elif getattr(criterion, "is_resampling", False) and path.sample.is_regression:
-        slack += path.sample.rounding**2 / path.nobs
+    if criterion.units != "risk":
+        slack += _TIE * path.nobs * ("likelihood" in criterion.needs)
+    elif criterion.is_resampling and path.sample.is_regression:
+        slack += path.sample.least_rss / path.nobs
     return int((values <= lowest + slack).argmax())

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core.abilities import Coefficients, Likelihood, TermSets
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.criterion import Scores
 from modelsel_sm.selection.weighting import Mixture
 from modelsel_sm.support.arrays import FloatArray
 
@@ -45,25 +47,26 @@ def tidy(
     )
 
 
-def params(path: Path) -> pd.DataFrame:
-    listed = list(path.params())
+def params(path: Candidates) -> pd.DataFrame:
+    listed = []
+    if isinstance(path, Coefficients):
+        listed = [path.params(place) for place in range(len(path))]
+    labelled = zip(path.labels, listed, strict=False)
     return pd.DataFrame(
         {
-            "candidate": [
-                path.labels[place] for place, names, _ in listed for _ in names
-            ],
-            "term": [name for _, names, _ in listed for name in names],
-            "estimate": np.concatenate([[], *(values for _, _, values in listed)]),
+            "candidate": [label for label, (names, _) in labelled for _ in names],
+            "term": [name for names, _ in listed for name in names],
+            "estimate": np.concatenate([[], *(values for _, values in listed)]),
         }
     )
 
 
-def inclusion(path: Path, mixture: Mixture) -> pd.DataFrame:
+def inclusion(path: TermSets, mixture: Mixture) -> pd.DataFrame:
     terms, probability = path.all_terms(), mixture.inclusion
     if probability is None:
         totals = dict.fromkeys(terms, 0.0)
         for names, weight in zip(
-            path.term_names() or (), mixture.listed.tolist(), strict=True
+            path.term_names(), mixture.listed.tolist(), strict=True
         ):
             for name in names:
                 totals[name] += weight
@@ -72,7 +75,7 @@ def inclusion(path: Path, mixture: Mixture) -> pd.DataFrame:
 
 
 def posterior(
-    path: Path, log_evidence: FloatArray, probability: FloatArray
+    path: Likelihood, log_evidence: FloatArray, probability: FloatArray
 ) -> pd.DataFrame:
     log_occam = log_evidence - path.log_likelihood
     with np.errstate(over="ignore", invalid="ignore"):

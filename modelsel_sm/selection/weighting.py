@@ -1,13 +1,17 @@
-"""Weights for the candidates: by likelihood over every admissible one, or by stacking."""
+"""Candidates' weights: by likelihood over every admissible one, or by stacking."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.core.path import Criterion, Path, Scores
+from modelsel_sm.core.abilities import Predictions, Search, Unlisted
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.criterion import Criterion, Scores
+from modelsel_sm.core.path import predict_in_blocks
 from modelsel_sm.criteria.resampling import MOST_STACKED
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.kernels.simplex import stacking_weights
@@ -24,110 +28,129 @@ class Mixture(NamedTuple):
     params: tuple[FloatArray, FloatArray] | None = None
     """Over every subset: coefficient vectors, as columns, and the share of each."""
 
-    def predict(self, path: Path, rows: Rows) -> FloatArray:
-        if self.params is not None:
-            return path.census.predict(rows, *self.params)
-        # A candidate with no weight may be infinite, or lack an input that the others do not need.
+    def predict(self, path: Predictions, rows: Rows) -> FloatArray:
+        if self.params is not None and (unlisted := unlisted_of(path)):
+            return unlisted.predict(rows, *self.params)
+        # A candidate with no weight may be infinite, or lack an input that the others
+        # do not need.
         used = np.flatnonzero(self.listed > 0)
         blocks = [
             np.einsum("ij...,j->i...", p[:, used], self.listed[used])
-            for _, p in path.predictions(rows)
+            for _, p in predict_in_blocks(path, rows)
         ]
         return np.concatenate(blocks) if blocks else path.predict(rows)[:, 0]
 
 
-def has_weights(criterion: Criterion, scores: Scores) -> bool:
-    is_weighable = (
-        hasattr(criterion, "log_weights") or scores.error_products is not None
+def unlisted_of(path: Candidates) -> Unlisted | None:
+    return path.unlisted if isinstance(path, Search) else None
+
+
+def needs_every_subset(path: Candidates, criterion: Criterion) -> bool:
+    return path.is_searched and criterion.is_likelihood
+
+
+def log_weights_of(
+    path: Candidates, criterion: Criterion, values: FloatArray
+) -> FloatArray:
+    log_weights = criterion.log_weights(path, values)
+    if log_weights is None:
+        raise _no_weights(path, criterion)
+    return log_weights
+
+
+class NoWeightsError(ValueError):
+    """A criterion's scores cannot be turned into weights."""
+
+
+def _no_weights(path: Candidates, criterion: Criterion) -> NoWeightsError:
+    if criterion.is_resampling and len(path) > MOST_STACKED:
+        return NoWeightsError(
+            f"Weights by {criterion.name!r} come from stacking, which takes up to "
+            f"{MOST_STACKED:,} candidates, and there are {len(path):,}. List "
+            "fewer, as with nbest=100, or use a criterion such as 'aic' or 'bic'."
+        )
+    return NoWeightsError(
+        f"{criterion.name!r} gives no weights here. Use a criterion such as 'aic', "
+        "'bic' or 'cv'."
     )
-    return is_weighable and bool(np.isfinite(scores.values).any())
-
-
-def needs_census(path: Path, criterion: Criterion) -> bool:
-    return path.is_searched and getattr(criterion, "is_likelihood", False)
-
-
-def has_census(path: Path) -> bool:
-    return path.census is not None and path.census.is_feasible
 
 
 def mixture(
-    path: Path,
-    criterion: Any,
+    path: Candidates,
+    criterion: Criterion,
     scores: Scores,
     prior: Any = None,
     listed_only: bool = False,
     with_params: bool = False,
 ) -> Mixture:
-    if not has_weights(criterion, scores):
-        if getattr(criterion, "is_resampling", False) and len(path) > MOST_STACKED:
-            raise ValueError(
-                f"Weights by {criterion.name!r} come from stacking, which takes up to "
-                f"{MOST_STACKED:,} candidates, and there are {len(path):,}. List "
-                "fewer, as with nbest=100, or use a criterion such as 'aic' or 'bic'."
-            )
+    if not np.isfinite(scores.values).any():
+        raise _no_weights(path, criterion)
+    if prior is not None and not criterion.is_likelihood:
         raise ValueError(
-            f"{criterion.name!r} gives no weights here. Use a criterion such as 'aic', 'bic' or 'cv'."
-        )
-    if prior is not None and not getattr(criterion, "is_likelihood", False):
-        raise ValueError(
-            f"A prior has no meaning for {criterion.name!r}. Use 'neg_log_evidence' or 'bic'."
+            f"A prior has no meaning for {criterion.name!r}. Use 'neg_log_evidence' or "
+            "'bic'."
         )
     if scores.error_products is not None:
         return Mixture(_stacked(scores.error_products, np.isfinite(scores.values)))
-    if listed_only or not needs_census(path, criterion):
-        log_weights = criterion.log_weights(path, scores.values) + log_prior(
-            path, prior
-        )
+    if listed_only or not needs_every_subset(path, criterion):
+        log_weights = log_weights_of(path, criterion, scores.values)
+        log_weights = log_weights + log_prior(path, prior)
         weights = np.exp(log_weights - log_weights.max())
         return Mixture(weights / weights.sum())
-    if not has_census(path):
+    unlisted = unlisted_of(path)
+    if unlisted is None or not unlisted.is_feasible:
         raise ValueError(
-            f"Weights by {criterion.name!r} must cover every subset, and here they cannot: that "
-            f"needs BestSubset alone, with at most 26 terms (15 for a GLM) or a small max_terms. "
-            "Pass listed_only=True to weigh just the listed rows, which may hold little of the total."
+            f"Weights by {criterion.name!r} must cover every subset, and here they "
+            "cannot: that needs BestSubset alone, with at most 26 terms (15 for a GLM) "
+            "or a small max_terms. Pass listed_only=True to weigh just the listed "
+            "rows, which may hold little of the total."
         )
     if isinstance(prior, Mapping) or np.ndim(prior):
         raise ValueError(
-            "A prior for each listed row needs listed_only=True. Or give one probability for every term."
+            "A prior for each listed row needs listed_only=True. Or give one "
+            "probability for every term."
         )
-    return over_all_subsets(path, [criterion], prior, with_params)[0]
+    return over_all_subsets(path, unlisted, [criterion], prior, with_params)[0]
 
 
 def table_weights(
-    path: Path, criteria: Sequence[Criterion], scores: Sequence[Scores]
+    path: Candidates, criteria: Sequence[Criterion], scores: Sequence[Scores]
 ) -> list[FloatArray]:
-    """Return each criterion's weights for the listed rows, with NaN where it has none."""
+    """Return each criterion's weights for the listed rows, or NaN where it has none."""
     weights = [np.full(len(path), np.nan) for _ in criteria]
-    places = [
-        i for i, criterion in enumerate(criteria) if has_weights(criterion, scores[i])
-    ]
-    summed = [i for i in places if needs_census(path, criteria[i])]
+    places = [i for i, own in enumerate(scores) if np.isfinite(own.values).any()]
+    summed = [i for i in places if needs_every_subset(path, criteria[i])]
     for i in set(places).difference(summed):
-        weights[i] = mixture(path, criteria[i], scores[i]).listed
-    if summed and has_census(path):
-        mixtures = over_all_subsets(path, [criteria[i] for i in summed])
+        with suppress(NoWeightsError):
+            weights[i] = mixture(path, criteria[i], scores[i]).listed
+    unlisted = unlisted_of(path)
+    if summed and unlisted is not None and unlisted.is_feasible:
+        mixtures = over_all_subsets(path, unlisted, [criteria[i] for i in summed])
         for i, one in zip(summed, mixtures, strict=True):
             weights[i] = one.listed
     return weights
 
 
 def over_all_subsets(
-    path: Path,
-    criteria: Sequence[Any],
+    path: Candidates,
+    unlisted: Unlisted,
+    criteria: Sequence[Criterion],
     prior: Any = None,
     with_params: bool = False,
 ) -> list[Mixture]:
     """Weigh every subset by several criteria in one pass."""
-    # The listed rows are scored just as the rest are, whatever release scored the table.
+    # The listed rows are scored just as the rest are, whatever release scored the
+    # table.
     listed = [
-        c.log_weights(path, score(path, c).values) + log_prior(path, prior)
+        log_weights_of(path, c, score(path, c).values) + log_prior(path, prior)
         for c in criteria
     ]
 
-    def weigh(criterion: Any, top: float, subsets: Path) -> FloatArray:
+    def weigh(criterion: Criterion, top: float, subsets: Candidates) -> FloatArray:
         subsets.sigma = path.sigma
-        log_weights = criterion.log_weights(subsets, score(subsets, criterion).values)
+        log_weights = log_weights_of(
+            subsets, criterion, score(subsets, criterion).values
+        )
         return np.exp(log_weights + log_prior(subsets, prior) - top)
 
     tops = np.array([log_weights.max() for log_weights in listed])
@@ -136,8 +159,9 @@ def over_all_subsets(
             weighers = [
                 partial(weigh, c, top) for c, top in zip(criteria, tops, strict=True)
             ]
-            sums = path.census.posterior(weighers, with_params)
-        # A robust criterion may far prefer an unlisted subset, whose weight then overflows.
+            sums = unlisted.sums(weighers, with_params)
+        # A robust criterion may far prefer an unlisted subset, whose weight then
+        # overflows.
         is_overflow = sums.total > 1e280
         if not is_overflow.any():
             break
@@ -154,17 +178,17 @@ def over_all_subsets(
     ]
 
 
-def log_prior(path: Path, prior: Any) -> FloatArray | float:
+def log_prior(path: Candidates, prior: Any) -> FloatArray | float:
     """Return each candidate's log prior weight, up to a constant."""
     if prior is None:
         return 0.0
     if isinstance(prior, Real | str):
-        if not hasattr(path, "term_counts") or not (
+        if not isinstance(path, Search) or not (
             prior == "size" or (isinstance(prior, Real) and 0 < float(prior) < 1)
         ):
             raise ValueError(
-                f"prior={prior!r} must be a weight for each candidate, or for a subset search "
-                "'size' or a probability for every term, between 0 and 1."
+                f"prior={prior!r} must be a weight for each candidate, or for a subset "
+                "search 'size' or a probability for every term, between 0 and 1."
             )
         counts: IntArray = path.term_counts
         return (
@@ -180,7 +204,8 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
                 else "names an unknown candidate,"
             )
             raise ValueError(
-                f"prior {fault} {label!r}. {suggestion(str(label), path.labels) * (label not in path.labels)}"
+                f"prior {fault} {label!r}. "
+                f"{suggestion(str(label), path.labels) * (label not in path.labels)}"
             )
         prior = [prior[label] for label in path.labels]
     weights = np.asarray(prior, dtype=float)
@@ -190,14 +215,15 @@ def log_prior(path: Path, prior: Any) -> FloatArray | float:
         or not weights.any()
     ):
         raise ValueError(
-            f"prior must have a weight of 0 or more for each of the {len(path)} candidates."
+            f"prior must have a weight of 0 or more for each of the {len(path)} "
+            "candidates."
         )
     with np.errstate(divide="ignore"):
         return np.log(weights)
 
 
 def _stacked(error_products: FloatArray, is_allowed: BoolArray) -> FloatArray:
-    """Minimise the held-out squared error over weights that are not negative and sum to 1."""
+    """Minimise held-out squared error over non-negative weights that sum to 1."""
     places = np.flatnonzero(is_allowed & np.isfinite(error_products.diagonal()))
     weights = np.zeros(len(is_allowed))
     weights[places] = stacking_weights(error_products[np.ix_(places, places)])

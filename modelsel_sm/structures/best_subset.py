@@ -3,19 +3,24 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from modelsel_sm.core.path import Advice, Path
+from modelsel_sm import saving
+from modelsel_sm.core.abilities import Unlisted
+from modelsel_sm.core.criterion import CriterionLike
+from modelsel_sm.core.description import Advice
+from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
 from modelsel_sm.fitting.terms import Terms, as_names
 from modelsel_sm.kernels.subsets.shortlist import Found
 from modelsel_sm.kernels.subsets.space import Subset
-from modelsel_sm.paths.all_subsets import Census
+from modelsel_sm.paths.all_subsets import AllSubsets
 from modelsel_sm.paths.pruning import pruning_by
-from modelsel_sm.paths.search import SearchPath
+from modelsel_sm.paths.search import Listing, SearchDescription, Searcher, SearchPath
 from modelsel_sm.support.checks import check_count, check_positive, warn
 from modelsel_sm.support.progress import Progress
 
@@ -23,24 +28,27 @@ _MOST_UNLIMITED_TERMS = 50
 
 
 @dataclass(frozen=True)
-class BestSubset:
-    """The subset of the formula's terms with the lowest RSS, or deviance, at each complexity.
+class BestSubset(Structure, Searcher):
+    """The subset of the terms with the lowest RSS, or deviance, at each complexity.
 
-    The search is exact. A factor enters whole, and subsets are ranked per number of coefficients.
+    The search is exact. A factor enters whole, and subsets are ranked per number of
+    coefficients.
 
     Parameters
     ----------
     include : str or list of str
         Terms that are in every candidate.
     max_terms : int, optional
-        Counting the included ones. Where little can be pruned (more columns than rows, or over 50
-        terms in under twice as many rows), the default stops where the search takes seconds.
+        Counting the included ones. Where little can be pruned (more columns than rows,
+        or over 50 terms in under twice as many rows), the default stops where the
+        search takes seconds.
     nbest : int or "all", default 1
         How many subsets to list at each complexity.
     hierarchy : bool, default True
         Whether an interaction enters only with the terms that it contains.
     prune_by : str or criterion, optional
-        Find only the ``nbest`` winners under this analytic criterion, which is far faster.
+        Find only the ``nbest`` winners under this analytic criterion, which is far
+        faster.
     max_seconds : float, optional
         Stop each search then, with ``exact`` false on the rows that are not yet proved.
 
@@ -55,10 +63,11 @@ class BestSubset:
     max_terms: int | None = None
     nbest: int | Literal["all"] = 1
     hierarchy: bool = True
-    prune_by: Any = None
+    prune_by: CriterionLike | None = None
     max_seconds: float | None = None
 
     is_likelihood_based = True
+    mark = "exact"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "include", as_names(self.include))
@@ -74,33 +83,42 @@ class BestSubset:
 
     def fit(self, sample: Sample) -> Path:
         terms = self._terms(sample)
-        if self.nbest == "all":
-            subsets, totals = Census(terms).listing()
-            return SubsetPath(
-                self, terms, Found(subsets, [True] * len(subsets)), totals
-            )
-        found = self._search(terms, terms.fitter)
-        totals = terms.fitter.measure(
-            [terms.space(terms.fitter).columns(s) for s in found.subsets]
-        )
-        order = np.argsort(totals.rank, kind="stable").tolist()
-        found = Found(
-            [found.subsets[i] for i in order], [found.is_exact[i] for i in order]
-        )
-        path = SubsetPath(self, terms, found, totals.take(order))
-        if self.max_seconds is not None and path.is_unfinished:
+        path = SearchPath(self, terms, terms.fitter, self.search(terms, terms.fitter))
+        if self.max_seconds is not None and _is_unfinished(path):
             warn(
                 f"The search stopped at max_seconds={self.max_seconds}. "
                 "Rows with exact=False may not be the best."
             )
         return path
 
-    def restore(self, sample: Sample, found: Any) -> Path:
-        return (
-            self.fit(sample)
-            if self.nbest == "all"
-            else SubsetPath(self, self._terms(sample), Found(*found))
-        )
+    def restore(self, sample: Sample, state: saving.State) -> Path:
+        return SearchPath.restored(self, self._terms(sample), state)
+
+    def search(self, terms: Terms, fitter: Fitter) -> Listing:
+        if self.nbest == "all":
+            return AllSubsets(self, terms, fitter).listing()
+        found = self._branch_and_bound(terms, fitter)
+        space = terms.space(fitter)
+        totals = fitter.measure([space.columns(subset) for subset in found.subsets])
+        order = np.argsort(totals.rank, kind="stable").tolist()
+        subsets = [found.subsets[place] for place in order]
+        is_exact = [found.is_exact[place] for place in order]
+        return Listing(subsets, is_exact, totals.take(order))
+
+    def measure(self, terms: Terms, subsets: Sequence[Subset]) -> Totals | None:
+        if self.nbest != "all":
+            return None
+        return AllSubsets(self, terms, terms.fitter).measure(subsets)
+
+    @property
+    def is_resamplable(self) -> bool:
+        return self.nbest == 1 and self.prune_by is None
+
+    def unlisted(self, path: SearchPath) -> Unlisted:
+        return AllSubsets(self, path.terms, path.fitter)
+
+    def describe(self, path: SearchPath) -> SearchDescription:
+        return _SubsetDescription(path, self)
 
     def _terms(self, sample: Sample) -> Terms:
         terms = Terms(sample, self.include, self.hierarchy, self.max_terms)
@@ -111,7 +129,7 @@ class BestSubset:
             terms.max_free = _affordable_terms(terms)
         return terms
 
-    def _search(self, terms: Terms, fitter: Fitter) -> Found:
+    def _branch_and_bound(self, terms: Terms, fitter: Fitter) -> Found:
         space, nbest = terms.space(fitter), int(self.nbest)
         pruning = None
         if self.prune_by is not None:
@@ -134,11 +152,12 @@ class BestSubset:
 
 
 def _affordable_terms(terms: Terms) -> int:
-    """Return the most terms for which trying every subset takes a fraction of a second."""
+    """Return the most terms at which trying all subsets takes well under a second."""
     space, budget = terms.space(terms.fitter), terms.fitter.most_searched
     is_structured = (space.widths > 1) | space.needs.any(axis=0)
     structured = int(is_structured.sum())
-    # The last two plain terms of a subset are tried in bulk. A factor costs a matrix update each.
+    # The last two plain terms of a subset are tried in bulk. A factor costs a matrix
+    # update each.
     update = min(terms.columns**2 / 8, budget / 2e3)
     cost = 0.0
     for count in range(1, len(space) + 1):
@@ -148,54 +167,39 @@ def _affordable_terms(terms: Terms) -> int:
     return len(space)
 
 
-class SubsetPath(SearchPath):
-    structure = "BestSubset"
+def _is_unfinished(path: SearchPath) -> bool:
+    return bool((~path.marks & path.is_sound).any())
 
-    def __init__(
-        self,
-        options: BestSubset,
-        terms: Terms,
-        found: Found,
-        totals: Totals | None = None,
-    ) -> None:
-        super().__init__(terms, found.subsets, totals)
-        self._options, self._is_exact = options, np.array(found.is_exact)
-        self.found = True if options.nbest == "all" else tuple(found)
-        self.census = Census(terms)
-        self.is_pruned = options.prune_by is not None
-        if self.is_pruned:
-            self.advice = Advice(options.prune_by, "the search was pruned by it", True)
-        elif options.nbest != 1 and terms.is_wide:
-            self.advice = Advice(
-                "robust_ebic",
-                "cv needs nbest=1, although it is safer with over n/2 columns",
-            )
 
-    def search(self, fitter: Fitter) -> Sequence[Subset]:
-        return self._options._search(self.terms, fitter).subsets
+class _SubsetDescription(SearchDescription):
+    def __init__(self, path: SearchPath, options: BestSubset) -> None:
+        super().__init__(path)
+        self._options = options
 
-    def own_offers(self) -> set[str]:
-        is_one_per_size = self._options.nbest == 1 and self._options.prune_by is None
-        return super().own_offers() - (set() if is_one_per_size else {"refit"})
+    def is_pruned(self) -> bool:
+        return self._options.prune_by is not None
 
-    @property
-    def is_unfinished(self) -> bool:
-        return bool((~self._is_exact & self.is_sound).any())
-
-    def _own_columns(self) -> dict[str, Any]:
-        return {"exact": self._is_exact}
+    def advice(self) -> Advice:
+        options = self._options
+        if options.prune_by is not None:
+            return Advice(options.prune_by, "the search was pruned by it", True)
+        if options.nbest != 1 and self.path.terms.is_wide:
+            reason = "cv needs nbest=1, although it is safer with over n/2 columns"
+            return Advice("robust_ebic", reason)
+        return super().advice()
 
     def notes(self) -> list[str]:
-        notes, terms, options = super().notes(), self.terms, self._options
+        notes, terms, options = super().notes(), self.path.terms, self._options
         if options.max_terms is None and terms.max_free < len(terms.free):
             notes.append(
-                f"With {terms.columns} columns and {self.nobs} rows little can be pruned, so the "
-                f"search stopped at max_terms={terms.max_free + len(terms.included)}. "
+                f"With {terms.columns} columns and {self.path.nobs} rows little can be "
+                "pruned, so the search stopped at "
+                f"max_terms={terms.max_free + len(terms.included)}. "
                 "Stepwise('forward') goes further."
             )
         if options.prune_by is not None:
             notes.append("Sizes that cannot win were pruned, and are not listed.")
-        if self.is_unfinished:
+        if _is_unfinished(self.path):
             notes.append(
                 f"The search stopped after {options.max_seconds} s. "
                 "Rows with exact=False are not proved best."

@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from modelsel_sm import saving
+from modelsel_sm.core.abilities import Saved
+from modelsel_sm.core.description import Columns, Description
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.models.estimator import (
     EstimatorModel,
@@ -20,30 +24,34 @@ from modelsel_sm.support.checks import check_positive, listing, suggestion
 
 
 @dataclass(frozen=True)
-class Estimators:
-    """Named estimators with ``fit`` and ``predict``, such as trees and support vector machines.
+class Estimators(Structure):
+    """Named estimators with ``fit`` and ``predict``, such as trees and SVMs.
 
-    Each gets the formula's columns as an array, unscaled, with no intercept and an indicator for
-    every level. One that picks columns by name gets them as a DataFrame. Copies are
-    fitted, and a ``random_state`` left as None is seeded from ``rng``.
+    Each gets the formula's columns as an array, unscaled, with no intercept and an
+    indicator for every level. One that picks columns by name gets them as a DataFrame.
+    Copies are fitted, and a ``random_state`` left as None is seeded from ``rng``.
 
     Parameters
     ----------
     estimators : dict
     vc_dim : dict, optional
-        VC dimensions by name, such as those from :func:`modelsel_sm.vc.measure`. With one for
-        every estimator, ``vc_bound`` works.
+        VC dimensions by name, such as those from :func:`modelsel_sm.vc.measure`. With
+        one for every estimator, ``vc_bound`` works.
 
     Examples
     --------
     >>> from sklearn.tree import DecisionTreeRegressor
-    >>> trees = ms.Estimators({f"depth {d}": DecisionTreeRegressor(max_depth=d) for d in (1, 5)})
+    >>> trees = ms.Estimators(
+    ...     {f"depth {d}": DecisionTreeRegressor(max_depth=d) for d in (1, 5)}
+    ... )
     >>> ms.select("mpg ~ weight + year", auto, trees).choices.candidate[0]
     'depth 5'
     """
 
     estimators: Mapping[Any, Any]
     vc_dim: Mapping[Any, Any] = field(default_factory=dict)
+
+    wants_blas_threads = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.estimators, Mapping) or not self.estimators:
@@ -59,7 +67,8 @@ class Estimators:
                 hasattr(estimator, "fit") and can_predict
             ):
                 raise TypeError(
-                    f"The estimator {name!r} must be an object with fit and predict, not {estimator!r}."
+                    f"The estimator {name!r} must be an object with fit and predict, "
+                    f"not {estimator!r}."
                 )
         object.__setattr__(self, "estimators", dict(self.estimators))
         object.__setattr__(
@@ -70,7 +79,8 @@ class Estimators:
             if name not in self.estimators:
                 known = list(map(str, self.estimators))
                 raise ValueError(
-                    f"vc_dim names {name!r}, which is not an estimator. {suggestion(str(name), known)}"
+                    f"vc_dim names {name!r}, which is not an estimator. "
+                    f"{suggestion(str(name), known)}"
                 )
 
     @property
@@ -79,21 +89,25 @@ class Estimators:
         return any(map(is_classifier, self.estimators.values()))
 
     def fit(self, sample: Sample) -> Path:
-        return self.restore(sample, None)
+        return self._path(sample, None)
 
-    def restore(self, sample: Sample, found: Any) -> Path:
+    def restore(self, sample: Sample, state: saving.State) -> Path:
+        return self._path(sample, state["fitted"])
+
+    def _path(self, sample: Sample, fitted: list[Any] | None) -> Path:
         design = sample.design
         if design.trials is not None:
             raise ValueError(
-                "Estimators need one class in each row, not counts of successes and failures."
+                "Estimators need one class in each row, "
+                "not counts of successes and failures."
             )
         return EstimatorPath(
-            self, sample.with_design(design.as_inputs("Estimators")), found
+            self, sample.with_design(design.as_inputs("Estimators")), fitted
         )
 
 
-class EstimatorPath(Path):
-    structure = "Estimators"
+class EstimatorPath(Path, Saved):
+    name = "Estimators"
 
     def __init__(
         self, options: Estimators, sample: Sample, fitted: list[Any] | None
@@ -111,14 +125,17 @@ class EstimatorPath(Path):
                 fit_estimator(options.estimators[name], sample.design, matrix, seed)
                 for name in names
             ]
-        self.found = fitted
+        self._fitted = fitted
         self._check_methods()
+
+    def state(self) -> saving.State:
+        return {"fitted": self._fitted}
 
     def _check_methods(self) -> None:
         """Ask the fitted copies: a stack or a search knows only then what it has."""
 
         def lacking(method: str) -> list[Hashable]:
-            fits = zip(self.keys, self.found, strict=True)
+            fits = zip(self.keys, self._fitted, strict=True)
             return [name for name, fit in fits if not hasattr(fit, method)]
 
         if names := lacking("predict"):
@@ -126,29 +143,32 @@ class EstimatorPath(Path):
                 f"{listing(names)} cannot predict once fitted. End a pipeline with a "
                 "model, and leave refit on in a search."
             )
-        loss = self.sample.loss.name
-        needs_probabilities = self.sample.design.classes is not None and loss in (
-            "log_loss",
-            "deviance",
-        )
+        loss = self.sample.loss
+        has_classes = self.sample.design.classes is not None
+        needs_probabilities = has_classes and loss.needs_probabilities
         if needs_probabilities and (names := lacking("predict_proba")):
             raise ValueError(
-                f"loss={loss!r} needs probabilities, which {listing(names)} cannot "
-                "give. Use loss='zero_one', or an estimator with predict_proba."
+                f"loss={loss.name!r} needs probabilities, which {listing(names)} "
+                "cannot give. Use loss='zero_one', or an estimator with predict_proba."
             )
 
     def predict(self, rows: Rows) -> FloatArray:
-        design, votes = self.sample.design, self.sample.loss.name == "zero_one"
+        design, votes = self.sample.design, self.sample.loss.is_error_rate
         matrix = design.matrix(rows)
         return np.stack(
-            [predict_estimator(e, design, matrix, votes) for e in self.found], axis=1
+            [predict_estimator(e, design, matrix, votes) for e in self._fitted], axis=1
         )
 
     def on(self, sample: Sample) -> Path:
         return EstimatorPath(self._options, sample, None)
 
     def model(self, key: Hashable) -> EstimatorModel:
-        return EstimatorModel(self.sample.design, self.found[self.keys.index(key)])
+        return EstimatorModel(self.sample.design, self._fitted[self.keys.index(key)])
 
-    def columns(self) -> dict[str, Any]:
-        return {"formula": [self.sample.design.inputs_text()] * len(self)}
+    def describe(self) -> "_EstimatorDescription":
+        return _EstimatorDescription(self)
+
+
+class _EstimatorDescription(Description[EstimatorPath]):
+    def columns(self) -> Columns:
+        return {"formula": [self.path.sample.design.inputs_text()] * len(self.path)}

@@ -3,12 +3,23 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.core.path import SMOOTH_ADVICE, HeldOut, Noise, Path
+from modelsel_sm import saving
+from modelsel_sm.core.abilities import Saved
+from modelsel_sm.core.candidates import Noise
+from modelsel_sm.core.description import (
+    GENERAL_ADVICE,
+    SMOOTH_ADVICE,
+    Advice,
+    Columns,
+    Description,
+)
+from modelsel_sm.core.path import HeldOut, Path
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.families.losses import resolve_loss
 from modelsel_sm.kernels import risk
@@ -23,26 +34,28 @@ _SQUARED = resolve_loss("squared", None, False)
 
 
 @dataclass(frozen=True)
-class KNN:
+class KNN(Structure):
     """k-nearest-neighbour regression or classification, by Euclidean distance.
 
-    A training row is its own neighbour. Rows tied at the k-th distance share the remaining weight.
-    Every level of a factor has its own indicator.
+    A training row is its own neighbour. Rows tied at the k-th distance share the
+    remaining weight. Every level of a factor has its own indicator.
 
     Parameters
     ----------
     k : int or iterable of int, optional
-        The values to try. By default every k to 20 and then steps of a tenth, up to n or until the
-        error has clearly turned upward.
+        The values to try. By default every k to 20 and then steps of a tenth, up to n
+        or until the error has clearly turned upward.
     complexity : {"auto", "cherkassky", "hastie"}
-        "auto" takes d as the smoother's trace and h = d/min(n, 50)^0.2. The others set both to
-        n^0.8/k (equation 3.4 of the paper) or to n/k.
+        "auto" takes d as the smoother's trace and h = d/min(n, 50)^0.2. The others set
+        both to n^0.8/k (equation 3.4 of the paper) or to n/k.
     standardize : bool, default True
         Whether to scale each column to unit variance.
 
     Examples
     --------
-    >>> sel = ms.select("mpg ~ weight + year", auto, ms.KNN(k=range(1, 31)), criteria="loo")
+    >>> sel = ms.select(
+    ...     "mpg ~ weight + year", auto, ms.KNN(k=range(1, 31)), criteria="loo"
+    ... )
     >>> sel.best()
     KNNModel('mpg ~ weight + year', k=19)
     """
@@ -81,8 +94,8 @@ class KNN:
                 return path
             largest = wider
 
-    def restore(self, sample: Sample, found: Any) -> Path:
-        return KNN(found, self.complexity, self.standardize).fit(sample)
+    def restore(self, sample: Sample, state: saving.State) -> Path:
+        return KNN(state["k"], self.complexity, self.standardize).fit(sample)
 
 
 def _grid(largest: int) -> IntArray:
@@ -97,23 +110,23 @@ class _Training(NamedTuple):
     trace: FloatArray
 
 
-class NeighbourPath(Path):
-    structure = "KNN"
+class NeighbourPath(Path, Saved):
+    name = "KNN"
 
     def __init__(
         self, options: KNN, sample: Sample, smoother: Smoother, k: IntArray
     ) -> None:
         self._options, self._smoother = options, smoother
-        self._k = np.minimum(k, sample.nobs)  # a fold may have fewer rows than k
-        self.sample, self.keys, self.nobs = sample, k.tolist(), sample.nobs
-        self.found = self.keys
-        if sample.is_regression:
-            self.advice = SMOOTH_ADVICE
+        self.k = np.minimum(k, sample.nobs)  # a fold may have fewer rows than k
+        super().__init__(sample, k.tolist())
+
+    def state(self) -> saving.State:
+        return {"k": self.keys}
 
     @cached_property
     def _training(self) -> _Training:
-        """Sum over the training rows, which a fold never needs. The last entry is for the noise."""
-        sample, k = self.sample, np.append(self._k, min(_NOISE_K, self.nobs))
+        """Sum over the training rows, never in a fold. The last entry is for noise."""
+        sample, k = self.sample, np.append(self.k, min(_NOISE_K, self.nobs))
         loss, rss, trace = np.zeros((3, len(k)))
         for positions, fitted, own in self._smoother.fitted(k):
             squares = _SQUARED(sample.y[positions], fitted)
@@ -123,26 +136,26 @@ class NeighbourPath(Path):
                 else sample.weights[positions] @ squares
             )
             trace += own.sum(axis=0)
-            if sample.loss.name != "squared":
+            if not sample.loss.is_squared:
                 loss += sample.losses(positions, fitted).sum(axis=0)
-        rss = np.maximum(rss, sample.rounding**2)
-        return _Training(rss if sample.loss.name == "squared" else loss, rss, trace)
+        rss[:] = sample.floored(rss)
+        return _Training(rss if sample.loss.is_squared else loss, rss, trace)
 
     @cached_property
     def empirical_risk(self) -> FloatArray:
         return self._training.loss[:-1] / self.nobs
 
     @cached_property
-    def complexity(self) -> FloatArray:  # type: ignore[override]
+    def complexity(self) -> FloatArray:
         if self._options.complexity == "auto":
             return self._training.trace[:-1]
         return (
             self.nobs ** (0.8 if self._options.complexity == "cherkassky" else 1)
-            / self._k
+            / self.k
         )
 
     @cached_property
-    def vc_dim(self) -> FloatArray:  # type: ignore[override]
+    def vc_dim(self) -> FloatArray:
         return self.complexity / (
             min(self.nobs, 50) ** 0.2 if self._options.complexity == "auto" else 1
         )
@@ -151,11 +164,11 @@ class NeighbourPath(Path):
     def promising_k(self) -> int:
         """The k with the least generalised cross-validation error."""
         _, rss, trace = self._training
-        return int(self._k[risk.gcv(rss, trace, self.nobs)[:-1].argmin()])
+        return int(self.k[risk.gcv(rss, trace, self.nobs)[:-1].argmin()])
 
     @property
     def interpolates(self) -> BoolArray:
-        return self._k == 1
+        return self.k == 1
 
     @cached_property
     def noise(self) -> Noise | None:
@@ -173,19 +186,19 @@ class NeighbourPath(Path):
         )
 
     def predict(self, rows: Rows) -> FloatArray:
-        return self._smoother.predict(rows, self._k)
+        return self._smoother.predict(rows, self.k)
 
     def on(self, sample: Sample) -> Path:
         smoother = Smoother(sample.design, self._options.standardize, sample.n_jobs)
         return NeighbourPath(self._options, sample, smoother, np.array(self.keys))
 
     def leave_one_out(self) -> HeldOut:
-        return self._smoother.left_out(self._k)
+        return self._smoother.left_out(self.k)
 
     def model(self, key: Hashable) -> KNNModel:
         return KNNModel(
             self.sample.design,
-            self._k[self.keys.index(key)].item(),
+            self.k[self.keys.index(key)].item(),
             self._options.standardize,
         )
 
@@ -193,13 +206,21 @@ class NeighbourPath(Path):
     def labels(self) -> list[str]:
         return [f"k={k}" for k in self.keys]
 
-    def columns(self) -> dict[str, Any]:
-        return {"k": self._k, "formula": [self.sample.design.inputs_text()] * len(self)}
+    def describe(self) -> "_NeighbourDescription":
+        return _NeighbourDescription(self)
+
+
+class _NeighbourDescription(Description[NeighbourPath]):
+    def advice(self) -> Advice:
+        return SMOOTH_ADVICE if self.path.sample.is_regression else GENERAL_ADVICE
+
+    def columns(self) -> Columns:
+        formula = self.path.sample.design.inputs_text()
+        return {"k": self.path.k, "formula": [formula] * len(self.path)}
 
     def edges(self) -> dict[int, str]:
-        ends = {0: self._k[0] < self.nobs, len(self) - 1: self._k[-1] > 2}
-        return {
-            place: "widen k"
-            for place, is_cut in ends.items()
-            if is_cut and len(self) > 1
-        }
+        k = self.path.k
+        if len(k) == 1:
+            return {}
+        ends = {0: k[0] < self.path.nobs, len(k) - 1: k[-1] > 2}
+        return {place: "widen k" for place, is_cut in ends.items() if is_cut}

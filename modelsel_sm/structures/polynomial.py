@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
+from modelsel_sm import saving
 from modelsel_sm.bases.polynomials import (
     Poly,
     distinct_values,
@@ -15,9 +15,11 @@ from modelsel_sm.bases.polynomials import (
 )
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.design.design import Design
 from modelsel_sm.formulas.syntax import Variable, joined
-from modelsel_sm.paths.ladder import Ladder, LadderPath, default_width, find_variables
+from modelsel_sm.paths.ladder import LadderPath, default_width, fit_default_range
+from modelsel_sm.paths.ladder_basis import Ladder, find_variables
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_count, listing
 
@@ -25,7 +27,7 @@ _MOST_COLUMNS = 5000
 
 
 @dataclass(frozen=True)
-class Polynomial:
+class Polynomial(Structure):
     """Replace a variable by ``poly(variable, d)``, for each degree d from 0.
 
     Degree 0 deletes the variable's terms, and degree 1 is the formula as written.
@@ -33,15 +35,20 @@ class Polynomial:
     Parameters
     ----------
     variable : str or list of str, optional
-        A whole factor of the formula, such as ``"x"`` or ``"log(x)"``. A list means total degree.
-        By default, the formula's only numeric predictor.
+        A variable of the formula, such as ``"x"`` or ``"log(x)"``. A list means
+        total degree. By default, the formula's only numeric predictor.
     max_degree : int, optional
-        By default the basis stops at min(50, 2∛n) columns, or at what the distinct values allow.
-        It goes on, up to n/2 columns, while each further degree cuts the error by a quarter.
+        By default the basis stops at min(50, 2∛n) columns, or at what the distinct
+        values allow. It goes on, up to n/2 columns, while each further degree cuts the
+        error by a quarter.
 
     Examples
     --------
-    >>> sel = ms.select("mpg ~ horsepower + C(origin)", auto, ms.Polynomial("horsepower", max_degree=4))
+    >>> sel = ms.select(
+    ...     "mpg ~ horsepower + C(origin)",
+    ...     auto,
+    ...     ms.Polynomial("horsepower", max_degree=4),
+    ... )
     >>> sel.table.formula[2]
     'mpg ~ poly(horsepower, 2) + C(origin)'
     """
@@ -54,31 +61,34 @@ class Polynomial:
     def __post_init__(self) -> None:
         if isinstance(self.variable, int) and self.max_degree is None:
             raise TypeError(
-                f"variable={self.variable} must be text. For a degree, write max_degree={self.variable}."
+                f"variable={self.variable} must be text. "
+                f"For a degree, write max_degree={self.variable}."
             )
         check_count("max_degree", self.max_degree, 0, optional=True)
         if isinstance(self.variable, list):
             object.__setattr__(self, "variable", tuple(self.variable))
 
     def fit(self, sample: Sample) -> Path:
-        if self.max_degree is not None:
-            return self.restore(sample, self.max_degree)
-        return LadderPath.fit_default(partial(self.restore, sample))
+        if self.max_degree is None:
+            return fit_default_range(sample, self._ladder)
+        return LadderPath.fit(sample, self._ladder(sample, self.max_degree))
 
-    def restore(self, sample: Sample, found: int | None) -> LadderPath:
-        """Fit every degree up to ``found``, or by default over the usual range."""
+    def restore(self, sample: Sample, state: saving.State) -> Path:
+        return LadderPath.fit(sample, self._ladder(sample, state["top"]), state["fits"])
+
+    def _ladder(self, sample: Sample, top: int | None) -> Ladder:
+        """Return the basis up to ``top``, or by default over the usual range."""
         readers = find_variables(self.variable, sample.design, "Polynomial")
-        factors = [reader.variable for reader in readers]
-        through_origin = _lacks_margin(sample.design, factors)
+        expanded = [reader.variable for reader in readers]
+        through_origin = _lacks_margin(sample.design, expanded)
         variables = [reader.values(sample.design.rows) for reader in readers]
         distinct = [distinct_values(x) for x in variables]
         limits = [
-            highest_degree(values, through_origin and len(factors) == 1)
+            highest_degree(values, through_origin and len(expanded) == 1)
             for values, _ in distinct
         ]
-        degree = replace(
-            self, max_degree=self.max_degree if found is None else found
-        )._degree(sample, factors, limits)
+        asked = self if top is None else replace(self, max_degree=top)
+        degree = asked._degree(sample, expanded, limits)
 
         def learn(variables: Sequence[FloatArray], distinct: Sequence = ()) -> Poly:
             basis = Poly()
@@ -90,16 +100,14 @@ class Polynomial:
             )
             return basis
 
-        inside = joined(", ", factors)
+        inside = joined(", ", expanded)
         template = "poly({{}}, {}{}{})".format
-        keyword, option = (
-            "degree=" * (len(factors) > 1),
-            ", through_origin=True" * through_origin,
-        )
-        ladder = Ladder(
+        keyword = "degree=" if len(expanded) > 1 else ""
+        option = ", through_origin=True" if through_origin else ""
+        return Ladder(
             "degree",
             readers,
-            exponents(len(factors), degree).sum(axis=1)
+            exponents(len(expanded), degree).sum(axis=1)
             if degree
             else np.empty(0, dtype=int),
             lambda step: inside.inside(template(keyword, step, option)),
@@ -107,16 +115,15 @@ class Polynomial:
             learn,
             is_complete=degree == min(limits),
         )
-        return LadderPath.fit("Polynomial", ladder, sample)
 
     def _degree(
-        self, sample: Sample, factors: Sequence[Variable], limits: Sequence[int]
+        self, sample: Sample, expanded: Sequence[Variable], limits: Sequence[int]
     ) -> int:
         def width(degree: int) -> int:
-            return math.comb(degree + len(factors), degree) - 1
+            return math.comb(degree + len(expanded), degree) - 1
 
         limit, label = min(
-            zip(limits, (factor.label for factor in factors), strict=True)
+            zip(limits, (variable.label for variable in expanded), strict=True)
         )
         if self.max_degree is None:
             return min(
@@ -129,29 +136,33 @@ class Polynomial:
             )
         if self.max_degree > limit and not sample.is_fold:
             raise ValueError(
-                f"max_degree={self.max_degree} needs {self.max_degree + 1} distinct values of "
-                f"{label!r}, but there are {limit + 1}. Use max_degree={limit} or less."
+                f"max_degree={self.max_degree} needs {self.max_degree + 1} distinct "
+                f"values of {label!r}, but there are {limit + 1}. "
+                f"Use max_degree={limit} or less."
             )
         if width(self.max_degree) > _MOST_COLUMNS:
             raise ValueError(
-                f"max_degree={self.max_degree} makes {width(self.max_degree):,} columns, and the "
-                f"limit is {_MOST_COLUMNS:,}. Use a lower degree or fewer variables."
+                f"max_degree={self.max_degree} makes {width(self.max_degree):,} "
+                f"columns, and the limit is {_MOST_COLUMNS:,}. "
+                "Use a lower degree or fewer variables."
             )
         return min(self.max_degree, limit)
 
 
-def _lacks_margin(design: Design, factors: Sequence[Variable]) -> bool:
-    """Whether centring the variables would change the model, as in ``y ~ 0 + x`` or ``y ~ x:g``."""
+def _lacks_margin(design: Design, expanded: Sequence[Variable]) -> bool:
+    """Whether centring would change the model, as in ``y ~ 0 + x`` or ``y ~ x:g``."""
     terms = [frozenset(term) for term in design.formula.terms]
     partners = [
-        {term - {factor} for term in terms if factor in term} for factor in factors
+        {term - {variable} for term in terms if variable in term}
+        for variable in expanded
     ]
     if any(others != partners[0] for others in partners):
         raise ValueError(
-            f"For a total degree, {listing(f.label for f in factors)} must enter the formula alike "
-            "and never in one term. Write y ~ x + z: the products come with the degree."
+            f"For a total degree, {listing(f.label for f in expanded)} must enter the "
+            "formula alike and never in one term. "
+            "Write y ~ x + z: the products come with the degree."
         )
-    others = [term for term in terms if term.isdisjoint(factors)] + [
+    others = [term for term in terms if term.isdisjoint(expanded)] + [
         frozenset()
     ] * design.formula.intercept
     return not all(

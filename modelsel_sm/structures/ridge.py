@@ -3,12 +3,16 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from modelsel_sm.core.path import Advice, HeldOut, Noise, Path, Split
+from modelsel_sm import saving
+from modelsel_sm.core.abilities import Coefficients, Leverages, Saved
+from modelsel_sm.core.candidates import Noise
+from modelsel_sm.core.description import Advice, Columns, Description
+from modelsel_sm.core.path import HeldOut, Path, Split
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.fitting.fitter import Fitter
@@ -22,16 +26,17 @@ _STEPS_PER_DECADE = 8
 
 
 @dataclass(frozen=True)
-class Ridge:
+class Ridge(Structure):
     """Minimise RSS + alpha·‖β‖² on standardised columns, with the intercept free.
 
-    Complexity is the effective degrees of freedom. Every level of a factor has its own indicator.
+    Complexity is the effective degrees of freedom. Every level of a factor has its own
+    indicator.
 
     Parameters
     ----------
     alpha : float or iterable of float, optional
-        The penalties, on scikit-learn's scale. By default eight for each power of ten, from almost
-        a constant to almost least squares.
+        The penalties, on scikit-learn's scale. By default eight for each power of ten,
+        from almost a constant to almost least squares.
 
     Examples
     --------
@@ -55,8 +60,8 @@ class Ridge:
         design = sample.design
         if not sample.is_least_squares or design.classes is not None:
             raise ValueError(
-                "Ridge is for least squares. For classes or a GLM, put a penalised model, such as "
-                "scikit-learn's LogisticRegression, in Estimators."
+                "Ridge is for least squares. For classes or a GLM, put a penalised "
+                "model, such as scikit-learn's LogisticRegression, in Estimators."
             )
         fitter = make_fitter(
             sample, design.with_indicators(intercept=design.formula.intercept)
@@ -65,12 +70,12 @@ class Ridge:
             fitter, None if self.alpha is None else np.array(self.alpha)[::-1]
         )
 
-    def restore(self, sample: Sample, found: Any) -> Path:
-        return Ridge(found).fit(sample)
+    def restore(self, sample: Sample, state: saving.State) -> Path:
+        return Ridge(state["alpha"]).fit(sample)
 
 
-class RidgePath(Path):
-    structure = "Ridge"
+class RidgePath(Path, Leverages, Coefficients, Saved):
+    name = "Ridge"
 
     def __init__(
         self, fitter: Fitter, alpha: FloatArray | None, scales: FloatArray | None = None
@@ -105,15 +110,14 @@ class RidgePath(Path):
         rss = np.sum((y - u @ effects[:, 0]) ** 2) + (
             (self._alpha * self._inverse * effects) ** 2
         ).sum(axis=0)
-        self._rss = np.maximum(rss, sample.rounding**2)
+        self._rss = sample.floored(rss)
         super().__init__(
             sample, self._alpha.tolist(), skip + (s**2 * self._inverse).sum(axis=0)
         )
-        self.found = self.keys
-        is_wide = 2 * len(s) > sample.nobs
-        self.advice = Advice(
-            "loo", "it is exact here, and the VC bound overshrinks", is_wide
-        )
+        self.rank = len(s)
+
+    def state(self) -> saving.State:
+        return {"alpha": self.keys}
 
     @cached_property
     def empirical_risk(self) -> FloatArray:
@@ -129,10 +133,6 @@ class RidgePath(Path):
     def interpolates(self) -> BoolArray:
         return self.complexity >= self._fitter.saturation
 
-    @property
-    def has_constant(self) -> bool:
-        return bool(self._skip)
-
     def predict(self, rows: Rows) -> FloatArray:
         return self._fitter.linear_predictor(rows, self._params)
 
@@ -145,9 +145,9 @@ class RidgePath(Path):
         ).T + self._skip / self._fitter.norms[0] ** 2
 
     def leave_one_out(self) -> HeldOut:
-        return left_out_by_leverage(self, self.sample.weights)
+        return left_out_by_leverage(self, self._without)
 
-    def without(self, row: int) -> FloatArray:
+    def _without(self, row: int) -> FloatArray:
         others = self.sample.take(np.delete(np.arange(self.nobs), row), relearn=False)
         path = RidgePath(self._fitter.on(others), self._alpha, self._scales)
         return path.predict(self.sample.design.rows.take(np.array([row])))
@@ -172,23 +172,31 @@ class RidgePath(Path):
         )
         return next(labels for labels in spellings if len(set(labels)) == len(labels))
 
-    def columns(self) -> dict[str, Any]:
-        return {"alpha": self._alpha, **super().columns()}
+    def params(self, place: int) -> tuple[Sequence[str], FloatArray]:
+        return self._fitter.design.layout.labels, self._params[:, place]
 
-    def params(self) -> Iterator[tuple[int, Sequence[str], FloatArray]]:
-        return (
-            (i, self._fitter.design.layout.labels, values)
-            for i, values in enumerate(self._params.T)
-        )
+    def describe(self) -> "_RidgeDescription":
+        return _RidgeDescription(self)
+
+
+class _RidgeDescription(Description[RidgePath]):
+    def advice(self) -> Advice:
+        is_wide = 2 * self.path.rank > self.path.nobs
+        return Advice("loo", "it is exact here, and the VC bound overshrinks", is_wide)
+
+    def columns(self) -> Columns:
+        return {"alpha": np.array(self.path.keys), **super().columns()}
+
+    def has_constant(self) -> bool:
+        return self.path.sample.design.formula.intercept
 
     def edges(self) -> dict[int, str]:
-        free = self.complexity - self._skip
-        ends = {0: free[0] > 0.02, len(self) - 1: free[-1] < 0.98 * self._axes.shape[1]}
-        return {
-            place: "widen alpha"
-            for place, is_cut in ends.items()
-            if is_cut and len(self) > 1
-        }
+        path = self.path
+        if len(path) == 1:
+            return {}
+        free = path.complexity - int(self.has_constant())
+        ends = {0: free[0] > 0.02, len(path) - 1: free[-1] < 0.98 * path.rank}
+        return {place: "widen alpha" for place, is_cut in ends.items() if is_cut}
 
 
 def _grid(s: FloatArray) -> FloatArray:

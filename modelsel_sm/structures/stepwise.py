@@ -3,25 +3,30 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
+from modelsel_sm import saving
+from modelsel_sm.core.criterion import CriterionLike
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.terms import Terms, as_names, find_terms
 from modelsel_sm.kernels.subsets.space import Subset
-from modelsel_sm.paths.search import Outline, SearchPath
-from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.paths.search import Listing, Searcher, SearchPath
+from modelsel_sm.paths.subsets import SubsetTotals
+from modelsel_sm.support.arrays import FloatArray, IntArray
 from modelsel_sm.support.checks import check_count, check_option
 
 
 @dataclass(frozen=True)
-class Stepwise:
-    """The models along a stepwise search. Interactions enter only with the terms that they contain.
+class Stepwise(Structure, Searcher):
+    """The models along a stepwise search.
 
-    The table's ``stop`` column marks where R's ``step`` would end.
+    Interactions enter only with the terms that they contain. The table's ``stop``
+    column marks where R's ``step`` would end.
 
     Parameters
     ----------
@@ -30,8 +35,9 @@ class Stepwise:
     criterion : str or criterion, default "aic"
         The analytic criterion that picks each move.
     start : str or list of str, optional
-        The first model, as its terms or a formula. By default, forward starts from the included
-        terms, and the others from the full model. Two-way starts small if that is saturated.
+        The first model, as its terms or a formula. By default, forward starts from the
+        included terms, and the others from the full model. Two-way starts small if that
+        is saturated.
     include : str or list of str
         Terms that are in every candidate.
     max_terms : int, optional
@@ -45,12 +51,13 @@ class Stepwise:
     """
 
     direction: Literal["both", "forward", "backward"] = "both"
-    criterion: Any = "aic"
+    criterion: CriterionLike = "aic"
     start: str | Sequence[str] | None = None
     include: Sequence[str] = ()
     max_terms: int | None = None
 
     is_likelihood_based = True
+    mark = "stop"
 
     def __post_init__(self) -> None:
         check_option("direction", self.direction, ("both", "forward", "backward"))
@@ -64,13 +71,19 @@ class Stepwise:
         fitter = terms.fitter
         if self.direction == "backward" and _Walk(self, terms, fitter).is_saturated:
             raise ValueError(
-                f"A backward search cannot start from a model that can fit all {sample.nobs} rows "
-                "exactly. Use direction='forward', or give a smaller start."
+                "A backward search cannot start from a model that can fit all "
+                f"{sample.nobs} rows exactly. Use direction='forward', "
+                "or give a smaller start."
             )
-        return StepPath(self, terms, *_Walk(self, terms, fitter).listed())
+        return SearchPath(self, terms, fitter, self.search(terms, fitter))
 
-    def restore(self, sample: Sample, found: Any) -> Path:
-        return StepPath(self, Terms(sample, self.include, True, self.max_terms), *found)
+    def restore(self, sample: Sample, state: saving.State) -> Path:
+        terms = Terms(sample, self.include, True, self.max_terms)
+        return SearchPath.restored(self, terms, state)
+
+    def search(self, terms: Terms, fitter: Fitter) -> Listing:
+        subsets, stop = _Walk(self, terms, fitter).listed()
+        return Listing(subsets, [subset == stop for subset in subsets])
 
 
 def _is_lower(score: float, other: float) -> bool:
@@ -79,12 +92,12 @@ def _is_lower(score: float, other: float) -> bool:
 
 
 class _Walk:
-    """One search. A subset keeps its terms in order of entry, so that nested models share a fit."""
+    """One search. Terms stay in order of entry, so that nested models share a fit."""
 
     def __init__(self, options: Stepwise, terms: Terms, fitter: Fitter) -> None:
         self._options, self._fitter, self._space = options, fitter, terms.space(fitter)
         self._terms = terms
-        self._score = fitter.sample.guide(options.criterion)
+        self._score = fitter.sample.scorer_for(options.criterion)
         self._start = (
             tuple(range(len(self._space))) if options.direction != "forward" else ()
         )
@@ -102,14 +115,15 @@ class _Walk:
     def is_saturated(self) -> bool:
         columns, nobs = self._space.columns(self._start), self._fitter.sample.nobs
         rank = len(self._fitter.factorise(columns).columns)
-        # Replicates leave a model with more columns than rows just short of an exact fit.
+        # Replicates leave a model with more columns than rows just short of an exact
+        # fit.
         return rank >= self._fitter.saturation or (
             len(columns) >= nobs and 2 * rank > nobs
         )
 
     def _scores(
-        self, totals: Totals, current: Subset, moved: Sequence[int], signs: Any
-    ) -> Any:
+        self, totals: Totals, current: Subset, moved: Sequence[int], signs: IntArray
+    ) -> FloatArray:
         """Score the subsets that add (sign 1) or drop (sign −1) each of some terms."""
 
         def summed(values: FloatArray) -> FloatArray:
@@ -118,11 +132,13 @@ class _Walk:
             )
 
         return self._score(
-            Outline(self._terms, self._fitter, totals, len(current) + signs, summed)
+            SubsetTotals(
+                self._terms, self._fitter, totals, len(current) + signs, summed
+            )
         )
 
     def listed(self) -> tuple[list[Subset], Subset]:
-        """Return the subsets along the way, by complexity, and the one where R would stop."""
+        """Return the subsets on the way, by complexity, and the one where R stops."""
         space, direction = self._space, self._options.direction
         current = self._start
         totals = self._fitter.measure([space.columns(current)])
@@ -182,7 +198,8 @@ class _Walk:
         ):  # as in R, an aliased term goes first, and the last of several
             place = int(np.flatnonzero(is_free)[-1])
         elif is_open.any():
-            # Where the criterion is infinite everywhere, the fit still says which move is best.
+            # Where the criterion is infinite everywhere, the fit still says which move
+            # is best.
             merits = np.where(
                 is_open,
                 scores if np.isfinite(scores[is_open]).any() else totals.deviance,
@@ -198,19 +215,3 @@ class _Walk:
             else tuple(t for t in current if t != term)
         )
         return subset, scores[place], totals.rank[place], totals.deviance[place]
-
-
-class StepPath(SearchPath):
-    structure = "Stepwise"
-
-    def __init__(
-        self, options: Stepwise, terms: Terms, subsets: Sequence[Subset], stop: Subset
-    ) -> None:
-        super().__init__(terms, subsets)
-        self._options, self._stop, self.found = options, stop, (subsets, stop)
-
-    def search(self, fitter: Fitter) -> Sequence[Subset]:
-        return _Walk(self._options, self.terms, fitter).listed()[0]
-
-    def _own_columns(self) -> dict[str, Any]:
-        return {"stop": np.array([subset == self._stop for subset in self.subsets])}

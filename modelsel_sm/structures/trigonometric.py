@@ -2,32 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
+from modelsel_sm import saving
 from modelsel_sm.bases.harmonics import Trig, check_range, most_harmonics
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
-from modelsel_sm.paths.ladder import Ladder, LadderPath, default_width, find_variables
+from modelsel_sm.core.structure import Structure
+from modelsel_sm.paths.ladder import LadderPath, default_width, fit_default_range
+from modelsel_sm.paths.ladder_basis import Ladder, find_variables
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_count
 
 
 @dataclass(frozen=True)
-class Trigonometric:
-    """Replace a variable by ``trig(variable, m)``, for each number of harmonics m from 0.
+class Trigonometric(Structure):
+    """Replace a variable by ``trig(variable, m)``, for m = 0, 1, 2, ... harmonics.
 
     Parameters
     ----------
     variable : str, optional
-        A whole factor of the formula. By default, its only numeric predictor.
+        A variable of the formula. By default, its only numeric predictor.
     max_harmonics : int, optional
         By default the basis stops where that of :class:`Polynomial` does.
     period : float, optional
         Use a sine and a cosine for each harmonic of this period. Dates count in days.
     domain : (float, float), optional
-        Without a period, the range over which the cosines run. By default, the training range.
+        Without a period, the range over which the cosines run. By default, the training
+        range.
 
     Examples
     --------
@@ -46,29 +49,34 @@ class Trigonometric:
     def __post_init__(self) -> None:
         if isinstance(self.variable, list | tuple):
             raise TypeError(
-                f"variable={self.variable!r} must be one name. Polynomial takes several."
+                f"variable={self.variable!r} must be one name. "
+                "Polynomial takes several."
             )
         check_count("max_harmonics", self.max_harmonics, 0, optional=True)
         check_range(self.period, self.domain)
 
     def fit(self, sample: Sample) -> Path:
-        if self.max_harmonics is not None:
-            return self.restore(sample, self.max_harmonics)
-        return LadderPath.fit_default(partial(self.restore, sample))
+        if self.max_harmonics is None:
+            return fit_default_range(sample, self._ladder)
+        return LadderPath.fit(sample, self._ladder(sample, self.max_harmonics))
 
-    def restore(self, sample: Sample, found: int | None) -> LadderPath:
-        """Fit up to ``found`` harmonics, or by default over the usual range."""
+    def restore(self, sample: Sample, state: saving.State) -> Path:
+        return LadderPath.fit(sample, self._ladder(sample, state["top"]), state["fits"])
+
+    def _ladder(self, sample: Sample, top: int | None) -> Ladder:
+        """Return the basis up to ``top``, or by default over the usual range."""
         (reader,) = find_variables(self.variable, sample.design, "Trigonometric")
         x = reader.values(sample.design.rows)
         each = 1 if self.period is None else 2
         limit, distinct = most_harmonics(x, self.period)
-        harmonics = self.max_harmonics if found is None else found
+        harmonics = self.max_harmonics if top is None else top
         if harmonics is None:
             harmonics = min(limit, default_width(sample.nobs) // each)
         if harmonics > limit and not sample.is_fold:
+            where = "" if self.period is None else " in a period"
             raise ValueError(
-                f"max_harmonics={harmonics} is more than the {distinct} distinct values of "
-                f"{reader.variable.label!r}{' in a period' * (each - 1)} can support. "
+                f"max_harmonics={harmonics} is more than the {distinct} distinct "
+                f"values of {reader.variable.label!r}{where} can support. "
                 f"Use max_harmonics={limit} or less."
             )
         harmonics = min(harmonics, limit)
@@ -83,7 +91,7 @@ class Trigonometric:
             option = f", period={_literal(self.period)}"
         elif self.domain is not None:
             option = f", domain=({', '.join(map(_literal, self.domain))})"
-        ladder = Ladder(
+        return Ladder(
             "harmonics",
             [reader],
             np.arange(1, harmonics + 1).repeat(each),
@@ -92,7 +100,6 @@ class Trigonometric:
             learn,
             is_complete=harmonics == limit,
         )
-        return LadderPath.fit("Trigonometric", ladder, sample)
 
 
 def _literal(number: float) -> str:

@@ -1,16 +1,18 @@
-"""What the studies share: one whole selection judged on fresh rows, and many of those in parallel."""
+"""What the studies share: a selection judged on fresh rows, and many in parallel."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from modelsel_sm.core.path import Criterion, Path
+from modelsel_sm.core.criterion import Criterion
+from modelsel_sm.core.hooks import unwrap
+from modelsel_sm.core.path import Path, mean_losses
 from modelsel_sm.criteria.registry import resolve_all
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.selection.request import check_jobs
 from modelsel_sm.selection.scoring import default_criteria, score_all, winner
-from modelsel_sm.selection.weighting import mixture
+from modelsel_sm.selection.weighting import mixture, unlisted_of
 from modelsel_sm.support.arrays import FloatArray, Positions
 from modelsel_sm.support.progress import Progress
 
@@ -51,7 +53,9 @@ class Rules(NamedTuple):
     @property
     def criteria(self) -> tuple[Criterion, ...]:
         return self.choosing + tuple(
-            c for c in self.averaging if not any(c is own for own in self.choosing)
+            c
+            for c in self.averaging
+            if not any(unwrap(c) is unwrap(own) for own in self.choosing)
         )
 
 
@@ -69,21 +73,25 @@ def judge(
     rows: Rows,
     losses: Callable[[Positions, FloatArray], FloatArray],
 ) -> tuple[list[Outcome], FloatArray]:
-    """Return what each rule chose with its mean loss on ``rows``, and every candidate's mean loss."""
-    risks = path.mean_losses(rows, losses)
+    """Return each rule's choice and mean loss on ``rows``, and all the mean losses."""
+    risks = mean_losses(path, rows, losses)
     scores = dict(
-        zip(map(id, rules.criteria), score_all(path, rules.criteria), strict=True)
+        zip(
+            [id(unwrap(c)) for c in rules.criteria],
+            score_all(path, rules.criteria),
+            strict=True,
+        )
     )
     outcomes = [
-        outcome_at(path, c.name, winner(path, c, scores[id(c)].values), risks)
+        outcome_at(path, c.name, winner(path, c, scores[id(unwrap(c))].values), risks)
         for c in rules.choosing
     ]
     for criterion in rules.averaging:
         mixed = mixture(
             path,
             criterion,
-            scores[id(criterion)],
-            listed_only=path.census is None,
+            scores[id(unwrap(criterion))],
+            listed_only=unlisted_of(path) is None,
             with_params=True,
         )
         risk = losses(slice(None), mixed.predict(path, rows)[:, None]).mean()
@@ -111,7 +119,7 @@ def in_batches(
     n_jobs: int | None,
     at_least: int = 1,
 ) -> list[T]:
-    """Run ``work`` on batches of run numbers through joblib. The batches do not depend on n_jobs."""
+    """Run ``work`` through joblib, on batches of runs that do not depend on n_jobs."""
     from joblib import Parallel, delayed
 
     check_jobs(n_jobs)

@@ -124,7 +124,7 @@ ALGEBRA = st.recursive(
 @given(ALGEBRA, st.sampled_from(["", " - 1", " + 0", " + 1"]))
 def test_the_algebra_equals_patsy(text, ending):
     try:
-        formula = parse(f"y ~ {text}{ending}", "abcdey", lambda factor: ["y"])
+        formula = parse(f"y ~ {text}{ending}", "abcdey", lambda variable: ["y"])
     except ValueError as error:
         assume(not any(cause in str(error) for cause in ("a power of", "has no terms")))
         raise
@@ -136,7 +136,7 @@ def test_the_algebra_equals_patsy(text, ending):
         for term in [*formula.terms, *[()] * formula.intercept]
     }
     assert found == {frozenset(f.code for f in term.factors) for term in expected}
-    assert parse(formula.text(), "abcdey", lambda factor: ["y"]) == formula
+    assert parse(formula.text(), "abcdey", lambda variable: ["y"]) == formula
 
 
 @given(
@@ -205,7 +205,10 @@ def test_the_callers_names_resolve(d):
     def squash(v):
         return np.tanh(v / width)
 
-    width, degree, outside, column = 3.0, 2, d.z.to_numpy(), "w"  # noqa: F841
+    width = 3.0
+    degree = 2  # noqa: F841
+    outside = d.z.to_numpy()  # noqa: F841
+    column = "w"  # noqa: F841
     fit = ms.ols("y ~ squash(x) + poly(x, degree) + outside + Q(column)", d).fit()
     assert fit.ssr == pytest.approx(
         smf.ols("y ~ squash(x) + x + I(x**2) + z + w", d).fit().ssr
