@@ -4,11 +4,13 @@ Their paper is "Comparison of Model Selection for Regression". Each target here 
 array with one row of inputs for each point.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from modelsel_sm.core.structure import Structure
+from modelsel_sm.selection.request import Seed
 from modelsel_sm.selection.result import Selection
 from modelsel_sm.structures.best_subset import BestSubset
 from modelsel_sm.structures.knn import KNN
@@ -105,12 +107,12 @@ class Setup(NamedTuple):
 
 def _setup(
     title: str,
-    target: Any,
+    target: Callable[[FloatArray], FloatArray],
     inputs: int,
     nobs: int,
     sigma: float,
     ntest: int,
-    structure: Any,
+    structure: Structure | str,
 ) -> Setup:
     bounds = [(-5.0, 5.0) if target is sinc else (0.0, 1.0)] * inputs
     if isinstance(structure, str):
@@ -148,7 +150,7 @@ FIGURES = {
 """Each panel's ``title``, ``problem`` and ``structure``, by its name."""
 
 
-def _simulator(setup: Setup, sigma: float | None, rng: Any) -> Simulator:
+def _simulator(setup: Setup, sigma: float | None, rng: Seed) -> Simulator:
     return Simulator(
         setup.problem,
         [setup.structure],
@@ -161,7 +163,7 @@ def _simulator(setup: Setup, sigma: float | None, rng: Any) -> Simulator:
 
 
 def figure(
-    name: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = None
+    name: str, *, runs: int = 100, rng: Seed = 0, n_jobs: int | None = None
 ) -> Study | Selection:
     """Rerun one panel of the paper.
 
@@ -195,7 +197,7 @@ def figure(
 
 
 def elements(
-    method: str, *, runs: int = 100, rng: Any = 0, n_jobs: int | None = None
+    method: str, *, runs: int = 100, rng: Seed = 0, n_jobs: int | None = None
 ) -> Study:
     """Rerun the experiments that the paper disputes.
 

@@ -1,6 +1,6 @@
 """Models that predict through a selection: averages, and users' own candidates."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -8,12 +8,18 @@ import pandas as pd
 from modelsel_sm import saving
 from modelsel_sm.core.abilities import Predictions
 from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.sample import DataLike
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.models.predictor import Predictor
 from modelsel_sm.selection.weighting import Mixture
 from modelsel_sm.support.arrays import FloatArray
 
 UNLISTED = "(unlisted subsets)"
+
+
+class _HasPath(Protocol):
+    @property
+    def path(self) -> Candidates: ...
 
 
 def predicting(path: Candidates) -> Predictions:
@@ -42,17 +48,18 @@ class Average(Predictor):
     [0.0, 0.0, 0.73, 0.27]
     """
 
-    def __init__(self, selection: Any, mixture: Mixture) -> None:
+    def __init__(self, selection: _HasPath, mixture: Mixture) -> None:
         path = selection.path
         super().__init__(path.sample.design, path.sample.predicts_labels)
-        self._selection, self._mixture = selection, mixture
+        self._selection = selection
+        self._mixture = mixture
         self.weights = pd.Series(
             mixture.listed, pd.Index(path.labels, name="candidate"), name="weight"
         )
         if (rest := 1 - mixture.listed.sum()) > 1e-9:
             self.weights[UNLISTED] = rest
 
-    def _read(self, new_data: Any) -> Rows:
+    def _read(self, new_data: DataLike) -> Rows:
         return predicting(self._selection.path).read(new_data)
 
     def _predict(self, rows: Rows) -> FloatArray:
@@ -63,7 +70,9 @@ class Average(Predictor):
         shares = ", ".join(
             f"{label}: {weight:.2f}" for label, weight in heaviest.items()
         )
-        return f"Average({shares}{', ...' * bool(heaviest.sum() < 0.995)})"
+        if heaviest.sum() < 0.995:
+            shares += ", ..."
+        return f"Average({shares})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.reduced(
@@ -71,8 +80,9 @@ class Average(Predictor):
         )
 
 
-def single(selection: Any, place: int) -> Average:
-    return Average(selection, Mixture(np.eye(1, len(selection.path), place)[0]))
+def single(selection: _HasPath, place: int) -> Average:
+    weights = np.eye(1, len(selection.path), place)[0]
+    return Average(selection, Mixture(weights))
 
 
 @saving.loader("average")

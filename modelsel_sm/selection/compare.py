@@ -1,36 +1,38 @@
 """``compare``: risk for a list of formulas or of fitted models."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.criteria.registry import resolve_all
+from modelsel_sm.core.candidates import Model
+from modelsel_sm.core.sample import DataLike
+from modelsel_sm.criteria.registry import CriteriaLike, resolve_all
 from modelsel_sm.data.columns import Table, as_frame
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.build import build_designs, read_extra
 from modelsel_sm.design.design import Design
 from modelsel_sm.formulas.expression import caller_namespace
+from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
 from modelsel_sm.paths.combined import POSITION, numbered
 from modelsel_sm.selection.likeness import check_alike
 from modelsel_sm.selection.members import Member, member_of_fit, shared_family
 from modelsel_sm.selection.origin import Origin
-from modelsel_sm.selection.request import make_sample, per_row_options
+from modelsel_sm.selection.request import LossLike, Seed, make_sample, per_row_options
 from modelsel_sm.selection.result import Selection
 
 
 def compare(
-    models: Any,
-    data: Any = None,
+    models: Iterable[str | Model] | Mapping[str, str | Model],
+    data: DataLike | None = None,
     *,
-    criteria: Any = None,
-    sigma: Any = None,
-    weights: Any = None,
-    family: Any = None,
-    loss: Any = None,
-    rng: Any = 0,
+    criteria: CriteriaLike = None,
+    sigma: Sigma | None = None,
+    weights: Weights | None = None,
+    family: FamilyLike | None = None,
+    loss: LossLike | None = None,
+    rng: Seed = 0,
     n_jobs: int | None = None,
 ) -> Selection:
     """Score a list of models on one set of rows.
@@ -95,18 +97,16 @@ def compare(
             if table
         }
 
-    members = _labelled(
-        members, list(map(str, models)) if isinstance(models, Mapping) else None
-    )
+    labels = list(map(str, models)) if isinstance(models, Mapping) else None
+    members = _labelled(members, labels)
     for member in members[1:]:
         check_alike(members[0], member)
     if members[0].family is not None:
         family, shared_loss = shared_family(members)
         loss = shared_loss if loss is None else loss
     first = members[0].design
-    rows = Rows(
-        {POSITION: np.arange(first.nobs), **columns}, first.nobs, first.rows.index
-    )
+    columns = {POSITION: np.arange(first.nobs), **columns}
+    rows = Rows(columns, first.nobs, first.rows.index)
     readers = {
         variable: reader
         for member in members
@@ -136,7 +136,7 @@ def _labelled(members: list[Member], labels: list[str] | None) -> list[Member]:
     ]
 
 
-def _table_for(design: Design, data: Any) -> Table:
+def _table_for(design: Design, data: DataLike | None) -> Table:
     """Return the rows of ``data`` that a fit used."""
     index = pd.Index(design.rows.index)
     frame = pd.DataFrame(index=index) if data is None else as_frame(data)

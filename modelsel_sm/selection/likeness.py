@@ -15,9 +15,8 @@ def check_alike(first: Member, other: Member) -> None:
     a = first.design
     b = other.design
     if a.rows is not b.rows or a.formula.response != b.formula.response:
-        _check_rows(
-            pair, a, b, has_labels="arrays" not in (first.given_as, other.given_as)
-        )
+        has_labels = "arrays" not in (first.given_as, other.given_as)
+        _check_rows(pair, a, b, has_labels)
         _check_response(pair, a, b)
     _check_measures(pair, first, other)
 
@@ -39,11 +38,10 @@ def _check_response(pair: str, a: Design, b: Design) -> None:
     if not _are_equal(a.y, b.y):
         ours = a.formula.response.label
         theirs = b.formula.response.label
-        how = (
-            f"{ours} has other values, or other rows"
-            if ours == theirs
-            else f"{ours} and {theirs}"
-        )
+        if ours == theirs:
+            how = f"{ours} has other values, or other rows"
+        else:
+            how = f"{ours} and {theirs}"
         raise ValueError(
             f"{pair} have different responses ({how}), so their scores do not "
             "compare. Fit them to one response."

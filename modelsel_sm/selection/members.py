@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from modelsel_sm import saving
-from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.candidates import Candidates, Model
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import (
@@ -45,7 +45,7 @@ class Member(NamedTuple):
     """Those of the user's own OLS, WLS or GLM fit, if it is the one that is scored."""
     options: Mapping[str, Any] = {}
     """The options of ``fit`` that it had, in case it must be fitted again."""
-    foreign: Any = None
+    foreign: Model = None
     """Or the fit itself, if it is of any other kind."""
 
     def path(self, sample: Sample, state: saving.State | None) -> Candidates:
@@ -91,7 +91,7 @@ class Member(NamedTuple):
         )
 
 
-def member_of_fit(fit: Any, number: int, namespace: Mapping[str, Any]) -> Member:
+def member_of_fit(fit: Model, number: int, namespace: Mapping[str, Any]) -> Member:
     # A scale given as a number is part of the fit, and no family's likelihood has it.
     if is_plain(fit) and not isinstance(getattr(fit.model, "scaletype", None), float):
         return _plain_member(fit, _label(fit, number), namespace)
@@ -99,12 +99,12 @@ def member_of_fit(fit: Any, number: int, namespace: Mapping[str, Any]) -> Member
     return _foreign_member(fit, _label(fit, number), namespace)
 
 
-def _label(fit: Any, number: int) -> str:
+def _label(fit: Model, number: int) -> str:
     text = str(getattr(fit.model, "formula", f"model {number}"))
     return " ".join(text.split())
 
 
-def _foreign_member(fit: Any, label: str, namespace: Mapping[str, Any]) -> Member:
+def _foreign_member(fit: Model, label: str, namespace: Mapping[str, Any]) -> Member:
     design, given_as = design_of_foreign(fit, namespace)
     if not foreign.is_converged(fit):
         warn(
@@ -114,7 +114,7 @@ def _foreign_member(fit: Any, label: str, namespace: Mapping[str, Any]) -> Membe
     return Member(label, design, given_as, foreign.nearest_family(fit), foreign=fit)
 
 
-def _plain_member(fit: Any, label: str, namespace: Mapping[str, Any]) -> Member:
+def _plain_member(fit: Model, label: str, namespace: Mapping[str, Any]) -> Member:
     design, given_as = design_of_fit(fit, namespace)
     family = family_of(fit.model)
     flaw = flaw_of(fit, make_model(design, family, None, given_as))

@@ -26,11 +26,11 @@ def table_columns(
     if len(set(families := description.families())) > 1:
         columns["family"] = families
     if path.sample.is_regression:
-        rss, df = path.empirical_risk * path.nobs, path.nobs - path.complexity
+        rss = path.empirical_risk * path.nobs
+        df = path.nobs - path.complexity
         columns["rss"] = rss
-        columns["rsquared_adj"] = (
-            1 - rss / np.where(df > 1e-9, df, np.nan) / description.null_variance()
-        )
+        variance = rss / np.where(df > 1e-9, df, np.nan)
+        columns["rsquared_adj"] = 1 - variance / description.null_variance()
     else:
         columns |= description.fit_columns()
     if not path.is_sound.all():
@@ -57,9 +57,11 @@ def describe(
     winners: Mapping[str, int],
     reason: str | None,
 ) -> Words:
-    sample, design = path.sample, path.sample.design
+    sample = path.sample
+    design = path.sample.design
     response = design.formula.response.label
-    count = f"{len(path):,} candidate{'s' * (len(path) > 1)}"
+    noun = "candidates" if len(path) > 1 else "candidate"
+    count = f"{len(path):,} {noun}"
     title = f"{path.name}: {count} for {response}, on {path.nobs:,} rows"
     if design.dropped is not None and len(design.dropped):
         title += f" ({len(design.dropped):,} dropped: {listing(design.dropped)})"
@@ -91,18 +93,16 @@ def describe(
                 f"{criterion.name} is infinite for every candidate, so it falls back "
                 "on the simplest."
             )
-    return Words(
-        heading,
-        notes
-        + _overdispersion_note(path, criteria)
-        + _separation_notes(path, winners)
-        + unsound_note(path)
-        + path.describe().notes(),
-    )
+    notes += _overdispersion_note(path, criteria)
+    notes += _separation_notes(path, winners)
+    notes += unsound_note(path)
+    notes += path.describe().notes()
+    return Words(heading, notes)
 
 
 def _how_judged(path: Candidates) -> list[str]:
-    sample, classes = path.sample, path.sample.design.classes
+    sample = path.sample
+    classes = path.sample.design.classes
     families = list(dict.fromkeys(path.describe().families()))
     loss = sample.loss.name
     if sample.loss.family is not None and [sample.loss.family.describe()] != families:
@@ -115,11 +115,9 @@ def _how_judged(path: Candidates) -> list[str]:
     noise = path.noise if sample.family is not None and sample.family.is_quasi else None
     if noise is None or noise.pearson is None or not isinstance(path, Likelihood):
         return [line]
-    used = (
-        ""
-        if path.quasi_dispersion == noise.pearson
-        else f" As in MuMIn, {path.quasi_dispersion:g} is used."
-    )
+    used = ""
+    if path.quasi_dispersion != noise.pearson:
+        used = f" As in MuMIn, {path.quasi_dispersion:g} is used."
     return [
         line,
         f"Dispersion = {noise.pearson:.4g}, from {noise.model} ({noise.df:,.0f} "
@@ -138,11 +136,10 @@ def _overdispersion_note(path: Candidates, criteria: Sequence[Criterion]) -> lis
         or path.overdispersion < 1.2
     ):
         return []
-    remedy = (
-        "'quasibinomial'"
-        if family.is_binomial
-        else "'negative_binomial' or 'quasipoisson'"
-    )
+    if family.is_binomial:
+        remedy = "'quasibinomial'"
+    else:
+        remedy = "'negative_binomial' or 'quasipoisson'"
     return [
         f"The variance is {path.overdispersion:.3g} times what the family assumes. "
         f"{robust[0]} allows for that, but aic, bic and the winner's errors do not.",
@@ -158,11 +155,11 @@ def _separation_notes(path: Candidates, winners: Mapping[str, int]) -> list[str]
     # Explain a winner if one is separated, and else the simplest that is.
     place = next((won for won in winners.values() if won in separated), separated[0])
     cause = path.describe().separation(place)
-    others = (
-        f" So do {len(separated) - 1} more."
-        if len(separated) > 2
-        else " So does 1 more." * (len(separated) - 1)
-    )
+    others = ""
+    if len(separated) == 2:
+        others = " So does 1 more."
+    elif len(separated) > 2:
+        others = f" So do {len(separated) - 1} more."
     return [
         f"{path.labels[place]} separates the data{cause}.{others}",
         "A separated fit is scored at its limit, and has Firth's finite coefficients.",

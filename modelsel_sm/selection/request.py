@@ -2,25 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion, CriterionLike
-from modelsel_sm.core.sample import Sample, Scorer
-from modelsel_sm.core.structure import Structure, WrappedStructure
+from modelsel_sm.core.sample import DataLike, Sample, Scorer
+from modelsel_sm.core.structure import Structure, StructureLike, WrappedStructure
 from modelsel_sm.criteria.registry import check_support, resolve
 from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import check_response, resolve_family
-from modelsel_sm.families.losses import loss_name, resolve_loss
+from modelsel_sm.families.losses import UserLoss, loss_name, resolve_loss
 from modelsel_sm.models.api import noise_level
+from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_count, listing
 
+Structures: TypeAlias = StructureLike | Sequence[StructureLike]
+"""A structure, or a list of them whose candidates compete."""
 
-def as_structures(structure: Any) -> tuple[Structure, ...]:
+LossLike: TypeAlias = str | UserLoss
+"""A loss's name, or a function of the response and the predictions."""
+
+Seed: TypeAlias = int | np.integer | np.random.Generator | None
+"""A seed, a generator to draw one from, or None for fresh entropy."""
+
+
+def as_structures(structure: Structures) -> tuple[Structure, ...]:
     structures = (
         tuple(structure) if isinstance(structure, list | tuple) else (structure,)
     )
@@ -47,17 +57,17 @@ def per_row_options(criteria: Sequence[Criterion]) -> dict[str, Any]:
 
 def build_design(
     formula: str,
-    data: Any,
+    data: DataLike,
     namespace: Mapping[str, Any],
-    weights: Any,
+    weights: Weights | None,
     criteria: Sequence[Criterion],
 ) -> Design:
-    return build_designs(
-        [formula], data, namespace, weights=weights, extras=per_row_options(criteria)
-    )[0]
+    extras = per_row_options(criteria)
+    designs = build_designs([formula], data, namespace, weights=weights, extras=extras)
+    return designs[0]
 
 
-def as_seed(rng: Any) -> int:
+def as_seed(rng: Seed) -> int:
     """Turn a seed, a generator or None (fresh entropy) into a reusable seed."""
     if isinstance(rng, int | np.integer):
         check_count("rng", rng, 0)
@@ -65,7 +75,7 @@ def as_seed(rng: Any) -> int:
     return int(np.random.default_rng(rng).integers(2**62))
 
 
-def check_jobs(n_jobs: Any) -> None:
+def check_jobs(n_jobs: int | None) -> None:
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise ValueError(
             f"n_jobs={n_jobs!r} must be None, a number of workers, or -1 for all cores."
@@ -78,17 +88,15 @@ def scorer_for(criterion: CriterionLike) -> Scorer:
 
     def score(path: Candidates) -> FloatArray:
         check_support(resolved, path)
-        return np.where(
-            path.is_sound & ~path.interpolates, resolved.score(path).values, np.inf
-        )
+        can_win = path.is_sound & ~path.interpolates
+        return np.where(can_win, resolved.score(path).values, np.inf)
 
     return score
 
 
-def wants_classes(structures: Sequence[Structure], loss: Any) -> bool:
-    return loss_name(loss) in ("zero_one", "log_loss") or any(
-        s.classifies for s in structures
-    )
+def wants_classes(structures: Sequence[Structure], loss: LossLike | None) -> bool:
+    is_class_loss = loss_name(loss) in ("zero_one", "log_loss")
+    return is_class_loss or any(s.classifies for s in structures)
 
 
 def make_sample(
@@ -96,10 +104,10 @@ def make_sample(
     structures: Sequence[Structure],
     criteria: tuple[Criterion, ...],
     *,
-    sigma: Any,
-    family: Any,
-    loss: Any,
-    rng: Any,
+    sigma: Sigma | None,
+    family: FamilyLike | None,
+    loss: LossLike | None,
+    rng: Seed,
     n_jobs: int | None,
 ) -> Sample:
     """Settle the family and the loss. No ``structures`` means formulas to compare."""
@@ -127,9 +135,12 @@ def make_sample(
             design = replace(design, classes=(0, 1))
 
     if loss is None:
-        is_voted = design.classes is not None and not all(by_likelihood)
-        is_least_squares = family is None or family.is_least_squares
-        loss = "zero_one" if is_voted else "squared" if is_least_squares else "deviance"
+        if design.classes is not None and not all(by_likelihood):
+            loss = "zero_one"
+        elif family is None or family.is_least_squares:
+            loss = "squared"
+        else:
+            loss = "deviance"
     resolved = resolve_loss(loss, family, design.classes is not None)
     sample = Sample(
         design,
@@ -141,9 +152,8 @@ def make_sample(
         n_jobs,
         criteria,
     )
-    sample = replace(
-        sample, wants_blas_threads=any(s.wants_blas_threads for s in structures)
-    )
+    wants_blas_threads = any(s.wants_blas_threads for s in structures)
+    sample = replace(sample, wants_blas_threads=wants_blas_threads)
     if sigma is not None and not sample.is_regression:
         raise ValueError(
             "sigma is for a numeric response under squared loss. Leave it out."
@@ -164,6 +174,5 @@ def _as_classes(design: Design) -> Design:
         )
     if set(values) <= {0, 1}:
         return replace(design, classes=(0, 1))
-    return replace(
-        design, y=codes.astype(float), classes=tuple(values.astype(int).tolist())
-    )
+    classes = tuple(values.astype(int).tolist())
+    return replace(design, y=codes.astype(float), classes=classes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,12 @@ from modelsel_sm.selection.averages import Average, predicting, single
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.scoring import default_criteria, score_all, winner
 from modelsel_sm.selection.summary import Summary
+from modelsel_sm.selection.weighting import Prior
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_option, suggestion, warn
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Selection:
@@ -75,12 +79,10 @@ class Selection:
 
     def _adopt(self, origin: Origin) -> None:
         design = origin.sample.design
-        self._origin, self.nobs, self.dropped, self.classes = (
-            origin,
-            design.nobs,
-            design.dropped,
-            design.classes,
-        )
+        self._origin = origin
+        self.nobs = design.nobs
+        self.dropped = design.dropped
+        self.classes = design.classes
 
     @cached_property
     def path(self) -> Candidates:
@@ -205,7 +207,7 @@ class Selection:
         self,
         criterion: CriterionLike | None = None,
         *,
-        prior: Any = None,
+        prior: Prior | None = None,
         listed_only: bool = False,
     ) -> Average:
         """Return a weighted average of the candidates.
@@ -236,7 +238,7 @@ class Selection:
         self,
         criterion: CriterionLike | None = None,
         *,
-        prior: Any = None,
+        prior: Prior | None = None,
         listed_only: bool = False,
     ) -> pd.DataFrame:
         """Return ``term, probability``: each term's total :meth:`average` weight."""
@@ -254,7 +256,7 @@ class Selection:
         self,
         criterion: CriterionLike = "neg_log_evidence",
         *,
-        prior: Any = None,
+        prior: Prior | None = None,
         listed_only: bool = False,
     ) -> pd.DataFrame:
         """Return each candidate's posterior probability, Bayes factor and Occam factor.
@@ -270,14 +272,9 @@ class Selection:
                 f"{resolved.name!r} does not estimate the evidence. Use "
                 "'neg_log_evidence' or 'bic'."
             )
-        probability = weighting.mixture(
-            self.path, resolved, scores, prior, listed_only
-        ).listed
-        return tables.posterior(
-            self.path,
-            weighting.log_weights_of(self.path, resolved, scores.values),
-            probability,
-        )
+        mixture = weighting.mixture(self.path, resolved, scores, prior, listed_only)
+        log_evidence = weighting.log_weights_of(self.path, resolved, scores.values)
+        return tables.posterior(self.path, log_evidence, mixture.listed)
 
     @cached_property
     def _words(self) -> report.Words:
@@ -295,7 +292,7 @@ class Selection:
     def _repr_html_(self) -> str:
         return Summary(self._columns, self._winners, self._words, 30)._repr_html_()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the scores against complexity, winners starred; return the first Axes.
 
         Criteria in different units get their own panels, which share the place of
@@ -340,6 +337,8 @@ def _load(state: saving.State) -> Selection:
     selection._adopt(Origin.from_state(state["source"]))
     selection._criteria = tuple(map(resolve, saving.unpack_code(state["criteria"])))
     selection._scores = [Scores(*scores) for scores in state["scores"]]
-    selection._winners, selection._columns = state["winners"], state["columns"]
-    selection._words, selection.sigma = report.Words(*state["words"]), state["sigma"]
+    selection._winners = state["winners"]
+    selection._columns = state["columns"]
+    selection._words = report.Words(*state["words"])
+    selection.sigma = state["sigma"]
     return selection

@@ -53,21 +53,18 @@ def default_criteria(path: Candidates) -> tuple[tuple[Criterion, ...], str]:
     ):
         companions = ["vc_bound"]
         if lead in list(_BY_LIKELIHOOD):
-            lead, reason = (
-                "vc_bound",
-                f"under {_LEAST_DF} degrees of freedom are left to estimate sigma",
-            )
+            lead = "vc_bound"
+            reason = f"under {_LEAST_DF} degrees of freedom are left to estimate sigma"
     if lead == "robust_ebic":
         companions.insert(0, "ebic")
-    wanted = {
-        c.name: c for c in map(resolve, [lead, *([] if is_alone else companions)])
-    }
+    advised = [lead] if is_alone else [lead, *companions]
+    wanted = {c.name: c for c in map(resolve, advised)}
     criteria = tuple(c for c in wanted.values() if not unmet(c, path))
     if not criteria:
         return (resolve(GENERAL_ADVICE.lead),), GENERAL_ADVICE.reason
-    return criteria, reason if criteria[0].name == resolve(
-        lead
-    ).name else "it is the first that works here"
+    if criteria[0].name != resolve(lead).name:
+        reason = "it is the first that works here"
+    return criteria, reason
 
 
 def score_all(path: Candidates, criteria: Sequence[Criterion]) -> list[Scores]:

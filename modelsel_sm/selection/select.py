@@ -1,25 +1,32 @@
 """``select``: risk for every candidate of a structure."""
 
-from typing import Any
-
-from modelsel_sm.criteria.registry import resolve_all
+from modelsel_sm.core.sample import DataLike
+from modelsel_sm.criteria.registry import CriteriaLike, resolve_all
 from modelsel_sm.formulas.expression import caller_namespace
+from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
 from modelsel_sm.selection.origin import Origin
-from modelsel_sm.selection.request import as_structures, build_design, make_sample
+from modelsel_sm.selection.request import (
+    LossLike,
+    Seed,
+    Structures,
+    as_structures,
+    build_design,
+    make_sample,
+)
 from modelsel_sm.selection.result import Selection
 
 
 def select(
     formula: str,
-    data: Any,
-    structure: Any,
+    data: DataLike,
+    structure: Structures,
     *,
-    criteria: Any = None,
-    sigma: Any = None,
-    weights: Any = None,
-    family: Any = None,
-    loss: Any = None,
-    rng: Any = 0,
+    criteria: CriteriaLike = None,
+    sigma: Sigma | None = None,
+    weights: Weights | None = None,
+    family: FamilyLike | None = None,
+    loss: LossLike | None = None,
+    rng: Seed = 0,
     n_jobs: int | None = None,
 ) -> Selection:
     """Fit every candidate of a structure, and score each by every criterion.
@@ -66,7 +73,8 @@ def select(
     >>> sel.best().params.round(3).to_dict()
     {'Intercept': -18.046, 'weight': -0.006, 'year': 0.757, 'origin': 1.15}
     """
-    structures, resolved = as_structures(structure), resolve_all(criteria)
+    structures = as_structures(structure)
+    resolved = resolve_all(criteria)
     design = build_design(formula, data, caller_namespace(), weights, resolved)
     sample = make_sample(
         design,

@@ -56,19 +56,14 @@ class Summary:
         return places
 
     def _cells(self) -> tuple[list[int | None], dict[str, list[str]]]:
-        places, columns = self._places(), self._columns
+        places = self._places()
+        columns = self._columns
         shown = [place for place in places if place is not None]
-        numeric = [
-            "complexity",
-            "empirical_risk",
-            *self._winners,
-            *({"risk"} & set(columns)),
-        ]
-        cells = {
-            "candidate": [
-                " ".join(columns["candidate"][place].split()) for place in shown
-            ]
-        }
+        numeric = ["complexity", "empirical_risk", *self._winners]
+        if "risk" in columns:
+            numeric.append("risk")
+        labels = [" ".join(columns["candidate"][place].split()) for place in shown]
+        cells = {"candidate": labels}
         cells |= {name: _numbers(np.asarray(columns[name])[shown]) for name in numeric}
         cells["complexity"] = [text.replace("nan", "") for text in cells["complexity"]]
         if not any(cells["complexity"]):
@@ -84,9 +79,10 @@ class Summary:
         labels = ["candidate", *map(_shortened, cells.pop("candidate"))]
         lines = [label.ljust(max(map(len, labels))) for label in labels]
         for name, column in cells.items():
-            width, won = max(map(len, [name, *column])), self._winners.get(name, -1)
-            marks = ["", *("*" * (place == won) for place in places)]
-            padding = " " * (name in self._winners)
+            width = max(map(len, [name, *column]))
+            won = self._winners.get(name, -1)
+            marks = ["", *("*" if place == won else "" for place in places)]
+            padding = " " if name in self._winners else ""
             lines = [
                 f"{line}  {cell:>{width}}{mark or padding}"
                 for line, cell, mark in zip(lines, [name, *column], marks, strict=True)
@@ -100,10 +96,10 @@ class Summary:
 
         def cell(name: str, text: str, tag: str, is_winner: bool = False) -> str:
             style = f"text-align:{'left' if name == 'candidate' else 'right'}"
-            style += ";font-weight:bold;background:rgba(255,200,0,.25)" * is_winner
-            return (
-                f'<{tag} style="{style}">{"★ " * is_winner}{html.escape(text)}</{tag}>'
-            )
+            if is_winner:
+                style += ";font-weight:bold;background:rgba(255,200,0,.25)"
+                text = f"★ {text}"
+            return f'<{tag} style="{style}">{html.escape(text)}</{tag}>'
 
         head = "".join(cell(name, name, "th") for name in cells)
         body = ""
@@ -128,10 +124,10 @@ class Summary:
 
 
 def _shortened(label: str) -> str:
+    if len(label) <= _WIDEST_LABEL:
+        return label
     half = _WIDEST_LABEL // 2 - 2
-    return (
-        label if len(label) <= _WIDEST_LABEL else f"{label[:half]} ... {label[-half:]}"
-    )
+    return f"{label[:half]} ... {label[-half:]}"
 
 
 def _numbers(values: FloatArray) -> list[str]:
@@ -140,12 +136,9 @@ def _numbers(values: FloatArray) -> list[str]:
     if (finite % 1 == 0).all() and finite.max(initial=0) < 1e9:
         return [f"{value:.0f}" for value in values]
     smallest = max(finite[finite > 0].min(), np.median(finite) / 100)
-    decimals = max(
-        4 - int(np.floor(np.log10(smallest))), 2 if np.ptp(finite) < 1e4 else 0
-    )
-    return [
-        f"{v:.{decimals}f}"
-        if decimals < 9 and abs(v) < min(1e12, 1e5 * smallest)
-        else f"{v:.4e}"
-        for v in values
-    ]
+    fewest_decimals = 2 if np.ptp(finite) < 1e4 else 0
+    decimals = max(4 - int(np.floor(np.log10(smallest))), fewest_decimals)
+    if decimals >= 9:
+        return [f"{v:.4e}" for v in values]
+    limit = min(1e12, 1e5 * smallest)
+    return [f"{v:.{decimals}f}" if abs(v) < limit else f"{v:.4e}" for v in values]

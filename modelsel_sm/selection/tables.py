@@ -27,22 +27,21 @@ def tidy(
     scores: Sequence[Scores],
     weights: Sequence[FloatArray],
 ) -> pd.DataFrame:
-    count, values = len(columns["candidate"]), np.array([own.values for own in scores])
+    count = len(columns["candidate"])
+    values = np.array([own.values for own in scores])
     lowest = values.min(axis=1, keepdims=True)
+    errors = [np.full(count, np.nan) if own.se is None else own.se for own in scores]
+    is_selected = [np.arange(count) == place for place in winners.values()]
     return pd.DataFrame(
         {
             "candidate": columns["candidate"] * len(winners),
             "complexity": np.tile(columns["complexity"], len(winners)),
             "criterion": [name for name in winners for _ in range(count)],
             "score": values.ravel(),
-            "se": np.concatenate(
-                [np.full(count, np.nan) if own.se is None else own.se for own in scores]
-            ),
+            "se": np.concatenate(errors),
             "delta": (values - np.where(np.isfinite(lowest), lowest, np.nan)).ravel(),
             "weight": np.concatenate(weights),
-            "selected": np.concatenate(
-                [np.arange(count) == place for place in winners.values()]
-            ),
+            "selected": np.concatenate(is_selected),
         }
     )
 
@@ -62,12 +61,12 @@ def params(path: Candidates) -> pd.DataFrame:
 
 
 def inclusion(path: TermSets, mixture: Mixture) -> pd.DataFrame:
-    terms, probability = path.all_terms(), mixture.inclusion
+    terms = path.all_terms()
+    probability = mixture.inclusion
     if probability is None:
         totals = dict.fromkeys(terms, 0.0)
-        for names, weight in zip(
-            path.term_names(), mixture.listed.tolist(), strict=True
-        ):
+        weights = mixture.listed.tolist()
+        for names, weight in zip(path.term_names(), weights, strict=True):
             for name in names:
                 totals[name] += weight
         probability = np.array(list(totals.values()))

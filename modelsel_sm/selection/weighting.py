@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from modelsel_sm.core.abilities import Predictions, Search, Unlisted
 from modelsel_sm.core.candidates import Candidates
@@ -18,6 +19,9 @@ from modelsel_sm.kernels.simplex import stacking_weights
 from modelsel_sm.selection.scoring import score
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import suggestion
+
+Prior: TypeAlias = float | str | Mapping[str, float] | ArrayLike
+"""A weight for each candidate, or for a search "size" or every term's probability."""
 
 
 class Mixture(NamedTuple):
@@ -79,7 +83,7 @@ def mixture(
     path: Candidates,
     criterion: Criterion,
     scores: Scores,
-    prior: Any = None,
+    prior: Prior | None = None,
     listed_only: bool = False,
     with_params: bool = False,
 ) -> Mixture:
@@ -105,7 +109,7 @@ def mixture(
             "or a small max_terms. Pass listed_only=True to weigh just the listed "
             "rows, which may hold little of the total."
         )
-    if isinstance(prior, Mapping) or np.ndim(prior):
+    if isinstance(prior, Mapping) or (prior is not None and np.ndim(prior)):
         raise ValueError(
             "A prior for each listed row needs listed_only=True. Or give one "
             "probability for every term."
@@ -135,7 +139,7 @@ def over_all_subsets(
     path: Candidates,
     unlisted: Unlisted,
     criteria: Sequence[Criterion],
-    prior: Any = None,
+    prior: Prior | None = None,
     with_params: bool = False,
 ) -> list[Mixture]:
     """Weigh every subset by several criteria in one pass."""
@@ -178,7 +182,7 @@ def over_all_subsets(
     ]
 
 
-def log_prior(path: Candidates, prior: Any) -> FloatArray | float:
+def log_prior(path: Candidates, prior: Prior | None) -> FloatArray | float:
     """Return each candidate's log prior weight, up to a constant."""
     if prior is None:
         return 0.0
@@ -191,23 +195,18 @@ def log_prior(path: Candidates, prior: Any) -> FloatArray | float:
                 "search 'size' or a probability for every term, between 0 and 1."
             )
         counts: IntArray = path.term_counts
-        return (
-            -path.log_alternatives
-            if prior == "size"
-            else counts * np.log(float(prior) / (1 - float(prior)))
-        )
+        if prior == "size":
+            return -path.log_alternatives
+        probability = float(prior)
+        return counts * np.log(probability / (1 - probability))
     if hasattr(prior, "keys"):
-        for label in set(prior.keys()) ^ set(path.labels):
-            fault = (
-                "has no weight for"
-                if label in path.labels
-                else "names an unknown candidate,"
-            )
-            raise ValueError(
-                f"prior {fault} {label!r}. "
-                f"{suggestion(str(label), path.labels) * (label not in path.labels)}"
-            )
-        prior = [prior[label] for label in path.labels]
+        by_label = cast(Mapping[str, float], prior)
+        for label in set(by_label.keys()) ^ set(path.labels):
+            if label in path.labels:
+                raise ValueError(f"prior has no weight for {label!r}. ")
+            hint = suggestion(str(label), path.labels)
+            raise ValueError(f"prior names an unknown candidate, {label!r}. {hint}")
+        prior = [by_label[label] for label in path.labels]
     weights = np.asarray(prior, dtype=float)
     if (
         weights.shape != (len(path),)

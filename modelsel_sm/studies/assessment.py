@@ -1,25 +1,45 @@
 """``assess`` and ``learning_curve``: a whole selection, judged on held-out rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.core.path import Path
+from modelsel_sm.core.path import Path, Split
+from modelsel_sm.core.sample import DataLike
 from modelsel_sm.criteria import splits
+from modelsel_sm.criteria.registry import CriteriaLike
 from modelsel_sm.criteria.resampling import CrossValidation, standard_error
 from modelsel_sm.formulas.expression import caller_namespace
+from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
 from modelsel_sm.paths.formula import AsWritten
-from modelsel_sm.selection.request import as_structures, build_design, make_sample
+from modelsel_sm.selection.request import (
+    LossLike,
+    Seed,
+    Structures,
+    as_structures,
+    build_design,
+    make_sample,
+)
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.results import LearningCurve, Study
 from modelsel_sm.studies.runs import Outcome, Rules, each_run, judge, outcome_at
 from modelsel_sm.support.arrays import IntArray
 from modelsel_sm.support.checks import check_count
 
-_OUTER_STREAM, _SIZE_STREAM = 5, 6
+
+class _Splitter(Protocol):
+    @property
+    def split(self) -> Callable[..., Iterable[Split]]: ...
+
+
+Folds: TypeAlias = int | CrossValidation | _Splitter
+"""A number of folds, a ``CrossValidation``, or an object with ``split``."""
+
+_OUTER_STREAM = 5
+_SIZE_STREAM = 6
 
 
 class _Nested:
@@ -28,19 +48,18 @@ class _Nested:
     def __init__(
         self,
         formula: str,
-        data: Any,
+        data: DataLike,
         namespace: Mapping[str, Any],
-        structure: Any,
+        structure: Structures,
         rules: Rules,
-        cv: Any,
-        weights: Any,
+        cv: Folds,
+        weights: Weights | None,
         **options: Any,
     ) -> None:
-        self.structures, self.rules = as_structures(structure), rules
-        self.outer = replace(
-            cv if isinstance(cv, CrossValidation) else CrossValidation(cv),
-            name="outer cv",
-        )
+        self.structures = as_structures(structure)
+        self.rules = rules
+        outer = cv if isinstance(cv, CrossValidation) else CrossValidation(cv)
+        self.outer = replace(outer, name="outer cv")
         design = build_design(
             formula, data, namespace, weights, [*rules.criteria, self.outer]
         )
@@ -79,7 +98,8 @@ class _Nested:
         self.rules = self.rules._replace(choosing=choosing)
 
     def judge(self, train: IntArray, test: IntArray) -> list[Outcome]:
-        path, sample = self.fit(train), self.sample
+        path = self.fit(train)
+        sample = self.sample
         outcomes, risks = judge(
             path,
             self.rules,
@@ -91,17 +111,17 @@ class _Nested:
 
 def assess(
     formula: str,
-    data: Any,
-    structure: Any,
+    data: DataLike,
+    structure: Structures,
     *,
-    criteria: Any = None,
-    average: Any = None,
-    cv: Any = 10,
-    sigma: Any = None,
-    weights: Any = None,
-    family: Any = None,
-    loss: Any = None,
-    rng: Any = 0,
+    criteria: CriteriaLike = None,
+    average: CriteriaLike = None,
+    cv: Folds = 10,
+    sigma: Sigma | None = None,
+    weights: Weights | None = None,
+    family: FamilyLike | None = None,
+    loss: LossLike | None = None,
+    rng: Seed = 0,
     n_jobs: int | None = None,
 ) -> Study:
     """Estimate how well each criterion's choice predicts, by nested cross-validation.
@@ -153,17 +173,17 @@ def assess(
 
 def learning_curve(
     formula: str,
-    data: Any,
-    structure: Any = None,
+    data: DataLike,
+    structure: Structures | None = None,
     *,
     sizes: Iterable[float] | None = None,
-    criteria: Any = None,
-    cv: Any = 10,
-    sigma: Any = None,
-    weights: Any = None,
-    family: Any = None,
-    loss: Any = None,
-    rng: Any = 0,
+    criteria: CriteriaLike = None,
+    cv: Folds = 10,
+    sigma: Sigma | None = None,
+    weights: Weights | None = None,
+    family: FamilyLike | None = None,
+    loss: LossLike | None = None,
+    rng: Seed = 0,
     n_jobs: int | None = None,
 ) -> LearningCurve:
     """Estimate the error at each training size, to see what more data would bring.
@@ -212,12 +232,8 @@ def learning_curve(
     def part(fold: int, count: int) -> IntArray:
         train = nested.splits[fold][0]
         strata = None if sample.design.classes is None else sample.y[train]
-        return train[
-            splits.spread(
-                splits.shuffled(len(train), strata, sample.rng(_SIZE_STREAM, fold)),
-                count,
-            )
-        ]
+        order = splits.shuffled(len(train), strata, sample.rng(_SIZE_STREAM, fold))
+        return train[splits.spread(order, count)]
 
     if structure is not None:
         nested.settle_defaults(part(0, counts[0]))

@@ -10,7 +10,8 @@ from scipy.special import ndtr
 
 from modelsel_sm.core.path import Path
 from modelsel_sm.families.losses import decisions
-from modelsel_sm.selection.request import as_structures
+from modelsel_sm.models.arguments import FamilyLike
+from modelsel_sm.selection.request import LossLike, Seed, Structures, as_structures
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.problem import Draw, Problem, Simulator, draw_inputs
 from modelsel_sm.studies.results import BiasVariance
@@ -21,12 +22,12 @@ from modelsel_sm.support.checks import check_count
 
 def bias_variance(
     problem: Problem,
-    structure: Any,
+    structure: Structures,
     *,
-    family: Any = None,
-    loss: Any = None,
+    family: FamilyLike | None = None,
+    loss: LossLike | None = None,
     runs: int = 200,
-    rng: Any = 0,
+    rng: Seed = 0,
     n_jobs: int | None = None,
 ) -> BiasVariance:
     """Fit every candidate to many samples from a problem, and take its error apart.
@@ -69,7 +70,8 @@ def bias_variance(
     def work(numbers: Sequence[int]) -> Counter[str]:
         # Each worker fits the first sample too, since that one fixes which candidates
         # there are.
-        pilot, sums = fit_path(simulator.run(0)[0], structures), Counter[str]()
+        pilot = fit_path(simulator.run(0)[0], structures)
+        sums = Counter[str]()
         for number in numbers:
             sums.update(_measure(simulator, pilot, test, number))
         return sums
@@ -79,11 +81,9 @@ def bias_variance(
         sums.update(batch)
     mean: dict[str, Any] = {name: total / runs for name, total in sums.items()}
     pilot = fit_path(simulator.run(0)[0], structures)
-    labels = (
-        [f"{d:g} coefficient{'s' * (d != 1)}" for d in pilot.complexity.tolist()]
-        if pilot.is_searched
-        else pilot.labels
-    )
+    labels = pilot.labels
+    if pilot.is_searched:
+        labels = [_size_label(size) for size in pilot.complexity.tolist()]
     table = {
         "candidate": labels,
         "structure": pilot.describe().structures(),
@@ -107,27 +107,27 @@ def bias_variance(
     )
 
 
+def _size_label(size: float) -> str:
+    noun = "coefficient" if size == 1 else "coefficients"
+    return f"{size:g} {noun}"
+
+
 def _measure(
     simulator: Simulator, pilot: Path, test: Draw, number: int
 ) -> dict[str, Any]:
     sample, truth, rng = simulator.run(number)
-    path, loss = (
-        pilot.on(pilot.sample.redrawn(sample.design.rows, sample.y)),
-        sample.loss,
-    )
+    path = pilot.on(pilot.sample.redrawn(sample.design.rows, sample.y))
+    loss = sample.loss
 
     def expected_loss(mean: FloatArray, predictions: FloatArray) -> FloatArray:
         if sample.is_regression:
-            return (
-                loss(mean, predictions).mean(axis=0)
-                + (simulator.problem.sigma or 0) ** 2
-            )
+            noise_variance = (simulator.problem.sigma or 0) ** 2
+            return loss(mean, predictions).mean(axis=0) + noise_variance
         if sample.is_categorical:
             ones = np.ones(len(mean))
-            return (
-                mean @ loss(ones, predictions)
-                + (1 - mean) @ loss(0 * ones, predictions)
-            ) / len(mean)
+            from_events = mean @ loss(ones, predictions)
+            from_others = (1 - mean) @ loss(0 * ones, predictions)
+            return (from_events + from_others) / len(mean)
         return loss(simulator.responses(mean, rng), predictions).mean(axis=0)
 
     predictions = path.predict(test.rows)
@@ -142,9 +142,8 @@ def _measure(
         "squared_error": errors**2,
     }
     if loss.is_error_rate:
-        measures["disagreement"] = np.abs(
-            decisions(predictions) - decisions(test.mean[:, None])
-        ).mean(axis=0)
+        disagrees = np.abs(decisions(predictions) - decisions(test.mean[:, None]))
+        measures["disagreement"] = disagrees.mean(axis=0)
     return measures
 
 

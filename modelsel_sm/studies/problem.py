@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from modelsel_sm import saving
 from modelsel_sm.core.criterion import Criterion
@@ -13,7 +14,8 @@ from modelsel_sm.core.structure import Structure
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.build import build_designs
 from modelsel_sm.families import LEAST_SQUARES, resolve_family
-from modelsel_sm.selection.request import make_sample, wants_classes
+from modelsel_sm.models.arguments import FamilyLike, Sigma
+from modelsel_sm.selection.request import LossLike, Seed, make_sample, wants_classes
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_count, check_positive, listing
 
@@ -52,12 +54,12 @@ class Problem:
     (25, 5)
     """
 
-    target: Callable[[FloatArray], Any]
+    target: Callable[[FloatArray], ArrayLike]
     _: KW_ONLY
     nobs: int
     sigma: float | None = None
     bounds: Sequence[tuple[float, float]] | None = None
-    inputs: Callable[[np.random.Generator, int], Any] | None = None
+    inputs: Callable[[np.random.Generator, int], ArrayLike] | None = None
     ntest: int = 1000
 
     def __post_init__(self) -> None:
@@ -129,10 +131,10 @@ class Simulator:
         structures: Sequence[Structure],
         criteria: tuple[Criterion, ...],
         *,
-        sigma: Any,
-        family: Any,
-        loss: Any,
-        rng: Any,
+        sigma: Sigma | None,
+        family: FamilyLike | None,
+        loss: LossLike | None,
+        rng: Seed,
     ) -> None:
         if not isinstance(problem, Problem):
             raise TypeError(
@@ -154,12 +156,9 @@ class Simulator:
                 f"sigma={problem.sigma} has no effect on classes or counts. "
                 "Leave it out."
             )
-        self._dispersion = (
-            (problem.sigma or 0) ** 2 if self._noise.estimates_dispersion else 1.0
-        )
-        shape: dict[str, Any] = dict.fromkeys(
-            self._noise.free_shape, (problem.sigma or 0) ** 2
-        )
+        variance = (problem.sigma or 0) ** 2
+        self._dispersion = variance if self._noise.estimates_dispersion else 1.0
+        shape: dict[str, Any] = dict.fromkeys(self._noise.free_shape, variance)
         self._noise = replace(self._noise, **shape)
         generator = np.random.default_rng(0)
         rows, mean = draw_inputs(problem, generator, problem.nobs)
@@ -198,16 +197,10 @@ class Simulator:
         design = self.template.design.with_rows(rows, self.responses(mean, rng))
         unlabelled = None
         if self._wants_unlabelled:
-            unlabelled = draw_inputs(
-                self.problem, self.template.rng(number + 1, 1), self.problem.ntest
-            ).rows
-        return (
-            replace(
-                self.template,
-                design=design,
-                seed=int(rng.integers(2**62)),
-                unlabelled=unlabelled,
-            ),
-            mean,
-            rng,
-        )
+            unlabelled_rng = self.template.rng(number + 1, 1)
+            unlabelled, _ = draw_inputs(
+                self.problem, unlabelled_rng, self.problem.ntest
+            )
+        seed = int(rng.integers(2**62))
+        sample = replace(self.template, design=design, seed=seed, unlabelled=unlabelled)
+        return sample, mean, rng

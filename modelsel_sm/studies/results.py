@@ -1,7 +1,7 @@
 """The tables that studies return."""
 
 import html
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,14 @@ import pandas as pd
 from modelsel_sm import plots, saving
 from modelsel_sm.studies.runs import Outcome
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 class _Titled:
     def __init__(self, table: pd.DataFrame, title: str) -> None:
-        self.table, self.title = table, title
+        self.table = table
+        self.title = title
 
     def _shown(self) -> pd.DataFrame:
         return self.table
@@ -102,7 +106,7 @@ class Study(_Titled):
     def _shown(self) -> pd.DataFrame:
         return self.summary()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw box plots of risk and of chosen complexity, and return the first Axes.
 
         The boxes are marked at 5, 25, 50, 75 and 95%. The two panels share the place of
@@ -124,7 +128,7 @@ class BiasVariance(_Titled):
     >>> ax = ms.bias_variance(problem, ms.KNN(), runs=20).plot()
     """
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the test error's parts and the three errors. Return the first Axes."""
         return plots.bias_variance(self.table, self.title, ax)
 
@@ -141,13 +145,12 @@ class LearningCurve(_Titled):
     >>> ax = ms.learning_curve("mpg ~ weight + year", auto).plot()
     """
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot test and training error against the number of rows. Return the Axes."""
         return plots.learning_curve(self.table, self.title, ax)
 
 
 @saving.loader("study")
-def _load(state: saving.State) -> Any:
-    return saving.public(state["name"])(
-        saving.unpack_table(state["table"]), state["title"]
-    )
+def _load(state: saving.State) -> _Titled:
+    cls = saving.public(state["name"])
+    return cls(saving.unpack_table(state["table"]), state["title"])

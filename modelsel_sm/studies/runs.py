@@ -1,14 +1,14 @@
 """What the studies share: a selection judged on fresh rows, and many in parallel."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from modelsel_sm.core.criterion import Criterion
 from modelsel_sm.core.hooks import unwrap
 from modelsel_sm.core.path import Path, mean_losses
-from modelsel_sm.criteria.registry import resolve_all
+from modelsel_sm.criteria.registry import CriteriaLike, resolve_all
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.selection.request import check_jobs
 from modelsel_sm.selection.scoring import default_criteria, score_all, winner
@@ -28,27 +28,21 @@ class Rules(NamedTuple):
     averaging: tuple[Criterion, ...]
 
     @classmethod
-    def of(cls, criteria: Any, average: Any) -> "Rules":
+    def of(cls, criteria: CriteriaLike, average: CriteriaLike) -> "Rules":
         choosing = resolve_all(criteria)
         known = {criterion.name: criterion for criterion in choosing}
-        names = (
-            average
-            if isinstance(average, list | tuple)
-            else [average] * (average is not None)
-        )
-        return cls(
-            choosing,
-            resolve_all(
-                [known.get(c, c) if isinstance(c, str) else c for c in names] or None
-            ),
-        )
+        if isinstance(average, list | tuple):
+            names = list(average)
+        else:
+            names = [] if average is None else [average]
+        averaging = [known.get(c, c) if isinstance(c, str) else c for c in names]
+        return cls(choosing, resolve_all(averaging or None))
 
     def with_defaults(self, pilot: Callable[[], Path]) -> "Rules":
-        return (
-            self
-            if self.choosing
-            else self._replace(choosing=default_criteria(pilot())[0])
-        )
+        if self.choosing:
+            return self
+        defaults, _ = default_criteria(pilot())
+        return self._replace(choosing=defaults)
 
     @property
     def criteria(self) -> tuple[Criterion, ...]:
@@ -126,7 +120,7 @@ def in_batches(
     size = max(-(-count // _MOST_BATCHES), at_least)
     with Progress(label, "runs", count) as progress:
 
-        def tasks() -> Any:
+        def tasks() -> Iterator[object]:
             # joblib draws a task only as an earlier one ends, under every backend.
             for start in range(0, count, size):
                 numbers = range(start, min(start + size, count))

@@ -1,16 +1,17 @@
 """``simulate``: how criteria do on a problem whose truth is known."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from modelsel_sm.core.hooks import unwrap
 from modelsel_sm.core.path import mean_losses
 from modelsel_sm.core.structure import Structure
+from modelsel_sm.criteria.registry import CriteriaLike
+from modelsel_sm.models.arguments import FamilyLike, Sigma
 from modelsel_sm.selection.averages import predicting
 from modelsel_sm.selection.origin import Origin
-from modelsel_sm.selection.request import as_structures
+from modelsel_sm.selection.request import LossLike, Seed, Structures, as_structures
 from modelsel_sm.selection.result import Selection, with_true_risk
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.problem import Problem, Simulator, draw_inputs
@@ -22,15 +23,15 @@ from modelsel_sm.support.checks import check_count, check_option
 
 def simulate(
     problem: Problem,
-    structure: Any,
+    structure: Structures,
     *,
-    criteria: Any = None,
-    average: Any = None,
-    sigma: Any = "estimate",
-    family: Any = None,
-    loss: Any = None,
+    criteria: CriteriaLike = None,
+    average: CriteriaLike = None,
+    sigma: Sigma | str | None = "estimate",
+    family: FamilyLike | None = None,
+    loss: LossLike | None = None,
     runs: int = 100,
-    rng: Any = 0,
+    rng: Seed = 0,
     n_jobs: int | None = None,
 ) -> Study:
     """Draw many samples from a problem, select on each, and measure each choice's risk.
@@ -73,7 +74,8 @@ def simulate(
                 "sigma='true' needs a problem with noise. Give a small number instead."
             )
         sigma = problem.sigma if sigma == "true" else None
-    structures, rules = as_structures(structure), Rules.of(criteria, average)
+    structures = as_structures(structure)
+    rules = Rules.of(criteria, average)
     simulator = Simulator(
         problem,
         structures,
@@ -108,10 +110,8 @@ def run_study(
 
     def run(number: int) -> list[Outcome]:
         sample, _, rng = simulator.run(number)
-        path, test = (
-            fit_path(sample, structures),
-            draw_inputs(simulator.problem, rng, simulator.problem.ntest),
-        )
+        path = fit_path(sample, structures)
+        test = draw_inputs(simulator.problem, rng, simulator.problem.ntest)
         outcomes, risks = judge(path, rules, test.rows, _against(simulator, test.mean))
         outcomes.append(outcome_at(path, "oracle", int(np.nanargmin(risks)), risks))
         if is_relative:
@@ -133,13 +133,8 @@ def one_sample(simulator: Simulator, structures: Sequence[Structure]) -> Selecti
     """Select on the first run's sample, and add each candidate's true risk."""
     sample, _, rng = simulator.run(0)
     sample.design.rows.index = simulator.template.design.rows.index
-    selection, test = (
-        Selection(Origin(sample, structures)),
-        draw_inputs(simulator.problem, rng, simulator.problem.ntest),
-    )
-    return with_true_risk(
-        selection,
-        mean_losses(
-            predicting(selection.path), test.rows, _against(simulator, test.mean)
-        ),
-    )
+    selection = Selection(Origin(sample, structures))
+    test = draw_inputs(simulator.problem, rng, simulator.problem.ntest)
+    losses = _against(simulator, test.mean)
+    risk = mean_losses(predicting(selection.path), test.rows, losses)
+    return with_true_risk(selection, risk)
