@@ -122,7 +122,9 @@ class BestSubset(Structure, Searcher):
 
     def _terms(self, sample: Sample) -> Terms:
         terms = Terms(sample, self.include, self.hierarchy, self.max_terms)
-        is_hard = terms.columns + 1 >= terms.fitter.saturation or (
+        # Branch and bound prunes little when large models fit almost exactly.
+        is_saturated = terms.columns + 1 >= terms.fitter.saturation
+        is_hard = is_saturated or (
             terms.is_wide and len(terms.free) > _MOST_UNLIMITED_TERMS
         )
         if self.max_terms is None and self.nbest != "all" and is_hard:
@@ -130,45 +132,47 @@ class BestSubset(Structure, Searcher):
         return terms
 
     def _branch_and_bound(self, terms: Terms, fitter: Fitter) -> Found:
-        space, nbest = terms.space(fitter), int(self.nbest)
+        space = terms.space(fitter)
+        nbest = int(self.nbest)
         pruning = None
         if self.prune_by is not None:
-            pruning = pruning_by(
-                [self.prune_by, *fitter.sample.criteria], terms, fitter, nbest
+            criteria = [self.prune_by, *fitter.sample.criteria]
+            pruning = pruning_by(criteria, terms, fitter, nbest)
+        message = "Searching (max_terms, prune_by or max_seconds shorten this)"
+        with Progress(message, "nodes") as progress:
+            options = SearchOptions(
+                triangle=terms.sizing_triangle(fitter),
+                nbest=nbest,
+                pruning=pruning,
+                max_seconds=self.max_seconds,
+                report=progress.advance,
             )
-        with Progress(
-            "Searching (max_terms, prune_by or max_seconds shorten this)", "nodes"
-        ) as progress:
-            return fitter.best_subsets(
-                space,
-                SearchOptions(
-                    terms.sizing_triangle(fitter),
-                    nbest,
-                    pruning,
-                    self.max_seconds,
-                    progress.advance,
-                ),
-            )
+            return fitter.best_subsets(space, options)
 
 
 def _affordable_terms(terms: Terms) -> int:
     """Return the most terms at which trying all subsets takes well under a second."""
-    space, budget = terms.space(terms.fitter), terms.fitter.most_searched
+    space = terms.space(terms.fitter)
+    budget = terms.fitter.most_searched
     is_structured = (space.widths > 1) | space.needs.any(axis=0)
-    structured = int(is_structured.sum())
+    n_structured = int(np.count_nonzero(is_structured))
     # The last two plain terms of a subset are tried in bulk. A factor costs a matrix
     # update each.
-    update = min(terms.columns**2 / 8, budget / 2e3)
+    update_cost = min(terms.columns**2 / 8, budget / 2e3)
     cost = 0.0
     for count in range(1, len(space) + 1):
-        cost += math.comb(len(space), count) + update * math.comb(structured, count)
+        n_subsets = math.comb(len(space), count)
+        n_updates = math.comb(n_structured, count)
+        cost += n_subsets + update_cost * n_updates
         if cost > budget and count > 2:
             return count - 1
     return len(space)
 
 
 def _is_unfinished(path: SearchPath) -> bool:
-    return bool((~path.marks & path.is_sound).any())
+    """Whether a listed model is not proved to be the best of its size."""
+    is_exact = path.marks
+    return bool((~is_exact & path.is_sound).any())
 
 
 class _SubsetDescription(SearchDescription):
@@ -189,7 +193,9 @@ class _SubsetDescription(SearchDescription):
         return super().advice()
 
     def notes(self) -> list[str]:
-        notes, terms, options = super().notes(), self.path.terms, self._options
+        notes = super().notes()
+        terms = self.path.terms
+        options = self._options
         if options.max_terms is None and terms.max_free < len(terms.free):
             notes.append(
                 f"With {terms.columns} columns and {self.path.nobs} rows little can be "

@@ -19,6 +19,7 @@ from modelsel_sm.models.estimator import (
     is_classifier,
     predict_estimator,
 )
+from modelsel_sm.models.estimator_parts import Estimator
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_positive, listing, suggestion
 
@@ -48,8 +49,9 @@ class Estimators(Structure):
     'depth 5'
     """
 
-    estimators: Mapping[Any, Any]
-    vc_dim: Mapping[Any, Any] = field(default_factory=dict)
+    # Any hashable name will do, but Mapping[Hashable, ...] would refuse dict[str, ...].
+    estimators: Mapping[Any, Estimator]
+    vc_dim: Mapping[Any, float] = field(default_factory=dict)
 
     wants_blas_threads = True
 
@@ -59,22 +61,19 @@ class Estimators(Structure):
                 "Estimators takes a dict of names and estimators, as in {'tree': tree}."
             )
         for name, estimator in self.estimators.items():
-            # A stack hides its predict until it is fitted, but its class has one.
-            can_predict = hasattr(estimator, "predict") or hasattr(
-                type(estimator), "predict"
-            )
-            if isinstance(estimator, type) or not (
-                hasattr(estimator, "fit") and can_predict
-            ):
+            if not _is_estimator(estimator):
                 raise TypeError(
                     f"The estimator {name!r} must be an object with fit and predict, "
                     f"not {estimator!r}."
                 )
         object.__setattr__(self, "estimators", dict(self.estimators))
-        object.__setattr__(
-            self, "vc_dim", {name: float(h) for name, h in self.vc_dim.items()}
-        )
+        vc_dim = {name: float(dimension) for name, dimension in self.vc_dim.items()}
+        object.__setattr__(self, "vc_dim", vc_dim)
+        self._check_vc_dim()
+
+    def _check_vc_dim(self) -> None:
         for name, dimension in self.vc_dim.items():
+            # The cap lets an infinite dimension through.
             check_positive(f"vc_dim[{name!r}]", min(dimension, 1e300))
             if name not in self.estimators:
                 known = list(map(str, self.estimators))
@@ -94,33 +93,41 @@ class Estimators(Structure):
     def restore(self, sample: Sample, state: saving.State) -> Path:
         return self._path(sample, state["fitted"])
 
-    def _path(self, sample: Sample, fitted: list[Any] | None) -> Path:
+    def _path(self, sample: Sample, fitted: list[Estimator] | None) -> Path:
         design = sample.design
         if design.trials is not None:
             raise ValueError(
                 "Estimators need one class in each row, "
                 "not counts of successes and failures."
             )
-        return EstimatorPath(
-            self, sample.with_design(design.as_inputs("Estimators")), fitted
-        )
+        inputs = sample.with_design(design.as_inputs("Estimators"))
+        return EstimatorPath(self, inputs, fitted)
+
+
+def _is_estimator(candidate: object) -> bool:
+    """Whether this is an instance, not a class, with ``fit`` and ``predict``."""
+    # A stack hides its predict until it is fitted, but its class has one.
+    can_predict = hasattr(candidate, "predict") or hasattr(type(candidate), "predict")
+    return not isinstance(candidate, type) and hasattr(candidate, "fit") and can_predict
 
 
 class EstimatorPath(Path, Saved):
+    """A fitted copy of each estimator, in order of VC dimension if all have one."""
+
     name = "Estimators"
 
     def __init__(
-        self, options: Estimators, sample: Sample, fitted: list[Any] | None
+        self, options: Estimators, sample: Sample, fitted: list[Estimator] | None
     ) -> None:
         names = list(options.estimators)
         if len(options.vc_dim) == len(names):
             names.sort(key=options.vc_dim.__getitem__)
-        super().__init__(
-            sample, names, vc_dim=[options.vc_dim.get(name, np.nan) for name in names]
-        )
+        vc_dim = [options.vc_dim.get(name, np.nan) for name in names]
+        super().__init__(sample, names, vc_dim=vc_dim)
         self._options = options
         if fitted is None:
-            matrix, seed = sample.design.matrix(), int(sample.rng().integers(2**31))
+            matrix = sample.design.matrix()
+            seed = int(sample.rng().integers(2**31))
             fitted = [
                 fit_estimator(options.estimators[name], sample.design, matrix, seed)
                 for name in names
@@ -153,11 +160,14 @@ class EstimatorPath(Path, Saved):
             )
 
     def predict(self, rows: Rows) -> FloatArray:
-        design, votes = self.sample.design, self.sample.loss.is_error_rate
+        design = self.sample.design
+        votes = self.sample.loss.is_error_rate
         matrix = design.matrix(rows)
-        return np.stack(
-            [predict_estimator(e, design, matrix, votes) for e in self._fitted], axis=1
-        )
+        predictions = [
+            predict_estimator(estimator, design, matrix, votes)
+            for estimator in self._fitted
+        ]
+        return np.stack(predictions, axis=1)
 
     def on(self, sample: Sample) -> Path:
         return EstimatorPath(self._options, sample, None)

@@ -29,7 +29,8 @@ from modelsel_sm.support.checks import check_count, check_option
 
 _NOISE_K = 5
 _FIRST_RANGE = 64
-_CHEAP_PAIRS, _MOST_PAIRS = 10**6, 10**8
+_CHEAP_PAIRS = 10**6
+_MOST_PAIRS = 10**8
 _SQUARED = resolve_loss("squared", None, False)
 
 
@@ -66,25 +67,32 @@ class KNN(Structure):
 
     def __post_init__(self) -> None:
         check_option("complexity", self.complexity, ("auto", "cherkassky", "hastie"))
-        if self.k is not None:
-            values = list(self.k) if isinstance(self.k, Iterable) else [self.k]
-            for k in values or [None]:  # type: ignore[list-item]
-                check_count("k", k, 1)
-            object.__setattr__(self, "k", tuple(sorted(set(map(int, values)))))
+        if self.k is None:
+            return
+        values = list(self.k) if isinstance(self.k, Iterable) else [self.k]
+        if not values:  # refused in the same words as any other non-number
+            check_count("k", None, 1)
+        for k in values:
+            check_count("k", k, 1)
+        distinct = {int(k) for k in values}
+        object.__setattr__(self, "k", tuple(sorted(distinct)))
 
     def fit(self, sample: Sample) -> Path:
         sample = sample.with_design(sample.design.as_inputs("KNN"))
-        smoother, nobs = (
-            Smoother(sample.design, self.standardize, sample.n_jobs),
-            sample.nobs,
-        )
-        if self.k is not None:
-            k = np.array(self.k)
-            if k[-1] > nobs and not sample.is_fold:
-                raise ValueError(
-                    f"k={k[-1]} is more than the {nobs} rows. Use k={nobs} or less."
-                )
-            return NeighbourPath(self, sample, smoother, k[::-1])
+        smoother = Smoother(sample.design, self.standardize, sample.n_jobs)
+        if self.k is None:
+            return self._fit_default_range(sample, smoother)
+        k = np.array(self.k)
+        nobs = sample.nobs
+        if k[-1] > nobs and not sample.is_fold:
+            raise ValueError(
+                f"k={k[-1]} is more than the {nobs} rows. Use k={nobs} or less."
+            )
+        return NeighbourPath(self, sample, smoother, k[::-1])
+
+    def _fit_default_range(self, sample: Sample, smoother: Smoother) -> Path:
+        """Double the largest k until the best is well inside, or it costs too much."""
+        nobs = sample.nobs
         is_cheap = smoother.points.shape[1] == 1 or nobs**2 <= _CHEAP_PAIRS
         largest = nobs if is_cheap else _FIRST_RANGE
         while True:
@@ -99,24 +107,31 @@ class KNN(Structure):
 
 
 def _grid(largest: int) -> IntArray:
-    steps = np.round(20 * 1.1 ** np.arange(np.log(largest) * 11)).astype(int)
+    """Return every k to 20, and then steps of a tenth, ending at ``largest``."""
+    powers = np.arange(np.log(largest) * 11)  # enough, since 1.1¹¹ > e
+    steps = np.round(20 * 1.1**powers).astype(int)
     k = np.concatenate([np.arange(1, 20), steps])
     return np.append(k[k < largest], largest)
 
 
 class _Training(NamedTuple):
+    """Sums over the training rows, for each k and last for the noise model."""
+
     loss: FloatArray
     rss: FloatArray
     trace: FloatArray
 
 
 class NeighbourPath(Path, Saved):
+    """The fit at each k, from the largest k down."""
+
     name = "KNN"
 
     def __init__(
         self, options: KNN, sample: Sample, smoother: Smoother, k: IntArray
     ) -> None:
-        self._options, self._smoother = options, smoother
+        self._options = options
+        self._smoother = smoother
         self.k = np.minimum(k, sample.nobs)  # a fold may have fewer rows than k
         super().__init__(sample, k.tolist())
 
@@ -126,15 +141,15 @@ class NeighbourPath(Path, Saved):
     @cached_property
     def _training(self) -> _Training:
         """Sum over the training rows, never in a fold. The last entry is for noise."""
-        sample, k = self.sample, np.append(self.k, min(_NOISE_K, self.nobs))
+        sample = self.sample
+        k = np.append(self.k, min(_NOISE_K, self.nobs))
         loss, rss, trace = np.zeros((3, len(k)))
         for positions, fitted, own in self._smoother.fitted(k):
             squares = _SQUARED(sample.y[positions], fitted)
-            rss += (
-                squares.sum(axis=0)
-                if sample.weights is None
-                else sample.weights[positions] @ squares
-            )
+            if sample.weights is None:
+                rss += squares.sum(axis=0)
+            else:
+                rss += sample.weights[positions] @ squares
             trace += own.sum(axis=0)
             if not sample.loss.is_squared:
                 loss += sample.losses(positions, fitted).sum(axis=0)
@@ -149,22 +164,23 @@ class NeighbourPath(Path, Saved):
     def complexity(self) -> FloatArray:
         if self._options.complexity == "auto":
             return self._training.trace[:-1]
-        return (
-            self.nobs ** (0.8 if self._options.complexity == "cherkassky" else 1)
-            / self.k
-        )
+        if self._options.complexity == "cherkassky":
+            return self.nobs**0.8 / self.k  # equation 3.4 of the paper
+        return self.nobs / self.k
 
     @cached_property
     def vc_dim(self) -> FloatArray:
-        return self.complexity / (
-            min(self.nobs, 50) ** 0.2 if self._options.complexity == "auto" else 1
-        )
+        # h = d/n^0.2, with n capped at 50. The other two rules take h = d.
+        is_auto = self._options.complexity == "auto"
+        divisor = min(self.nobs, 50) ** 0.2 if is_auto else 1
+        return self.complexity / divisor
 
     @property
     def promising_k(self) -> int:
         """The k with the least generalised cross-validation error."""
         _, rss, trace = self._training
-        return int(self.k[risk.gcv(rss, trace, self.nobs)[:-1].argmin()])
+        errors = risk.gcv(rss, trace, self.nobs)[:-1]
+        return int(self.k[errors.argmin()])
 
     @property
     def interpolates(self) -> BoolArray:
@@ -172,18 +188,19 @@ class NeighbourPath(Path, Saved):
 
     @cached_property
     def noise(self) -> Noise | None:
-        _, rss, trace = (part[-1] for part in self._training)
-        df, k = self.nobs - trace, np.array([min(_NOISE_K, self.nobs)])
+        rss = self._training.rss[-1]
+        trace = self._training.trace[-1]
+        df = self.nobs - trace
+        k = np.array([min(_NOISE_K, self.nobs)])
 
         def fitted() -> FloatArray:
             return self._smoother.predict(self.sample.design.rows, k)[:, 0]
 
         scale = rss / df if self.sample.is_least_squares else 1.0
-        return (
-            Noise(scale, df, trace, f"{k[0]} neighbours", False, fitted)
-            if df > 0.5
-            else None
-        )
+        if df > 0.5:
+            model = f"{k[0]} neighbours"
+            return Noise(scale, df, trace, model, is_least_squares=False, fitted=fitted)
+        return None
 
     def predict(self, rows: Rows) -> FloatArray:
         return self._smoother.predict(rows, self.k)
@@ -196,11 +213,8 @@ class NeighbourPath(Path, Saved):
         return self._smoother.left_out(self.k)
 
     def model(self, key: Hashable) -> KNNModel:
-        return KNNModel(
-            self.sample.design,
-            self.k[self.keys.index(key)].item(),
-            self._options.standardize,
-        )
+        k = self.k[self.keys.index(key)].item()
+        return KNNModel(self.sample.design, k, self._options.standardize)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -222,5 +236,9 @@ class _NeighbourDescription(Description[NeighbourPath]):
         k = self.path.k
         if len(k) == 1:
             return {}
-        ends = {0: k[0] < self.path.nobs, len(k) - 1: k[-1] > 2}
-        return {place: "widen k" for place, is_cut in ends.items() if is_cut}
+        edges = {}
+        if k[0] < self.path.nobs:
+            edges[0] = "widen k"
+        if k[-1] > 2:
+            edges[len(k) - 1] = "widen k"
+        return edges

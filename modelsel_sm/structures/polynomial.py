@@ -20,10 +20,15 @@ from modelsel_sm.design.design import Design
 from modelsel_sm.formulas.syntax import Variable, joined
 from modelsel_sm.paths.ladder import LadderPath, default_width, fit_default_range
 from modelsel_sm.paths.ladder_basis import Ladder, find_variables
-from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.arrays import FloatArray, IntArray
 from modelsel_sm.support.checks import check_count, listing
 
 _MOST_COLUMNS = 5000
+_HIGHEST_DEFAULT_DEGREE = 50
+
+_Distinct = tuple[FloatArray, IntArray]
+"""A variable's distinct values, and where each starts among the sorted rows."""
+_Term = frozenset[Variable]
 
 
 @dataclass(frozen=True)
@@ -83,93 +88,107 @@ class Polynomial(Structure):
         through_origin = _lacks_margin(sample.design, expanded)
         variables = [reader.values(sample.design.rows) for reader in readers]
         distinct = [distinct_values(x) for x in variables]
-        limits = [
-            highest_degree(values, through_origin and len(expanded) == 1)
-            for values, _ in distinct
-        ]
+        skips_zero = through_origin and len(expanded) == 1
+        limits = [highest_degree(values, skips_zero) for values, _ in distinct]
         asked = self if top is None else replace(self, max_degree=top)
         degree = asked._degree(sample, expanded, limits)
 
-        def learn(variables: Sequence[FloatArray], distinct: Sequence = ()) -> Poly:
+        def learn(
+            variables: Sequence[FloatArray], distinct: Sequence[_Distinct] = ()
+        ) -> Poly:
+            if not distinct:
+                distinct = [distinct_values(x) for x in variables]
             basis = Poly()
-            basis.learn(
-                variables,
-                distinct or list(map(distinct_values, variables)),
-                degree,
-                through_origin,
-            )
+            basis.learn(variables, distinct, degree, through_origin)
             return basis
 
-        inside = joined(", ", expanded)
-        template = "poly({{}}, {}{}{})".format
-        keyword = "degree=" if len(expanded) > 1 else ""
-        option = ", through_origin=True" if through_origin else ""
         return Ladder(
-            "degree",
-            readers,
-            exponents(len(expanded), degree).sum(axis=1)
-            if degree
-            else np.empty(0, dtype=int),
-            lambda step: inside.inside(template(keyword, step, option)),
-            learn(variables, distinct) if degree else None,
-            learn,
+            word="degree",
+            replaced=readers,
+            steps=_column_degrees(len(expanded), degree),
+            variable_at=lambda step: _poly_call(expanded, step, through_origin),
+            basis=learn(variables, distinct) if degree > 0 else None,
+            relearn=learn,
             is_complete=degree == min(limits),
         )
 
     def _degree(
         self, sample: Sample, expanded: Sequence[Variable], limits: Sequence[int]
     ) -> int:
-        def width(degree: int) -> int:
-            return math.comb(degree + len(expanded), degree) - 1
-
-        limit, label = min(
-            zip(limits, (variable.label for variable in expanded), strict=True)
-        )
+        """Return the degree to stop at, given the highest each variable allows."""
+        labels = [variable.label for variable in expanded]
+        limit, label = min(zip(limits, labels, strict=True))
         if self.max_degree is None:
-            return min(
-                limit,
-                max(
-                    d
-                    for d in range(1, 51)
-                    if d == 1 or width(d) <= default_width(sample.nobs)
-                ),
-            )
+            return min(limit, _default_degree(len(expanded), sample.nobs))
         if self.max_degree > limit and not sample.is_fold:
             raise ValueError(
                 f"max_degree={self.max_degree} needs {self.max_degree + 1} distinct "
                 f"values of {label!r}, but there are {limit + 1}. "
                 f"Use max_degree={limit} or less."
             )
-        if width(self.max_degree) > _MOST_COLUMNS:
+        width = _width(len(expanded), self.max_degree)
+        if width > _MOST_COLUMNS:
             raise ValueError(
-                f"max_degree={self.max_degree} makes {width(self.max_degree):,} "
+                f"max_degree={self.max_degree} makes {width:,} "
                 f"columns, and the limit is {_MOST_COLUMNS:,}. "
                 "Use a lower degree or fewer variables."
             )
         return min(self.max_degree, limit)
 
 
+def _width(n_variables: int, degree: int) -> int:
+    """Count the products of powers up to a total degree, less the constant."""
+    return math.comb(degree + n_variables, degree) - 1
+
+
+def _default_degree(n_variables: int, nobs: int) -> int:
+    """Return the highest degree within the default width, and at least 1."""
+    most_columns = default_width(nobs)
+    degrees = range(1, _HIGHEST_DEFAULT_DEGREE + 1)
+    narrow_enough = [d for d in degrees if _width(n_variables, d) <= most_columns]
+    return max(narrow_enough, default=1)
+
+
+def _column_degrees(n_variables: int, degree: int) -> IntArray:
+    """Return the total degree of each column of the basis."""
+    if degree == 0:
+        return np.empty(0, dtype=int)
+    return exponents(n_variables, degree).sum(axis=1)
+
+
+def _poly_call(
+    expanded: Sequence[Variable], degree: int, through_origin: bool
+) -> Variable:
+    """Spell the basis for a formula, as in ``poly(x, z, degree=2)``."""
+    keyword = "degree=" if len(expanded) > 1 else ""
+    option = ", through_origin=True" if through_origin else ""
+    return joined(", ", expanded).inside(f"poly({{}}, {keyword}{degree}{option})")
+
+
 def _lacks_margin(design: Design, expanded: Sequence[Variable]) -> bool:
     """Whether centring would change the model, as in ``y ~ 0 + x`` or ``y ~ x:g``."""
     terms = [frozenset(term) for term in design.formula.terms]
-    partners = [
+    # Centring x in the term x:g adds a multiple of g, which is called its margin.
+    margins = [
         {term - {variable} for term in terms if variable in term}
         for variable in expanded
     ]
-    if any(others != partners[0] for others in partners):
+    if any(others != margins[0] for others in margins):
         raise ValueError(
             f"For a total degree, {listing(f.label for f in expanded)} must enter the "
             "formula alike and never in one term. "
             "Write y ~ x + z: the products come with the degree."
         )
-    others = [term for term in terms if term.isdisjoint(expanded)] + [
-        frozenset()
-    ] * design.formula.intercept
-    return not all(
-        any(
-            margin <= term
-            and all(design.readers[f].levels is not None for f in term - margin)
-            for term in others
-        )
-        for margin in partners[0]
-    )
+    untouched = [term for term in terms if term.isdisjoint(expanded)]
+    if design.formula.intercept:
+        untouched.append(frozenset())
+    return not all(_is_spanned(margin, untouched, design) for margin in margins[0])
+
+
+def _is_spanned(margin: _Term, terms: Sequence[_Term], design: Design) -> bool:
+    """Whether some term is the margin, alone or crossed with factors."""
+
+    def is_factor(variable: Variable) -> bool:
+        return design.readers[variable].levels is not None
+
+    return any(margin <= term and all(map(is_factor, term - margin)) for term in terms)

@@ -1,9 +1,22 @@
-"""Greedy searches that add or drop one term at a time."""
+"""Greedy searches that add or drop one term at a time.
+
+Each step scores every model that is one term away, and moves to the best. Suppose that
+a forward search over a, b and c starts at an AIC of 100:
+
+    from    add a   add b   add c   move to
+    1         90      80      99    b
+    b         75              81    b + a
+    b + a                     76    b + a + c
+
+R's ``step`` would end at b + a, since 76 is no better than 75. Here that model is
+marked as the stop, and a one-way search goes on. All four models on the way become
+candidates, so that any criterion can choose among them.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,7 +30,7 @@ from modelsel_sm.fitting.terms import Terms, as_names, find_terms
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.paths.search import Listing, Searcher, SearchPath
 from modelsel_sm.paths.subsets import SubsetTotals
-from modelsel_sm.support.arrays import FloatArray, IntArray
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import check_count, check_option
 
 
@@ -67,7 +80,7 @@ class Stepwise(Structure, Searcher):
             object.__setattr__(self, "start", as_names(self.start))
 
     def fit(self, sample: Sample) -> Path:
-        terms = Terms(sample, self.include, True, self.max_terms)
+        terms = self._terms(sample)
         fitter = terms.fitter
         if self.direction == "backward" and _Walk(self, terms, fitter).is_saturated:
             raise ValueError(
@@ -78,12 +91,15 @@ class Stepwise(Structure, Searcher):
         return SearchPath(self, terms, fitter, self.search(terms, fitter))
 
     def restore(self, sample: Sample, state: saving.State) -> Path:
-        terms = Terms(sample, self.include, True, self.max_terms)
+        terms = self._terms(sample)
         return SearchPath.restored(self, terms, state)
 
     def search(self, terms: Terms, fitter: Fitter) -> Listing:
         subsets, stop = _Walk(self, terms, fitter).listed()
         return Listing(subsets, [subset == stop for subset in subsets])
+
+    def _terms(self, sample: Sample) -> Terms:
+        return Terms(sample, self.include, hierarchy=True, max_terms=self.max_terms)
 
 
 def _is_lower(score: float, other: float) -> bool:
@@ -91,35 +107,165 @@ def _is_lower(score: float, other: float) -> bool:
     return score < other and not math.isclose(score, other, rel_tol=1e-12)
 
 
+def _first_lowest(values: FloatArray) -> int:
+    """Return the first place that is within rounding of the minimum."""
+    lowest = values.min()
+    is_tied = values <= lowest + 1e-12 * abs(lowest)
+    return int(is_tied.argmax())
+
+
+class _Step(NamedTuple):
+    """A model on the way, and how well it fits."""
+
+    subset: Subset
+    score: float
+    rank: int
+    deviance: float
+
+
 class _Walk:
     """One search. Terms stay in order of entry, so that nested models share a fit."""
 
     def __init__(self, options: Stepwise, terms: Terms, fitter: Fitter) -> None:
-        self._options, self._fitter, self._space = options, fitter, terms.space(fitter)
+        self._direction = options.direction
         self._terms = terms
+        self._fitter = fitter
+        self._space = terms.space(fitter)
         self._score = fitter.sample.scorer_for(options.criterion)
-        self._start = (
-            tuple(range(len(self._space))) if options.direction != "forward" else ()
-        )
-        if options.start is not None:
-            names = [
-                name if name in terms.labels else name.rpartition("~")[2]
-                for name in options.start
-            ]
-            is_in = terms.closure(find_terms(names, terms.design, "start"))
-            self._start = tuple(np.flatnonzero(is_in[terms.free]).tolist())
-        elif options.direction == "both" and self.is_saturated:
-            self._start = ()
+        if options.start is None:
+            self._start = self._default_start()
+        else:
+            self._start = self._named_start(options.start)
+
+    def _default_start(self) -> Subset:
+        if self._direction == "forward":
+            return ()
+        everything = tuple(range(len(self._space)))
+        if self._direction == "both" and self._saturates(everything):
+            return ()
+        return everything
+
+    def _named_start(self, start: Sequence[str]) -> Subset:
+        terms = self._terms
+        # A name that is not a term may be a formula, whose response is ignored.
+        names = [
+            name if name in terms.labels else name.rpartition("~")[2] for name in start
+        ]
+        is_in = terms.closure(find_terms(names, terms.design, "start"))
+        return tuple(np.flatnonzero(is_in[terms.free]).tolist())
 
     @property
     def is_saturated(self) -> bool:
-        columns, nobs = self._space.columns(self._start), self._fitter.sample.nobs
+        """Whether the first model can fit every row exactly."""
+        return self._saturates(self._start)
+
+    def _saturates(self, subset: Subset) -> bool:
+        columns = self._space.columns(subset)
+        nobs = self._fitter.sample.nobs
         rank = len(self._fitter.factorise(columns).columns)
-        # Replicates leave a model with more columns than rows just short of an exact
-        # fit.
-        return rank >= self._fitter.saturation or (
-            len(columns) >= nobs and 2 * rank > nobs
-        )
+        if rank >= self._fitter.saturation:
+            return True
+        # Replicates leave a model with more columns than rows just short of exact.
+        return len(columns) >= nobs and 2 * rank > nobs
+
+    def listed(self) -> tuple[list[Subset], Subset]:
+        """Return the subsets on the way, by complexity, and the one where R stops."""
+        visited, stop = self._walk()
+
+        def simplest_first(subset: Subset) -> tuple[int, float, int]:
+            step = visited[subset]
+            return step.rank, step.deviance, len(subset)
+
+        allowed = [subset for subset in visited if len(subset) <= self._space.max_terms]
+        allowed.sort(key=simplest_first)
+        if self._direction == "backward":
+            nested = self._survivors_first(list(visited))
+            return [nested[subset] for subset in allowed], nested[stop]
+        return allowed, stop
+
+    def _walk(self) -> tuple[dict[Subset, _Step], Subset]:
+        """Move until the search ends. Return every step, and where R stops."""
+        current = self._first_step()
+        visited = {current.subset: current}
+        stop = None
+        while (move := self._best_move(current)) is not None:
+            if not self._is_progress(current, move):
+                if stop is None:
+                    stop = current.subset
+                if self._direction == "both":
+                    break
+            if move.rank == current.rank:
+                # It is the same model, less a term that added nothing.
+                move = move._replace(deviance=current.deviance)
+            current = move
+            visited[current.subset] = current
+        if stop is None:
+            stop = current.subset
+        return visited, stop
+
+    def _first_step(self) -> _Step:
+        totals = self._fitter.measure([self._space.columns(self._start)])
+        no_move = np.zeros(1, dtype=int)
+        scores = self._scores(totals, self._start, [], no_move)
+        return _Step(self._start, scores[0], totals.rank[0], totals.deviance[0])
+
+    def _is_progress(self, current: _Step, move: _Step) -> bool:
+        """Whether the move comes before the stop: it helps, or it has to be made."""
+        if len(current.subset) > self._space.max_terms:
+            return True
+        is_drop = len(move.subset) < len(current.subset)
+        is_aliased = move.rank == current.rank
+        is_unscored = not np.isfinite(current.score)
+        if is_drop and (is_aliased or is_unscored):
+            return True
+        return _is_lower(move.score, current.score)
+
+    def _best_move(self, current: _Step) -> _Step | None:
+        """Return the best model that is one term away, even if it is worse."""
+        added, dropped = self._movable(current.subset)
+        moved = added + dropped
+        if not moved:
+            return None
+        totals = self._fitter.moves(self._space, current.subset, added, dropped)
+        is_added = np.arange(len(moved)) < len(added)
+        signs = np.where(is_added, 1, -1)
+        scores = self._scores(totals, current.subset, moved, signs)
+
+        place = self._choose(totals, scores, is_added, current.rank)
+        if place is None:
+            return None
+        if is_added[place]:
+            subset = (*current.subset, moved[place])
+        else:
+            subset = tuple(term for term in current.subset if term != moved[place])
+        return _Step(subset, scores[place], totals.rank[place], totals.deviance[place])
+
+    def _movable(self, subset: Subset) -> tuple[list[int], list[int]]:
+        """Return the terms that may be added, and those that may be dropped."""
+        may_add = self._direction != "backward"
+        may_drop = self._direction != "forward" or len(subset) > self._space.max_terms
+        added = self._space.addable(subset) if may_add else []
+        dropped = self._space.droppable(subset) if may_drop else []
+        return added, dropped
+
+    def _choose(
+        self, totals: Totals, scores: FloatArray, is_added: BoolArray, rank: int
+    ) -> int | None:
+        """Return the place of the move to make from a model of this rank, if any."""
+        is_dropped = ~is_added
+        is_aliased = is_dropped & (totals.rank == rank)
+        if is_aliased.any():
+            # As in R, an aliased term goes first, and the last of several.
+            return int(np.flatnonzero(is_aliased)[-1])
+
+        # A new term must add something, and stop short of an exact fit.
+        is_useful = (totals.rank > rank) & (totals.rank < self._fitter.saturation)
+        is_open = is_dropped | is_useful
+        if not is_open.any():
+            return None
+        # Where the criterion is infinite everywhere, the fit still ranks the moves.
+        merits = scores if np.isfinite(scores[is_open]).any() else totals.deviance
+        return _first_lowest(np.where(is_open, merits, np.inf))
 
     def _scores(
         self, totals: Totals, current: Subset, moved: Sequence[int], signs: IntArray
@@ -127,91 +273,20 @@ class _Walk:
         """Score the subsets that add (sign 1) or drop (sign −1) each of some terms."""
 
         def summed(values: FloatArray) -> FloatArray:
-            return values[list(current)].sum() + signs * (
-                values[list(moved)] if moved else 0.0
-            )
+            """Given a value for each term, return its sum over each subset."""
+            before = values[list(current)].sum()
+            change = values[list(moved)] if moved else 0.0
+            return before + signs * change
 
-        return self._score(
-            SubsetTotals(
-                self._terms, self._fitter, totals, len(current) + signs, summed
-            )
-        )
+        n_terms = len(current) + signs
+        subsets = SubsetTotals(self._terms, self._fitter, totals, n_terms, summed)
+        return self._score(subsets)
 
-    def listed(self) -> tuple[list[Subset], Subset]:
-        """Return the subsets on the way, by complexity, and the one where R stops."""
-        space, direction = self._space, self._options.direction
-        current = self._start
-        totals = self._fitter.measure([space.columns(current)])
-        score, rank = (
-            self._scores(totals, current, [], np.zeros(1, dtype=int))[0],
-            totals.rank[0],
-        )
-        visited, stop = {current: (rank, totals.deviance[0])}, None
-        while move := self._best_move(current, rank):
-            subset, new_score, new_rank, deviance = move
-            is_forced = len(current) > space.max_terms or (
-                new_rank == rank and len(subset) < len(current)
-            )
-            is_escape = not np.isfinite(score) and len(subset) < len(current)
-            if not (is_forced or is_escape or _is_lower(new_score, score)):
-                stop = current if stop is None else stop
-                if direction == "both":
-                    break
-            if new_rank == rank:  # the same model, less a term that added nothing
-                deviance = visited[current][1]
-            current, score, rank = subset, new_score, new_rank
-            visited[current] = rank, deviance
-        allowed = [subset for subset in visited if len(subset) <= space.max_terms]
-        allowed.sort(key=lambda subset: (*visited[subset], len(subset)))
-        stop = current if stop is None else stop
-        if direction == "backward":
-            lifetimes = np.bincount(
-                [term for subset in visited for term in subset], minlength=len(space)
-            )
-            in_order = {
-                s: tuple(sorted(s, key=lambda term: -lifetimes[term])) for s in visited
-            }
-            return [in_order[subset] for subset in allowed], in_order[stop]
-        return allowed, stop
-
-    def _best_move(
-        self, current: Subset, rank: int
-    ) -> tuple[Subset, float, int, float] | None:
-        space, direction = self._space, self._options.direction
-        added = space.addable(current) if direction != "backward" else []
-        dropped = (
-            space.droppable(current)
-            if direction != "forward" or len(current) > space.max_terms
-            else []
-        )
-        if not added and not dropped:
-            return None
-        totals = self._fitter.moves(space, current, added, dropped)
-        is_added = np.arange(len(added) + len(dropped)) < len(added)
-        scores = self._scores(totals, current, added + dropped, 2 * is_added - 1)
-        is_open = ~is_added | (
-            (totals.rank > rank) & (totals.rank < self._fitter.saturation)
-        )
-        is_free = ~is_added & (totals.rank == rank)
-        if (
-            is_free.any()
-        ):  # as in R, an aliased term goes first, and the last of several
-            place = int(np.flatnonzero(is_free)[-1])
-        elif is_open.any():
-            # Where the criterion is infinite everywhere, the fit still says which move
-            # is best.
-            merits = np.where(
-                is_open,
-                scores if np.isfinite(scores[is_open]).any() else totals.deviance,
-                np.inf,
-            )
-            place = int((merits <= merits.min() + 1e-12 * abs(merits.min())).argmax())
-        else:
-            return None
-        term = (added + dropped)[place]
-        subset = (
-            (*current, term)
-            if is_added[place]
-            else tuple(t for t in current if t != term)
-        )
-        return subset, scores[place], totals.rank[place], totals.deviance[place]
+    def _survivors_first(self, subsets: Sequence[Subset]) -> dict[Subset, Subset]:
+        """Reorder a backward search's subsets, so that each extends the next."""
+        appearances = [term for subset in subsets for term in subset]
+        lifetimes = np.bincount(appearances, minlength=len(self._space))
+        return {
+            subset: tuple(sorted(subset, key=lambda term: -lifetimes[term]))
+            for subset in subsets
+        }

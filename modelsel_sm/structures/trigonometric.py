@@ -67,15 +67,16 @@ class Trigonometric(Structure):
         """Return the basis up to ``top``, or by default over the usual range."""
         (reader,) = find_variables(self.variable, sample.design, "Trigonometric")
         x = reader.values(sample.design.rows)
-        each = 1 if self.period is None else 2
-        limit, distinct = most_harmonics(x, self.period)
+        # A period gives each harmonic a sine as well as a cosine.
+        columns_each = 1 if self.period is None else 2
+        limit, n_distinct = most_harmonics(x, self.period)
         harmonics = self.max_harmonics if top is None else top
         if harmonics is None:
-            harmonics = min(limit, default_width(sample.nobs) // each)
+            harmonics = min(limit, default_width(sample.nobs) // columns_each)
         if harmonics > limit and not sample.is_fold:
             where = "" if self.period is None else " in a period"
             raise ValueError(
-                f"max_harmonics={harmonics} is more than the {distinct} distinct "
+                f"max_harmonics={harmonics} is more than the {n_distinct} distinct "
                 f"values of {reader.variable.label!r}{where} can support. "
                 f"Use max_harmonics={limit} or less."
             )
@@ -86,20 +87,25 @@ class Trigonometric(Structure):
             basis.learn(variables[0], harmonics, self.period, self.domain)
             return basis
 
-        option = ""
-        if self.period is not None:
-            option = f", period={_literal(self.period)}"
-        elif self.domain is not None:
-            option = f", domain=({', '.join(map(_literal, self.domain))})"
+        option = self._option_text()
         return Ladder(
-            "harmonics",
-            [reader],
-            np.arange(1, harmonics + 1).repeat(each),
-            lambda step: reader.variable.inside(f"trig({{}}, {step}{option})"),
-            learn([x]) if harmonics else None,
-            learn,
+            word="harmonics",
+            replaced=[reader],
+            steps=np.arange(1, harmonics + 1).repeat(columns_each),
+            variable_at=lambda m: reader.variable.inside(f"trig({{}}, {m}{option})"),
+            basis=learn([x]) if harmonics > 0 else None,
+            relearn=learn,
             is_complete=harmonics == limit,
         )
+
+    def _option_text(self) -> str:
+        """Spell the period or the domain as the last argument of ``trig``."""
+        if self.period is not None:
+            return f", period={_literal(self.period)}"
+        if self.domain is not None:
+            ends = ", ".join(map(_literal, self.domain))
+            return f", domain=({ends})"
+        return ""
 
 
 def _literal(number: float) -> str:
