@@ -91,7 +91,11 @@ class VCBound(_Multiplicative):
 
     @property
     def _constants(self) -> dict[str, float]:
-        return {k: v for k, v in vars(self).items() if k != "name" and v is not None}
+        return {
+            option: value
+            for option, value in vars(self).items()
+            if option != "name" and value is not None
+        }
 
     def score(self, path: Candidates) -> Scores:
         is_rate = path.sample.loss.is_error_rate
@@ -100,14 +104,8 @@ class VCBound(_Multiplicative):
                 f"c={self.c} has no part in the bound for 0-1 loss. Leave it out."
             )
         bound = risk.vc_bound_classification if is_rate else risk.vc_bound
-        return Scores(
-            bound(
-                path.empirical_risk,
-                np.minimum(path.vc_dim, path.nobs),
-                path.nobs,
-                **self._constants,
-            )
-        )
+        vc_dim = np.minimum(path.vc_dim, path.nobs)
+        return Scores(bound(path.empirical_risk, vc_dim, path.nobs, **self._constants))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,12 +146,12 @@ class BICFixed(_FixedSigma):
     name: str = "bic_fixed"
 
     def score(self, path: Candidates) -> Scores:
-        sigma, penalty = sigma_for(path, self.name), math.log(path.nobs)
-        return Scores(
-            risk.fixed_sigma(
-                path.empirical_risk, path.complexity, path.nobs, sigma, penalty
-            )
+        sigma = sigma_for(path, self.name)
+        penalty = math.log(path.nobs)
+        values = risk.fixed_sigma(
+            path.empirical_risk, path.complexity, path.nobs, sigma, penalty
         )
+        return Scores(values)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,14 +170,8 @@ class Cp(_FixedSigma):
     units = "Cp"
 
     def score(self, path: Candidates) -> Scores:
-        return Scores(
-            risk.cp(
-                path.empirical_risk,
-                path.complexity,
-                path.nobs,
-                sigma_for(path, self.name),
-            )
-        )
+        sigma = sigma_for(path, self.name)
+        return Scores(risk.cp(path.empirical_risk, path.complexity, path.nobs, sigma))
 
     def log_weights(self, path: Candidates, values: FloatArray) -> FloatArray:
         return -values / 2

@@ -14,7 +14,8 @@ from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_count
 from modelsel_sm.support.progress import tracked
 
-_BOOTSTRAP_STREAM, _COVARIANCE_STREAM = 3, 4
+_BOOTSTRAP_STREAM = 3
+_COVARIANCE_STREAM = 4
 _MOST_RESPONSES = 64
 
 
@@ -44,16 +45,19 @@ class Bootstrap(Resampling):
         check_count("resamples", self.resamples, 2)
 
     def score(self, path: Path) -> Scores:
-        sample, nobs = path.sample, path.nobs
-        rng, tally = sample.rng(_BOOTSTRAP_STREAM), Tally(sample, len(path))
-        totals, counts = np.zeros((nobs, len(path))), np.zeros(nobs)
+        sample = path.sample
+        nobs = path.nobs
+        rng = sample.rng(_BOOTSTRAP_STREAM)
+        tally = Tally(sample, len(path))
+        # For each row: its summed loss when left out, and how often that was.
+        totals = np.zeros((nobs, len(path)))
+        counts = np.zeros(nobs)
         for _ in tracked(range(self.resamples), self.name, "fits", self.resamples):
             drawn = np.bincount(rng.integers(nobs, size=nobs), minlength=nobs)
             unseen = np.flatnonzero(drawn == 0)
+            unseen_rows = sample.design.rows.take(unseen)
             fit = path.refit(np.arange(nobs).repeat(drawn))
-            for block, predictions in predict_in_blocks(
-                fit, sample.design.rows.take(unseen)
-            ):
+            for block, predictions in predict_in_blocks(fit, unseen_rows):
                 totals[unseen[block]] += tally.add(unseen[block], predictions)
             counts[unseen] += 1
         if not counts.any():
@@ -65,9 +69,8 @@ class Bootstrap(Resampling):
             values, weight = risk.bootstrap_632_plus(
                 path.empirical_risk, by_row.mean(axis=0), _no_information(path)
             )
-        return Scores(
-            values, weight * standard_error(by_row, len(by_row)), tally.error_products
-        )
+        se = weight * standard_error(by_row, len(by_row))
+        return Scores(values, se, tally.error_products)
 
 
 def _no_information(path: Path) -> FloatArray:
@@ -76,26 +79,22 @@ def _no_information(path: Path) -> FloatArray:
     weights = np.ones(path.nobs) if sample.loss_weights is None else sample.loss_weights
     responses, codes = np.unique(sample.y, return_inverse=True)
     shares = np.bincount(codes, weights) / weights.sum()
-    if (
-        sample.is_regression
-    ):  # two points with the same mean and variance give the same answer
+    if sample.is_regression:
+        # Two points with the same mean and variance give the same answer.
         mean = shares @ responses
-        responses, shares = (
-            mean + np.sqrt(shares @ (responses - mean) ** 2) * np.array([-1, 1]),
-            np.full(2, 0.5),
-        )
+        deviation = np.sqrt(shares @ (responses - mean) ** 2)
+        responses = mean + deviation * np.array([-1, 1])
+        shares = np.full(2, 0.5)
     elif len(responses) > _MOST_RESPONSES:
+        # Evenly spaced quantiles stand in for the responses.
         middles = (np.arange(_MOST_RESPONSES) + 0.5) / _MOST_RESPONSES
-        responses, shares = (
-            responses[np.searchsorted(shares.cumsum(), middles)],
-            np.full(_MOST_RESPONSES, 1 / _MOST_RESPONSES),
-        )
+        responses = responses[np.searchsorted(shares.cumsum(), middles)]
+        shares = np.full(_MOST_RESPONSES, 1 / _MOST_RESPONSES)
     total = np.zeros(len(path))
     for block, fitted in predict_in_blocks(path, sample.design.rows):
         for response, share in zip(responses, shares, strict=True):
-            total += share * (
-                weights[block] @ sample.loss(np.full(len(fitted), response), fitted)
-            )
+            losses = sample.loss(np.full(len(fitted), response), fitted)
+            total += share * (weights[block] @ losses)
     return total / path.nobs
 
 
@@ -132,16 +131,15 @@ class CovariancePenalty(Resampling):
         check_count("resamples", self.resamples, 2)
 
     def score(self, path: Path) -> Scores:
-        sample, noise = path.sample, path.noise
+        sample = path.sample
+        noise = path.noise
         if noise is None:
             raise ValueError(
                 f"{self.name} needs a model with residual degrees of freedom "
                 "to draw from."
             )
-        mean, scale = (
-            noise.fitted(),
-            noise.scale if path.sigma is None else path.sigma**2,
-        )
+        mean = noise.fitted()
+        scale = noise.scale if path.sigma is None else path.sigma**2
         family = noise.family or sample.family or LEAST_SQUARES
         rng = sample.rng(_COVARIANCE_STREAM)
         # The optimism is how much better a fit does on its own response than on an
@@ -153,12 +151,10 @@ class CovariancePenalty(Resampling):
                 for _ in range(2)
             ]
             for own, other in (pair, pair[::-1]):
-                for block, fitted in predict_in_blocks(
-                    path.refit(None, own.y), sample.design.rows
-                ):
-                    gap += (
-                        other.losses(block, fitted) - own.losses(block, fitted)
-                    ).sum(axis=0) / (2 * path.nobs)
+                fit = path.refit(None, own.y)
+                for block, fitted in predict_in_blocks(fit, sample.design.rows):
+                    optimism = other.losses(block, fitted) - own.losses(block, fitted)
+                    gap += optimism.sum(axis=0) / (2 * path.nobs)
         return Scores(
             path.empirical_risk + gaps.mean(axis=0), standard_error(gaps, len(gaps))
         )
@@ -171,12 +167,11 @@ def _responses(
     scale: float,
     rng: np.random.Generator,
 ) -> FloatArray:
+    """Draw a response for each row, around its mean or class probabilities."""
     if mean.ndim == 2:
-        return (
-            rng.multinomial(1, mean.clip(0) / mean.clip(0).sum(axis=1, keepdims=True))
-            .argmax(axis=1)
-            .astype(float)
-        )
+        clipped = mean.clip(0)
+        probabilities = clipped / clipped.sum(axis=1, keepdims=True)
+        return rng.multinomial(1, probabilities).argmax(axis=1).astype(float)
     weights = np.ones(len(mean)) if sample.weights is None else sample.weights
     if sample.design.classes is not None:
         return (rng.random(len(mean)) < mean).astype(float)

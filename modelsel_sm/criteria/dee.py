@@ -71,12 +71,13 @@ class DEE(Criterion):
         return rows
 
     def _trace(self, path: Leverages) -> FloatArray:
-        rows, weights = self._rows(path), path.sample.weights
+        """Return tr(Ĉ⁻¹C), which is n times the unlabelled rows' mean leverage."""
+        rows = self._rows(path)
+        weights = path.sample.weights
         blocks = row_blocks(len(rows), len(path), at_least=1024)
-        total = np.sum(
-            [path.leverage(rows.take(block)).sum(axis=0) for block in blocks], axis=0
-        )
-        return total / len(rows) * (path.nobs if weights is None else weights.sum())
+        sums = [path.leverage(rows.take(block)).sum(axis=0) for block in blocks]
+        mean_leverage = np.sum(sums, axis=0) / len(rows)
+        return mean_leverage * (path.nobs if weights is None else weights.sum())
 
     def score(self, path: Leverages) -> Scores:
         return Scores(
@@ -86,27 +87,23 @@ class DEE(Criterion):
     def log_weights(self, path: Leverages, values: FloatArray) -> FloatArray:
         if not isinstance(path, NestedBasis):
             return -_TEMPERING * path.nobs / 2 * np.log(values)
-        rows, weights = self._rows(path), path.sample.weights
+        rows = self._rows(path)
+        weights = path.sample.weights
         count = int(np.isfinite(values).sum())
-        ranks, scale = (
-            path.complexity[:count].astype(int),
-            1 if weights is None else weights.mean() ** 0.5,
-        )
+        ranks = path.complexity[:count].astype(int)
+        width = ranks[-1]
+        scale = 1 if weights is None else weights.mean() ** 0.5
         blocks = (
-            scale * path.basis(rows.take(b))[:, : ranks[-1]]
-            for b in row_blocks(len(rows), ranks[-1])
+            scale * path.basis(rows.take(block))[:, :width]
+            for block in row_blocks(len(rows), width)
         )
         # The training inputs count too, so that a few unlabelled rows cannot leave a
         # direction unseen.
-        metric = qr.upper(
-            np.vstack([np.eye(ranks[-1]), *map(qr.upper, blocks)])
-        ) / np.sqrt(len(rows) + path.nobs)
-        rss, log_weights = (
-            path.empirical_risk[count - 1] * path.nobs,
-            np.full(len(path), -np.inf),
-        )
+        triangles = np.vstack([np.eye(width), *map(qr.upper, blocks)])
+        metric = qr.upper(triangles) / np.sqrt(len(rows) + path.nobs)
+        rss = path.empirical_risk[count - 1] * path.nobs
+        log_weights = np.full(len(path), -np.inf)
         with np.errstate(divide="ignore"):
-            log_weights[:count] = np.log(
-                smooth_weights(metric, path.effects[: ranks[-1]], ranks, rss, path.nobs)
-            )
+            shares = smooth_weights(metric, path.effects[:width], ranks, rss, path.nobs)
+            log_weights[:count] = np.log(shares)
         return log_weights

@@ -1,7 +1,7 @@
 """The criteria by name, and which of them a path supports."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,17 +22,27 @@ CriteriaLike: TypeAlias = CriterionLike | Iterable[CriterionLike] | None
 BY_NAME: dict[str, Criterion] = {
     criterion.name: criterion
     for criterion in (
-        *(VCBound(), AICFixed(), BICFixed(), FPE(), GCV(), Cp()),
-        *(AIC(), BIC(), AICc(), EBIC(), MDL(), Evidence()),
-        *(RobustBICFixed(), RobustBIC(), RobustEBIC()),
-        *(
-            LeaveOneOut(),
-            CrossValidation(),
-            Holdout(),
-            Bootstrap(),
-            CovariancePenalty(),
-            DEE(),
-        ),
+        VCBound(),
+        AICFixed(),
+        BICFixed(),
+        FPE(),
+        GCV(),
+        Cp(),
+        AIC(),
+        BIC(),
+        AICc(),
+        EBIC(),
+        MDL(),
+        Evidence(),
+        RobustBICFixed(),
+        RobustBIC(),
+        RobustEBIC(),
+        LeaveOneOut(),
+        CrossValidation(),
+        Holdout(),
+        Bootstrap(),
+        CovariancePenalty(),
+        DEE(),
     )
 }
 
@@ -90,10 +100,8 @@ def resolve(criterion: CriterionLike) -> Criterion:
         raise TypeError(
             f"{criterion.__name__} is a class. Write {criterion.__name__}()."
         )
-    if not (
-        isinstance(getattr(criterion, "name", None), str)
-        and hasattr(criterion, "score")
-    ):
+    has_name = isinstance(getattr(criterion, "name", None), str)
+    if not (has_name and hasattr(criterion, "score")):
         raise TypeError(
             f"{criterion!r} is not a criterion. Give a name such as 'cv', "
             "or an object with name and score."
@@ -101,11 +109,12 @@ def resolve(criterion: CriterionLike) -> Criterion:
     return WrappedCriterion(criterion)
 
 
-def resolve_all(criteria: Any) -> tuple[Criterion, ...]:
+def resolve_all(criteria: CriteriaLike) -> tuple[Criterion, ...]:
     if criteria is None:
         return ()
-    is_one = isinstance(criteria, str) or not isinstance(criteria, Iterable)
-    resolved = tuple(map(resolve, [criteria] if is_one else criteria))
+    if isinstance(criteria, str) or not isinstance(criteria, Iterable):
+        criteria = [criteria]
+    resolved = tuple(map(resolve, criteria))
     names = [criterion.name for criterion in resolved]
     if not names:
         raise ValueError(

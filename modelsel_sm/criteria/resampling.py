@@ -1,6 +1,6 @@
 """Criteria that score predictions for held-out rows. Each fold repeats any search."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -8,15 +8,17 @@ import numpy as np
 
 from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.core.path import HeldOut, Path, Split, predict_in_blocks
-from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.sample import DataLike, Sample
 from modelsel_sm.criteria import splits
 from modelsel_sm.design.build import read_labelled
 from modelsel_sm.families.losses import one_hot
-from modelsel_sm.support.arrays import FloatArray, Positions
+from modelsel_sm.support.arrays import FloatArray, IntArray, Positions
 from modelsel_sm.support.checks import check_count
 from modelsel_sm.support.progress import tracked
 
-_FOLD_STREAM, _HOLDOUT_STREAM = 1, 2
+_FOLD_STREAM = 1
+_HOLDOUT_STREAM = 2
+_PER_ROW_OPTIONS = ("groups", "stratify", "time")
 
 MOST_STACKED = 2**12
 """Stacking needs a number for each pair of candidates: 128 MiB for this many."""
@@ -33,39 +35,32 @@ class Tally:
 
     def __init__(self, sample: Sample, candidates: int) -> None:
         self._sample = sample
-        self.count, self.total, self._squares = (
-            0,
-            np.zeros(candidates),
-            np.zeros(candidates),
-        )
+        self.count = 0
+        self.total = np.zeros(candidates)
+        self._squares = np.zeros(candidates)
         self.error_products: FloatArray | None = None
         if candidates <= MOST_STACKED:
             self.error_products = np.zeros((candidates, candidates))
 
     def add(self, positions: Positions, predictions: FloatArray) -> FloatArray:
         """Count a block of predictions, and return their losses."""
-        sample, y = self._sample, self._sample.y[positions]
+        sample = self._sample
+        y = sample.y[positions]
         with np.errstate(over="ignore", invalid="ignore"):
-            errors = predictions - (
-                y[:, None]
-                if predictions.ndim == 2
-                else one_hot(y, predictions.shape[2])[:, None]
-            )
+            # The axes are rows, candidates and, for class probabilities, classes.
+            observed = y if predictions.ndim == 2 else one_hot(y, predictions.shape[2])
+            errors = predictions - observed[:, None]
             if sample.weights is not None:
                 errors = (errors.T * np.sqrt(sample.weights[positions])).T
             if self.error_products is not None:
-                flat = (
-                    errors
-                    if errors.ndim == 2
-                    else errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
-                )
+                flat = errors
+                if errors.ndim != 2:
+                    flat = errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
                 self.error_products += flat.T @ flat
-            is_same = sample.loss.is_squared and errors.ndim == 2
-            losses = (
-                np.square(errors, out=errors)
-                if is_same
-                else sample.losses(positions, predictions)
-            )
+            if sample.loss.is_squared and errors.ndim == 2:
+                losses = np.square(errors, out=errors)
+            else:
+                losses = sample.losses(positions, predictions)
             self.count += len(losses)
             self.total += losses.sum(axis=0)
             self._squares += np.einsum("ij,ij->j", losses, losses)
@@ -77,18 +72,17 @@ class Tally:
             self.add(*block)
         mean = self.total / self.count
         with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
-            se = np.sqrt(
-                np.maximum(self._squares / self.count - mean**2, 0) / (self.count - 1)
-            )
+            # Var(loss) = E[loss²] − E[loss]², which rounding can take below 0.
+            variance = np.maximum(self._squares / self.count - mean**2, 0)
+            se = np.sqrt(variance / (self.count - 1))
         return Scores(mean, se, self.error_products)
 
 
 def held_out(path: Path, folds: list[Split], label: str) -> Iterator[HeldOut]:
     """Yield each split's held-out predictions, from a refit to its training rows."""
     rows = path.sample.design.rows
-    for fold, (_, test) in tracked(
-        zip(path.refits(folds), folds, strict=True), label, "fits", len(folds)
-    ):
+    refits = zip(path.refits(folds), folds, strict=True)
+    for fold, (_, test) in tracked(refits, label, "fits", len(folds)):
         yield (
             (test[block], predictions)
             for block, predictions in predict_in_blocks(fold, rows.take(test))
@@ -140,9 +134,9 @@ class CrossValidation(Resampling):
     def __post_init__(self) -> None:
         check_count("repeats", self.repeats, 1)
         given = [
-            o
-            for o in ("groups", "stratify", "time")
-            if getattr(self, o) is not None and getattr(self, o) is not False
+            option
+            for option in _PER_ROW_OPTIONS
+            if getattr(self, option) is not None and getattr(self, option) is not False
         ]
         if self._has_splitter:
             given = ["a splitter", *(option for option in given if option != "groups")]
@@ -162,21 +156,18 @@ class CrossValidation(Resampling):
 
     @property
     def per_row(self) -> dict[str, Any]:
-        options = {
-            f"{self.name} {option}": getattr(self, option)
-            for option in ("groups", "stratify", "time")
-        }
+        options = {option: getattr(self, option) for option in _PER_ROW_OPTIONS}
         return {
-            key: v
-            for key, v in options.items()
-            if v is not None and not isinstance(v, bool)
+            f"{self.name} {option}": value
+            for option, value in options.items()
+            if value is not None and not isinstance(value, bool)
         }
 
     def splits(self, sample: Sample, stream: int = _FOLD_STREAM) -> list[Split]:
-        groups, strata, times = (
-            sample.design.rows.columns.get(f"{self.name} {o}")
-            for o in ("groups", "stratify", "time")
-        )
+        columns = sample.design.rows.columns
+        groups = columns.get(f"{self.name} groups")
+        strata = columns.get(f"{self.name} stratify")
+        times = columns.get(f"{self.name} time")
         if self._has_splitter:
             return splits.from_splitter(self.folds, sample.y, groups)
         if times is not None or self.time is True:
@@ -185,9 +176,10 @@ class CrossValidation(Resampling):
             )
         if strata is None and self.stratify is not False:
             strata = sample.y if self.stratify is True else _strata(sample)
-        rng, count = sample.rng(stream), min(self.folds, sample.nobs)
+        rng = sample.rng(stream)
+        count = min(self.folds, sample.nobs)
 
-        def draw() -> Any:
+        def draw() -> IntArray:
             if groups is not None:
                 return splits.grouped(groups, count, rng)
             return splits.dealt(splits.shuffled(sample.nobs, strata, rng), count)
@@ -197,7 +189,8 @@ class CrossValidation(Resampling):
         ]
 
     def score(self, path: Path) -> Scores:
-        folds, tally = self.splits(path.sample), Tally(path.sample, len(path))
+        folds = self.splits(path.sample)
+        tally = Tally(path.sample, len(path))
         totals = [
             sum(tally.add(*block).sum(axis=0) for block in fold)
             for fold in held_out(path, folds, self.name)
@@ -235,9 +228,8 @@ class LeaveOneOut(Resampling):
     name: str = "loo"
 
     def score(self, path: Path) -> Scores:
-        return Tally(path.sample, len(path)).over(
-            tracked(path.leave_one_out(), self.name, "fits")
-        )
+        blocks = tracked(path.leave_one_out(), self.name, "fits")
+        return Tally(path.sample, len(path)).over(blocks)
 
 
 @dataclass(frozen=True)
@@ -267,7 +259,7 @@ class Holdout(Resampling):
 
     fraction: float | None = None
     _: KW_ONLY
-    data: Any = field(default=None, compare=False, repr=False)
+    data: DataLike | None = field(default=None, compare=False, repr=False)
     name: str = "holdout"
 
     def __post_init__(self) -> None:
@@ -289,20 +281,15 @@ class Holdout(Resampling):
         sample = path.sample
         if self.data is not None:
             argument = "Holdout's data"
-            design = read_labelled(
-                sample.design, path.read(self.data, argument), self.data, argument
-            )
-            return Tally(sample.with_design(design), len(path)).over(
-                predict_in_blocks(path, design.rows)
-            )
-        count = int(
-            np.clip(round((self.fraction or 0.2) * sample.nobs), 1, sample.nobs - 1)
-        )
-        order = splits.shuffled(
-            sample.nobs, _strata(sample), sample.rng(_HOLDOUT_STREAM)
-        )
+            rows = path.read(self.data, argument)
+            design = read_labelled(sample.design, rows, self.data, argument)
+            tally = Tally(sample.with_design(design), len(path))
+            return tally.over(predict_in_blocks(path, design.rows))
+        wanted = round((self.fraction or 0.2) * sample.nobs)
+        count = int(np.clip(wanted, 1, sample.nobs - 1))
+        rng = sample.rng(_HOLDOUT_STREAM)
+        order = splits.shuffled(sample.nobs, _strata(sample), rng)
         test = splits.spread(order, count)
-        blocks: Iterable[HeldOut] = held_out(
-            path, [(np.delete(np.arange(sample.nobs), test), test)], self.name
-        )
-        return Tally(sample, len(path)).over(block for fold in blocks for block in fold)
+        train = np.delete(np.arange(sample.nobs), test)
+        folds = held_out(path, [(train, test)], self.name)
+        return Tally(sample, len(path)).over(block for fold in folds for block in fold)

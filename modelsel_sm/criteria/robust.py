@@ -37,10 +37,8 @@ class RobustBICFixed(BICFixed):
 
     def score(self, path: Scored) -> Scores:
         variance = sigma_for(path, self.name) ** 2
-        charge = (
-            _BOW_WEIGHT * path.bow
-            + math.log(path.nobs) * path.excess_complexity * variance
-        )
+        unevenness = math.log(path.nobs) * path.excess_complexity * variance
+        charge = _BOW_WEIGHT * path.bow + unevenness
         return Scores(super().score(path).values + charge / path.nobs)
 
 
@@ -86,10 +84,8 @@ class RobustBIC(_Tempered, BIC):
         scale = path.quasi_dispersion
         if path.has_scale and path.noise is not None:
             scale = path.noise.scale / path.overdispersion
-        return Scores(
-            _scaled_penalty(path, super().score(path).values, added)
-            + _BOW_WEIGHT * path.bow / scale
-        )
+        penalised = _scaled_penalty(path, super().score(path).values, added)
+        return Scores(penalised + _BOW_WEIGHT * path.bow / scale)
 
 
 @dataclass(frozen=True)
@@ -124,8 +120,7 @@ class RobustEBIC(_Tempered, EBIC):
         price = math.log(path.nobs) + 2 * self.gamma * path.log_terms
         # Past half the terms C(p, m) falls, which would let the last ones in for
         # nothing.
-        withheld = (
-            2 * self.gamma * (path.log_alternatives_so_far - path.log_alternatives)
-        )
+        fall = path.log_alternatives_so_far - path.log_alternatives
+        withheld = 2 * self.gamma * fall
         added = price * path.excess_complexity + withheld
         return Scores(_scaled_penalty(path, super().score(path).values, added))

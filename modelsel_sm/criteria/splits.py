@@ -1,11 +1,20 @@
 """Ways to split the rows into training and held-out sets."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Protocol
 
 import numpy as np
 
 from modelsel_sm.core.path import Split
 from modelsel_sm.support.arrays import FloatArray, IntArray
+
+
+class Splitter(Protocol):
+    """An object with scikit-learn's ``split``."""
+
+    def split(
+        self, x: FloatArray, y: FloatArray, groups: IntArray | None, /
+    ) -> Iterable[Split]: ...
 
 
 def from_folds(fold_of: IntArray) -> list[Split]:
@@ -23,7 +32,8 @@ def shuffled(
 
 def spread(order: IntArray, count: int) -> IntArray:
     """Take rows evenly along an order, so that every stratum has its share."""
-    return np.sort(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])
+    middles = (np.arange(count) + 0.5) * len(order) / count
+    return np.sort(order[middles.astype(int)])
 
 
 def dealt(order: IntArray, folds: int) -> IntArray:
@@ -38,9 +48,11 @@ def grouped(groups: IntArray, folds: int, rng: np.random.Generator) -> IntArray:
     _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         raise ValueError("groups has only one value, so no group can be held out.")
-    filled, fold_of = [0] * min(folds, len(sizes)), np.empty(len(sizes), dtype=int)
+    filled = [0] * min(folds, len(sizes))
+    fold_of = np.empty(len(sizes), dtype=int)
     for group in shuffled(len(sizes), -sizes, rng).tolist():
-        fold = fold_of[group] = filled.index(min(filled))
+        fold = filled.index(min(filled))
+        fold_of[group] = fold
         filled[fold] += int(sizes[group])
     return fold_of[codes]
 
@@ -54,18 +66,21 @@ def forward_in_time(times: IntArray, folds: int) -> list[Split]:
             f"but there are {len(distinct)}. Use fewer folds."
         )
     length = len(distinct) // (folds + 1)
-    starts = range(len(distinct) - folds * length, len(distinct), length)
-    return [
-        (np.flatnonzero(ranks < s), np.flatnonzero((ranks >= s) & (ranks < s + length)))
-        for s in starts
-    ]
+    splits: list[Split] = []
+    for start in range(len(distinct) - folds * length, len(distinct), length):
+        train = np.flatnonzero(ranks < start)
+        test = np.flatnonzero((ranks >= start) & (ranks < start + length))
+        splits.append((train, test))
+    return splits
 
 
-def from_splitter(splitter: Any, y: FloatArray, groups: IntArray | None) -> list[Split]:
+def from_splitter(
+    splitter: Splitter, y: FloatArray, groups: IntArray | None
+) -> list[Split]:
     """Ask an object with scikit-learn's ``split``."""
     splits = [
-        (np.asarray(a), np.asarray(b))
-        for a, b in splitter.split(np.zeros((len(y), 1)), y, groups)
+        (np.asarray(train), np.asarray(test))
+        for train, test in splitter.split(np.zeros((len(y), 1)), y, groups)
     ]
     if not splits or any(
         not len(part) or part.max() >= len(y) for split in splits for part in split
@@ -92,9 +107,8 @@ def independent_folds(splits: list[Split]) -> float:
     (2.0, 2.0)
     """
     times_held_out = np.bincount(np.concatenate([test for _, test in splits]))
-    count = float(
-        len(splits) * times_held_out.sum() / (times_held_out @ times_held_out)
-    )
+    sum_of_squares = times_held_out @ times_held_out
+    count = float(len(splits) * times_held_out.sum() / sum_of_squares)
     # Folds that share most of their rows also agree too well, and show only the part
     # 1 − 1/count of the variance. This takes over where that part is below a half.
     return min(count, 2 * (count - 1))

@@ -39,12 +39,17 @@ def _rows_at(
     ends: Sequence[FloatArray], x: FloatArray
 ) -> tuple[IntArray, IntArray, FloatArray]:
     """Return the rows at the gaps' ends, the gap of each, and its share of that gap."""
-    rows, gaps, shares = [], [], []
+    rows = []
+    gaps = []
+    shares = []
     for end in ends:
         gap_of_row = pd.Index(end).get_indexer(x)
-        rows.append(np.flatnonzero(gap_of_row >= 0))
-        gaps.append(gap_of_row[rows[-1]])
-        shares.append(0.5 / np.bincount(gaps[-1], minlength=len(end))[gaps[-1]])
+        at_end = np.flatnonzero(gap_of_row >= 0)
+        own_gaps = gap_of_row[at_end]
+        rows.append(at_end)
+        gaps.append(own_gaps)
+        # The rows tied at one end share half of the gap.
+        shares.append(0.5 / np.bincount(own_gaps, minlength=len(end))[own_gaps])
     return np.concatenate(rows), np.concatenate(gaps), np.concatenate(shares)
 
 
@@ -56,7 +61,9 @@ def bow(
     A GLM's curve is on the scale of its link, weighted as the fit of the ``flat``
     columns is.
     """
-    design, weights, limits = fitter.design, fitter.sample.weights, (-np.inf, np.inf)
+    design = fitter.design
+    weights = fitter.sample.weights
+    limits = (-np.inf, np.inf)
     if not fitter.family.is_least_squares:
         weights = fitter.working(flat).weights
         limits = _limits(fitter.family, fitter.sample.response)
@@ -95,27 +102,32 @@ def _off_chord(low: FloatArray, high: FloatArray, middle: FloatArray) -> FloatAr
 
 def _limits(family: Family, response: Response) -> tuple[float, float]:
     """Return the predictors past which a mean is as good as 0 or 1, swing or not."""
-    usual, limits = family.constant_mean(response), [-np.inf, np.inf]
+    usual = family.constant_mean(response)
+    lower = -np.inf
+    upper = np.inf
     for end in family.means:
         far = family.link.limit(end)
         if np.isfinite(end) and np.isinf(far) and family.reaches(response.y, end).any():
             close = np.array([end + 1e-6 * (usual - end)])
-            limits[far > 0] = float(family.link.eta(close)[0])
-    return limits[0], limits[1]
+            limit = float(family.link.eta(close)[0])
+            if far > 0:
+                upper = limit
+            else:
+                lower = limit
+    return lower, upper
 
 
 def _cells(design: Design, terms: Sequence[Term]) -> Iterator[IntArray]:
     """Yield each curve's rows. In ``x * g`` each level has its own curve and gaps."""
-    partners = {factor for term in terms for factor in term}
-    readers = [design.readers[factor] for factor in partners]
+    partners = {variable for term in terms for variable in term}
+    readers = [design.readers[variable] for variable in partners]
     codes = [
         reader.values(design.rows) for reader in readers if reader.levels is not None
     ]
     if not codes:
         yield np.arange(design.nobs)
         return
-    cell_of_row = np.unique(np.column_stack(codes), axis=0, return_inverse=True)[
-        1
-    ].ravel()
+    _, cell_of_row = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
+    cell_of_row = cell_of_row.ravel()
     order = np.argsort(cell_of_row, kind="stable")
     yield from np.split(order, np.bincount(cell_of_row).cumsum()[:-1])

@@ -45,9 +45,11 @@ def is_bernoulli(fitter: Fitter) -> bool:
 
 
 def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
-    family, sample = fitter.family, fitter.sample
+    family = fitter.family
+    sample = fitter.sample
     totals = fitter.measure([columns])
-    rank, nobs = int(totals.rank[0]), _observations(fitter)
+    rank = int(totals.rank[0])
+    nobs = _observations(fitter)
     df = max(nobs - rank, 1)
     if family.is_least_squares:
         return Dispersion(float(totals.deviance[0]) / df, 1.0, 0.0, NORMAL_SPREAD)
@@ -60,12 +62,8 @@ def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
     if family.has_scale:
         # Its scale comes from the deviance, which a heavy tail raises too little.
         ratio = pearson * df / float(totals.deviance[0])
-        return Dispersion(
-            pearson,
-            max(ratio, 1.0),
-            float(uneven.gate(ratio - 1, np.sqrt(2 / df))),
-            spread,
-        )
+        opening = float(uneven.gate(ratio - 1, np.sqrt(2 / df)))
+        return Dispersion(pearson, max(ratio, 1.0), opening, spread)
     opening = float(uneven.gate(pearson - 1, np.sqrt(spread / df)))
     if family.is_quasi:  # its likelihood is divided already
         return Dispersion(pearson, 1.0, opening, spread)
@@ -77,11 +75,10 @@ def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
 
 def _spread(fitter: Fitter, kurtosis: FloatArray) -> float:
     copies = _copies(fitter)
+    # For a standardised residual r, Var(r²) = 2 + the excess kurtosis.
     spreads = 2 + kurtosis * (1 if copies is None else copies)
-    return max(
-        float(np.average(np.nan_to_num(spreads).clip(0, _MOST_SPREAD), weights=copies)),
-        NORMAL_SPREAD,
-    )
+    capped = np.nan_to_num(spreads).clip(0, _MOST_SPREAD)
+    return max(float(np.average(capped, weights=copies)), NORMAL_SPREAD)
 
 
 def _copies(fitter: Fitter) -> FloatArray | None:
@@ -108,21 +105,21 @@ def candidate_excess(
     """Return each fit's excess complexity, judged by its own residuals."""
     if is_bernoulli(fitter):
         return np.zeros(len(column_sets))
-    copies, nobs = _copies(fitter), _observations(fitter)
-    sums, chi2 = np.zeros((3, len(column_sets))), np.zeros(len(column_sets))
+    copies = _copies(fitter)
+    nobs = _observations(fitter)
+    sums = np.zeros((3, len(column_sets)))
+    chi2 = np.zeros(len(column_sets))
     for block, _, squares, leverage in fitter.diagnoses(column_sets):
         own = None if copies is None else copies[block]
         sums += uneven.Sums.of(leverage, _row_variances(squares, leverage, own), own)
         chi2 += squares.sum(axis=1)
     rank = fitter.measure(column_sets).rank
     # An exact fit has only rounding error, whose unevenness means nothing.
-    dispersion = np.maximum(chi2, 1e6 * fitter.sample.least_rss) / np.maximum(
-        nobs - rank, 1
-    )
+    df = np.maximum(nobs - rank, 1)
+    dispersion = np.maximum(chi2, 1e6 * fitter.sample.least_rss) / df
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(
-            uneven.excess(uneven.Sums(*sums), rank, dispersion, nobs, spread)
-        )
+        excess = uneven.excess(uneven.Sums(*sums), rank, dispersion, nobs, spread)
+        return np.nan_to_num(excess)
 
 
 def curve_excess(
@@ -166,7 +163,8 @@ class TermDiagnosis:
 
     @cached_property
     def _columns(self) -> IntArray:
-        fitter, space = self.fitter, self._space
+        fitter = self.fitter
+        space = self._space
         main_effects = np.flatnonzero(~space.needs.any(axis=1)).tolist()
         for columns in (fitter.everything, space.columns(main_effects)):
             df = fitter.saturation - len(fitter.factorise(columns).columns)
@@ -194,19 +192,19 @@ def _plain_in_ranks(fitter: Fitter, space: Space) -> BoolArray:
     A few wild rows cannot sway ranks. So brain weight follows body weight, although two
     elephants hold most of the leverage and most of the noise.
     """
-    nobs, residuals = fitter.sample.nobs, fitter.working(space.fixed).residuals
+    nobs = fitter.sample.nobs
+    residuals = fitter.working(space.fixed).residuals
     values = np.column_stack([fitter.design.matrix(), residuals])
     ranks = pd.DataFrame(values).rank().to_numpy()
-    reduction = Reduction.of(
-        np.column_stack([np.ones(nobs), ranks[:, :-1]]), ranks[:, -1]
-    )
+    predictors = np.column_stack([np.ones(nobs), ranks[:, :-1]])
+    reduction = Reduction.of(predictors, ranks[:, -1])
     fit = reduction.fit
+    # Dropping column j raises the RSS by βⱼ² / [(XᵀX)⁻¹]ⱼⱼ.
     gains = np.zeros(values.shape[1])
     gains[fit.columns] = (fit.params / qr.column_norms(fit.inverse.T)) ** 2
     # Half as much again as the evidence that a term needs to enter at all.
-    needed = (
-        1.5 * np.log(nobs * len(space) ** 2) * fit.rss / max(nobs - reduction.rank, 1)
-    )
+    df = max(nobs - reduction.rank, 1)
+    needed = 1.5 * np.log(nobs * len(space) ** 2) * fit.rss / df
     return (space.widths == 1) & (gains[space.firsts + 1] > needed)
 
 
@@ -228,7 +226,8 @@ def _term_excess(
 
     # Most terms need only their own columns and the intercept.
     combine = sparse.csr_array(recipes) if len(recipes) > 64 else recipes
-    copies, sums = _copies(fitter), np.zeros((3, len(terms)))
+    copies = _copies(fitter)
+    sums = np.zeros((3, len(terms)))
     for block, matrix, squares, leverage in fitter.diagnoses([columns]):
         own = None if copies is None else copies[block]
         shares = combine @ matrix
@@ -257,7 +256,8 @@ def _term_bases(triangle: FloatArray, space: Space) -> tuple[FloatArray, IntArra
     """
     reduced = reduce(triangle, space)
     order = np.argsort(reduced.owner, kind="stable")
-    owner, recipes = reduced.owner[order], reduced.recipes[order]
+    owner = reduced.owner[order]
+    recipes = reduced.recipes[order]
     is_kept = np.ones(len(owner), dtype=bool)
     for term in np.flatnonzero(np.bincount(owner) > 1):
         own = np.flatnonzero(owner == term)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm import saving
-from modelsel_sm.core.candidates import Noise
+from modelsel_sm.core.candidates import Model, Noise
 from modelsel_sm.core.path import Split
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
@@ -34,7 +34,7 @@ class Totals(NamedTuple):
     rank: IntArray
     is_sound: BoolArray | None = None
 
-    def take(self, places: Any) -> "Totals":
+    def take(self, places: Sequence[int] | IntArray | slice) -> "Totals":
         parts = (None if part is None else part[places] for part in self)
         return Totals(*parts)  # type: ignore[arg-type]
 
@@ -77,7 +77,8 @@ class Fitter(ABC):
     """How many subsets can be scored in a fraction of a second, with no pruning."""
 
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
-        self.sample, self.design = sample, sample.design
+        self.sample = sample
+        self.design = sample.design
         self.family = sample.fitted_family
         self.r = self._triangle() if r is None else r
         self.norms = qr.column_norms(self.r)
@@ -127,17 +128,19 @@ class Fitter(ABC):
         """Return a column of coefficients for each set, over all design columns."""
         params, ranks = self._params(column_sets)
         whole = self.sample.whole
-        for place, columns in enumerate(column_sets if whole is not None else ()):
+        if whole is None:
+            return params
+        # A fold may leave coefficients free, which undetermined.py settles.
+        for place, columns in enumerate(column_sets):
             if ranks[place] < len(columns):
-                directions = qr.null_directions(
-                    self.r, columns, self.factorise(columns)
-                )
-                params[columns, place] = self._metric(whole).settle(
-                    columns, params[columns, place], directions
-                )
+                fit = self.factorise(columns)
+                directions = qr.null_directions(self.r, columns, fit)
+                own = params[columns, place]
+                metric = self._metric(whole)
+                params[columns, place] = metric.settle(columns, own, directions)
         return params
 
-    def _metric(self, whole: Any) -> Metric:
+    def _metric(self, whole: Design) -> Metric:
         if not self._metrics:
             self._metrics.append(Metric(self.design.layout, whole.rows))
         return self._metrics[0]
@@ -149,7 +152,8 @@ class Fitter(ABC):
         uses: Callable[[], BoolArray] | None = None,
     ) -> FloatArray:
         """``uses`` marks each candidate's columns: a missing input spoils only them."""
-        matrix, offset = self.design.matrix(rows), self.design.offset(rows)
+        matrix = self.design.matrix(rows)
+        offset = self.design.offset(rows)
         if rows.is_new and (is_missing := np.isnan(matrix)).any():
             eta = np.where(is_missing, 0, matrix) @ params
             eta[is_missing @ (uses() if uses else params != 0)] = np.nan
@@ -163,16 +167,14 @@ class Fitter(ABC):
     @cached_property
     def constant(self) -> "Fitter | None":
         """The fitter of a constant alone, if the columns can make one."""
-        formula = self.design.formula
-        if not formula.intercept:
-            with_constant = self.on(
-                self.sample.with_design(self.design.with_indicators(intercept=True))
-            )
-            ranks = (
-                len(f.factorise(f.everything).columns) for f in (self, with_constant)
-            )
-            return with_constant if len(set(ranks)) == 1 else None
-        return self
+        if self.design.formula.intercept:
+            return self
+        design = self.design.with_indicators(intercept=True)
+        widened = self.on(self.sample.with_design(design))
+        # An intercept adds no rank if the columns already span it.
+        rank = len(self.factorise(self.everything).columns)
+        widened_rank = len(widened.factorise(widened.everything).columns)
+        return widened if rank == widened_rank else None
 
     def spans_constant(self, column_sets: Sequence[IntArray]) -> BoolArray:
         """Mark column sets that can make a constant, as all a factor's levels do."""
@@ -180,12 +182,8 @@ class Fitter(ABC):
             return np.full(len(column_sets), self.design.formula.intercept)
         r = Reduction.of(self.design.matrix(), np.ones(self.sample.nobs)).r
         norms = qr.column_norms(r)
-        return np.array(
-            [
-                qr.factorise(r, columns, norms).rss < 1e-20 * self.sample.nobs
-                for columns in column_sets
-            ]
-        )
+        rss = np.array([qr.factorise(r, columns, norms).rss for columns in column_sets])
+        return rss < 1e-20 * self.sample.nobs
 
     @cached_property
     def saturation(self) -> int:
@@ -195,14 +193,12 @@ class Fitter(ABC):
         are columns to spare. Otherwise they are replicates in a small design, such as
         counts by level, and an exact fit to those is a finding.
         """
-        nobs, full = self.sample.nobs, self.factorise(self.everything)
+        nobs = self.sample.nobs
+        full = self.factorise(self.everything)
         rank = len(full.columns)
         is_exact = full.rss <= 1e-8 * self.norms[-1] ** 2
-        if (
-            rank == nobs
-            or not is_exact
-            or (2 * rank <= nobs and len(self.everything) <= 2 * rank)
-        ):
+        is_small_design = 2 * rank <= nobs and len(self.everything) <= 2 * rank
+        if rank == nobs or not is_exact or is_small_design:
             return nobs
         values = [
             reader.values(self.design.rows) for reader in self.design.used_readers
@@ -217,22 +213,19 @@ class Fitter(ABC):
         self, columns: IntArray, model: str, totals: Totals | None = None
     ) -> Noise | None:
         """Estimate the noise from one set of columns (Cherkassky and Ma, eq. 2.3)."""
-        rank = (
-            len(self.factorise(columns).columns)
-            if totals is None
-            else int(totals.rank[0])
-        )
+        if totals is None:
+            rank = len(self.factorise(columns).columns)
+        else:
+            rank = int(totals.rank[0])
         if rank >= self.saturation:
             return None
 
         def fitted() -> FloatArray:
-            params, rows = self.params([columns]), self.design.rows
+            params = self.params([columns])
+            rows = self.design.rows
             blocks = row_blocks(len(rows), len(params))
-            return self.mean(
-                np.vstack(
-                    [self.linear_predictor(rows.take(b), params) for b in blocks]
-                )[:, 0]
-            )
+            etas = [self.linear_predictor(rows.take(block), params) for block in blocks]
+            return self.mean(np.vstack(etas)[:, 0])
 
         family, pearson = self._dispersion(columns, totals or self.measure([columns]))
         scale = pearson if family.estimates_dispersion else 1.0
@@ -266,10 +259,9 @@ class Fitter(ABC):
         self, space: Space, current: Subset, added: list[int], dropped: list[int]
     ) -> Totals:
         """Measure a subset with each of ``added``, then without each of ``dropped``."""
-        smaller = [[t for t in current if t != term] for term in dropped]
-        return self.measure(
-            list(map(space.columns, [[*current, term] for term in added] + smaller))
-        )
+        larger = [[*current, term] for term in added]
+        smaller = [[other for other in current if other != term] for term in dropped]
+        return self.measure([space.columns(subset) for subset in larger + smaller])
 
     @property
     @abstractmethod
@@ -323,9 +315,9 @@ class Fitter(ABC):
         given_as: GivenAs,
         noise: Noise | None,
         sigma: float | None,
-    ) -> Any:
+    ) -> Model:
         """Return the statsmodels model of a candidate's own design."""
 
     @abstractmethod
-    def fitted(self, model: Any, columns: IntArray, **options: Any) -> Any:
+    def fitted(self, model: Model, columns: IntArray, **options: Any) -> Model:
         """Fit that model, as its columns were scored."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm import saving
-from modelsel_sm.core.candidates import Noise
+from modelsel_sm.core.candidates import Model, Noise
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
@@ -54,9 +54,8 @@ class Generalized(Fitter):
 
     def _solve(self, columns: IntArray, start: Start | None) -> Fit:
         fit = self._solver.fit(self._columns(columns), start)
-        self._kept[columns.tobytes()] = Kept(
-            self.factorise(columns).columns, fit.without_rows()
-        )
+        kept = self.factorise(columns).columns
+        self._kept[columns.tobytes()] = Kept(kept, fit.without_rows())
         return fit
 
     def _remembered(self, columns: IntArray) -> Kept:
@@ -71,9 +70,9 @@ class Generalized(Fitter):
         earlier, fit = self._last
         if (nested := self._nested_start(columns, earlier)) is not None:
             return nested
-        return (
-            Start(fit.family, fit.eta, fit.moments) if self.family.is_convex else None
-        )
+        if self.family.is_convex:
+            return Start(fit.family, fit.eta, fit.moments)
+        return None
 
     def _nested_start(self, columns: IntArray, smaller: IntArray) -> Start | None:
         """Start exactly at a smaller model, from which the deviance can only fall."""
@@ -98,17 +97,15 @@ class Generalized(Fitter):
             inside = lower[~members[lower][:, ~members[place]].any(axis=1)]
             if len(inside):
                 columns = column_sets[place]
-                start = self._nested_start(
-                    columns, column_sets[inside[misfits[inside].argmin()]]
-                )
+                best_inside = inside[misfits[inside].argmin()]
+                start = self._nested_start(columns, column_sets[best_inside])
                 misfits[place] = self._solve(columns, start).misfit
 
     def scored(self, columns: IntArray) -> Fit:
         """Return the fit that scored a set of columns, with its linear predictor."""
         kept, fit = self._remembered(columns)
-        return fit._replace(
-            eta=fit.params @ self._matrix[kept] + self.sample.response.offset
-        )
+        eta = fit.params @ self._matrix[kept] + self.sample.response.offset
+        return fit._replace(eta=eta)
 
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:
         if not self.family.is_convex and self.family.minimises_deviance:
@@ -148,9 +145,8 @@ class Generalized(Fitter):
     def _finite_params(self, columns: IntArray) -> FloatArray:
         key = columns.tobytes()
         if key not in self._firth:
-            self._firth[key] = self._solver.fit_firth(
-                self._columns(columns), self.scored(columns)
-            ).params
+            firth = self._solver.fit_firth(self._columns(columns), self.scored(columns))
+            self._firth[key] = firth.params
         return self._firth[key]
 
     def state(self, column_sets: Callable[[], Sequence[IntArray]]) -> saving.State:
@@ -184,20 +180,21 @@ class Generalized(Fitter):
             model.dispersion = noise.pearson
         return model
 
-    def fitted(self, model: Any, columns: IntArray, **options: Any) -> Any:
+    def fitted(self, model: Model, columns: IntArray, **options: Any) -> Model:
         kept, fit = self._remembered(columns)
-        return model.fit_as_scored(
-            self.scored(columns)._replace(params=fit.params[np.argsort(kept)]),
-            **options,
-        )
+        in_design_order = fit.params[np.argsort(kept)]
+        scored = self.scored(columns)._replace(params=in_design_order)
+        return model.fit_as_scored(scored, **options)
 
     def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
         fit = self.scored(columns)
         return fit.family, self._solver.pearson_dispersion(fit)
 
     def working(self, columns: IntArray) -> Working:
-        fit, response = self.scored(columns), self.sample.response
-        family, mean = fit.family, self.mean(fit.eta)
+        fit = self.scored(columns)
+        response = self.sample.response
+        family = fit.family
+        mean = self.mean(fit.eta)
         with np.errstate(all="ignore"):
             # A row at a wall has infinite information, and so a leverage of 1.
             weights = np.nan_to_num(
@@ -205,23 +202,20 @@ class Generalized(Fitter):
             )
             # In an exponential family the fourth cumulant follows from V: V(V·V′)′.
             step = 1e-4 * np.abs(mean)
-            below, at, above = (
-                family.variance(mean + move) ** 2 for move in (-step, 0, step)
-            )
-            kurtosis = (below - 2 * at + above) / (
-                2 * step**2 * np.sqrt(at) * response.weights
-            )
-        return Working(
-            np.nan_to_num(family.pearson(response, mean), posinf=0, neginf=0),
-            weights,
-            kurtosis,
-        )
+            below = family.variance(mean - step) ** 2
+            at = family.variance(mean) ** 2
+            above = family.variance(mean + step) ** 2
+            # Over V², that is (V²)″/2V, taken here by a central difference.
+            difference = below - 2 * at + above
+            kurtosis = difference / (2 * step**2 * np.sqrt(at) * response.weights)
+
+        residuals = np.nan_to_num(family.pearson(response, mean), posinf=0, neginf=0)
+        return Working(residuals, weights, kurtosis)
 
     def weighted_as(self, columns: IntArray) -> tuple[FloatArray | None, FloatArray]:
         weights = self.working(columns).weights
-        return weights, qr.upper(
-            (np.vstack([self._matrix, self.design.y]) * np.sqrt(weights)).T
-        )
+        weighted = np.vstack([self._matrix, self.design.y]) * np.sqrt(weights)
+        return weights, qr.upper(weighted.T)
 
     def leverage(self, rows: Rows, column_sets: Sequence[IntArray]) -> FloatArray:
         matrix = self.design.matrix(rows)
@@ -262,18 +256,17 @@ class Generalized(Fitter):
 
     @cached_property
     def _null(self) -> Fit:
-        count = int(self.design.formula.intercept or self.constant is not None)
-        ones = np.ones((self.sample.nobs, count))
+        has_constant = self.design.formula.intercept or self.constant is not None
+        ones = np.ones((self.sample.nobs, 1 if has_constant else 0))
         return self._solver.fit(Columns.spanning(ones, self.sample.response.weights))
 
     def _laplace(self, columns: IntArray, quasi_dispersion: float) -> float:
         """The prior is normal around the null fit, with one row's information."""
-        fit, response, null = (
-            self._remembered(columns).fit,
-            self.sample.response,
-            self._null,
-        )
-        family, span = fit.family, self._columns(columns)
+        fit = self._remembered(columns).fit
+        response = self.sample.response
+        null = self._null
+        family = fit.family
+        span = self._columns(columns)
         solver = Solver(family, response)
         precision = response.weights * family.information(null.eta) / len(response)
         posterior = with_normal_prior(solver.objective.likelihood, null.eta, precision)
@@ -283,16 +276,13 @@ class Generalized(Fitter):
 
         eta = mode.point.eta
         scale = fit.deviance / len(response) if family.has_scale else 1.0
-        misfit = (
-            family.misfit(response, solver.deviance_at(eta))
-            + precision @ (eta - null.eta) ** 2
-        )
+        prior_misfit = precision @ (eta - null.eta) ** 2
+        misfit = family.misfit(response, solver.deviance_at(eta)) + prior_misfit
         peak = family.log_likelihood(response, misfit, scale) / quasi_dispersion
         information = response.weights * family.information(eta) + precision
-        before, after = (
-            np.linalg.slogdet((span.basis * w) @ span.basis.T)[1]
-            for w in (precision, information)
-        )
+        # ln evidence ≈ peak + ½ ln(|prior precision| / |posterior precision|).
+        _, before = np.linalg.slogdet((span.basis * precision) @ span.basis.T)
+        _, after = np.linalg.slogdet((span.basis * information) @ span.basis.T)
         return float(np.nan_to_num(peak + (before - after) / 2, nan=-np.inf))
 
     def best_subsets(self, space: Space, options: SearchOptions) -> Found:
@@ -305,9 +295,8 @@ class Generalized(Fitter):
         norms = qr.column_norms(options.triangle)
 
         def rank_of(subset: Sequence[int]) -> int:
-            return len(
-                qr.factorise(options.triangle, space.columns(subset), norms).columns
-            )
+            columns = space.columns(subset)
+            return len(qr.factorise(options.triangle, columns, norms).columns)
 
         fixed_rank = rank_of(())
         widths = space.widths.tolist()
@@ -318,11 +307,9 @@ class Generalized(Fitter):
             owner[block] = term
 
         def size_of(subset: Subset) -> int:
-            return (
-                sum(map(widths.__getitem__, subset))
-                if is_full_rank
-                else rank_of(subset) - fixed_rank
-            )
+            if is_full_rank:
+                return sum(widths[term] for term in subset)
+            return rank_of(subset) - fixed_rank
 
         def fit(subset: Subset, near: Fit | None) -> deviance.Fit:
             columns = space.columns(subset)

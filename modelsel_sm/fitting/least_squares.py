@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import blas
 
-from modelsel_sm.core.candidates import Noise
+from modelsel_sm.core.candidates import Model, Noise
 from modelsel_sm.core.path import Split
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
@@ -35,7 +35,7 @@ class LeastSquares(Fitter):
 
     def _runs(
         self, column_sets: Sequence[IntArray]
-    ) -> Iterator[tuple[slice, qr.Factorisation, Any]]:
+    ) -> Iterator[tuple[slice, qr.Factorisation, Sequence[int]]]:
         """Yield nested sets' places, their shared factorisation, and their ranks."""
         for chain in qr.chains(column_sets):
             fit = self.factorise(chain.columns)
@@ -53,14 +53,12 @@ class LeastSquares(Fitter):
         return Totals(self.sample.floored(np.array(rss)), np.array(rank, dtype=int))
 
     def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
-        params, rank = (
-            np.zeros((len(self.everything), len(column_sets))),
-            np.empty(len(column_sets), int),
-        )
+        params = np.zeros((len(self.everything), len(column_sets)))
+        rank = np.empty(len(column_sets), int)
         for places, fit, ranks in self._runs(column_sets):
-            params[fit.columns, places] = (fit.inverse * fit.effects) @ _leading(
-                fit, ranks
-            )
+            # With X = QR, β = R⁻¹Qᵀy. A nested fit uses only the leading effects.
+            is_used = _leading(fit, ranks)
+            params[fit.columns, places] = (fit.inverse * fit.effects) @ is_used
             rank[places] = ranks
         return params, rank
 
@@ -80,13 +78,15 @@ class LeastSquares(Fitter):
         return self.sample.weights, self.r
 
     def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
-        design, weights = self.design, self.sample.weights
-        runs, params = list(self._runs(column_sets)), self._params(column_sets)[0]
-        for block in row_blocks(
-            design.nobs, max(params.shape), at_least=8 * len(params)
-        ):
+        design = self.design
+        weights = self.sample.weights
+        runs = list(self._runs(column_sets))
+        params, _ = self._params(column_sets)
+        blocks = row_blocks(design.nobs, max(params.shape), at_least=8 * len(params))
+        for block in blocks:
             rows = design.rows.take(block)
-            matrix, offset = design.matrix(rows).T, design.offset(rows)
+            matrix = design.matrix(rows).T
+            offset = design.offset(rows)
             squares = params.T @ matrix
             squares -= design.y[block] if offset is None else design.y[block] - offset
             np.square(squares, out=squares)
@@ -99,9 +99,9 @@ class LeastSquares(Fitter):
     def folds(self, splits: Sequence[Split]) -> Iterator[Self]:
         """Where the folds partition the rows, read each once and merge triangles."""
         nobs = self.sample.nobs
-        is_worthwhile = 2 < len(splits) <= _MOST_FOLD_TRIANGLES and nobs > 4 * len(
-            splits
-        ) * len(self.r)
+        count = len(splits)
+        is_tall = nobs > 4 * count * len(self.r)
+        is_worthwhile = 2 < count <= _MOST_FOLD_TRIANGLES and is_tall
         if not (
             is_worthwhile and self.design.has_fixed_span and _is_partition(splits, nobs)
         ):
@@ -109,9 +109,8 @@ class LeastSquares(Fitter):
             return
         parts = [self._triangle(test) for _, test in splits]
         for fold, (train, _) in enumerate(splits):
-            yield self.on(
-                self.sample.take(train), qr.merged(parts[:fold] + parts[fold + 1 :])
-            )
+            triangle = qr.merged(parts[:fold] + parts[fold + 1 :])
+            yield self.on(self.sample.take(train), triangle)
 
     @cached_property
     def _stepper(self) -> Stepper:
@@ -121,17 +120,12 @@ class LeastSquares(Fitter):
         self, space: Space, current: Subset, added: list[int], dropped: list[int]
     ) -> Totals:
         columns = space.columns(current)
-        parts = (
-            [self._stepper.adding(columns, space, np.fromiter(added, int))]
-            if added
-            else []
-        )
+        parts = []
+        if added:
+            parts.append(self._stepper.adding(columns, space, np.fromiter(added, int)))
         if dropped:
-            parts.append(
-                dropping(
-                    columns, [space.blocks[term] for term in dropped], self.factorise
-                )
-            )
+            blocks = [space.blocks[term] for term in dropped]
+            parts.append(dropping(columns, blocks, self.factorise))
         rss, rank = map(np.concatenate, zip(*parts, strict=True))
         return Totals(self.sample.floored(rss), rank)
 
@@ -152,25 +146,26 @@ class LeastSquares(Fitter):
         quasi_dispersion: float,
     ) -> FloatArray:
         # The constant has a flat prior only if it is in every candidate.
-        is_single = column_sets is not None and len(column_sets[0]) == len(
-            self.everything
-        )
+        width = len(self.everything)
+        is_single = column_sets is not None and len(column_sets[0]) == width
         constant = self.constant if self.design.formula.intercept or is_single else None
-        null = self.r[:, -1] if constant is None else constant.r[1:, -1]
-        log_weight = None if constant is None else 2 * math.log(constant.norms[0])
-        slopes, null_rss = (
-            totals.rank - (constant is not None),
-            float(self.sample.floored(null @ null)),
-        )
+        if constant is None:
+            null = self.r[:, -1]
+            log_weight = None
+            slopes = totals.rank
+        else:
+            null = constant.r[1:, -1]
+            log_weight = 2 * math.log(constant.norms[0])
+            slopes = totals.rank - 1
+        null_rss = float(self.sample.floored(null @ null))
         evidence = risk.g_prior_log_evidence(
             totals.deviance, null_rss, slopes, self.sample.nobs, log_weight
         )
         return evidence + self._log_weights / 2
 
     def best_subsets(self, space: Space, options: SearchOptions) -> Found:
-        from modelsel_sm.kernels.subsets.search import (
-            best_subsets,
-        )  # numba is slow to import
+        # Imported here because numba is slow to import.
+        from modelsel_sm.kernels.subsets.search import best_subsets
 
         sample = self.sample
         threads = thread_count(sample.n_jobs)
@@ -187,9 +182,8 @@ class LeastSquares(Fitter):
         )
 
     def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
-        return self.family, float(
-            totals.deviance[0] / (self.sample.nobs - totals.rank[0])
-        )
+        df = self.sample.nobs - totals.rank[0]
+        return self.family, float(totals.deviance[0] / df)
 
     def unfitted(
         self,
@@ -197,15 +191,15 @@ class LeastSquares(Fitter):
         given_as: GivenAs,
         noise: Noise | None,
         sigma: float | None,
-    ) -> Any:
+    ) -> Model:
         return least_squares(design, sigma, given_as)
 
-    def fitted(self, model: Any, columns: IntArray, **options: Any) -> Any:
+    def fitted(self, model: Model, columns: IntArray, **options: Any) -> Model:
         return model.fit(**options)
 
 
 def _leverage(
-    matrix: FloatArray, runs: Sequence[tuple[slice, qr.Factorisation, Any]]
+    matrix: FloatArray, runs: Sequence[tuple[slice, qr.Factorisation, Sequence[int]]]
 ) -> FloatArray:
     """Return x(XᵀWX)⁻¹xᵀ: a row for each fit, a column for each of ``matrix``'s."""
     parts = []

@@ -1,8 +1,7 @@
 """A formula's terms as the space that a search moves in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,21 +11,27 @@ from modelsel_sm.design.layout import Layout
 from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.fitting.diagnosis import TermDiagnosis
 from modelsel_sm.fitting.fitter import Fitter
-from modelsel_sm.formulas.formula import Term, parse_terms, term_code, term_label
+from modelsel_sm.formulas.formula import (
+    Term,
+    Variable,
+    parse_terms,
+    term_code,
+    term_label,
+)
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.space import Space, Subset
-from modelsel_sm.support.arrays import FloatArray, IntArray
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import suggestion
 
 
-def as_names(names: Any) -> tuple[str, ...]:
+def as_names(names: str | Iterable[object]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
 def find_terms(names: Sequence[str], design: Design, argument: str) -> list[Term]:
     """Find terms of the formula, each given by its plain name or in formula syntax."""
     by_label = {term_label(term): term for term in design.formula.terms}
-    by_factors = {frozenset(term): term for term in design.formula.terms}
+    by_variables = {frozenset(term): term for term in design.formula.terms}
     found: list[Term | None] = []
     for name in map(str, names):
         try:
@@ -37,7 +42,7 @@ def find_terms(names: Sequence[str], design: Design, argument: str) -> list[Term
             )
         except ValueError:
             parsed = [()]
-        found += [by_factors.get(frozenset(term)) for term in parsed]
+        found += [by_variables.get(frozenset(term)) for term in parsed]
         if None in found:
             raise ValueError(
                 f"{argument} names {name!r}, which is not a term of the formula. "
@@ -56,7 +61,8 @@ class Terms:
         hierarchy: bool,
         max_terms: int | None,
     ) -> None:
-        design = self.design = sample.design
+        design = sample.design
+        self.design = design
         self.all = design.formula.terms
         sets = [frozenset(term) for term in self.all]
         place = {term: i for i, term in enumerate(sets)}
@@ -68,20 +74,16 @@ class Terms:
         self._place = place
 
         is_included = self.closure(find_terms(include, design, "include"))
-        self.included, self.free = (
-            np.flatnonzero(is_included).tolist(),
-            np.flatnonzero(~is_included).tolist(),
-        )
+        self.included = np.flatnonzero(is_included).tolist()
+        self.free = np.flatnonzero(~is_included).tolist()
         if max_terms is not None and max_terms < len(self.included):
             raise ValueError(
                 f"max_terms={max_terms} is less than the {len(self.included)} terms "
                 f"that include brings in. Use max_terms={len(self.included)} or more."
             )
-        self.max_free = (
-            len(self.free)
-            if max_terms is None
-            else min(max_terms - len(self.included), len(self.free))
-        )
+        self.max_free = len(self.free)
+        if max_terms is not None:
+            self.max_free = min(max_terms - len(self.included), len(self.free))
         if not self._keeps_coding(sets, hierarchy):
             # patsy recodes a factor whose margin is absent, always to span every level.
             design = design.with_indicators(intercept=design.formula.intercept)
@@ -89,31 +91,34 @@ class Terms:
         self._diagnosis: TermDiagnosis | None = None
         self._spaces: dict[tuple[Layout, int], Space] = {}
 
-    def closure(self, terms: Sequence[Term]) -> Any:
+    def closure(self, terms: Sequence[Term]) -> BoolArray:
         """Mark some terms and all that they need."""
         is_in = np.zeros(len(self.all), dtype=bool)
         is_in[[self._place[frozenset(term)] for term in terms]] = True
         return is_in | self._needs[is_in].any(axis=0)
 
-    def _keeps_coding(self, sets: Sequence[frozenset[Any]], hierarchy: bool) -> bool:
+    def _keeps_coding(
+        self, sets: Sequence[frozenset[Variable]], hierarchy: bool
+    ) -> bool:
         """Whether each term has the same columns in every subset that contains it."""
-        always: set[frozenset[Any]] = (
+        always: set[frozenset[Variable]] = (
             {frozenset()} if self.design.formula.intercept else set()
         )
         present = always.union(sets) if hierarchy else always
         readers = self.design.readers
         return all(
-            term - {f} in present
+            term - {variable} in present
             for term in sets
-            for f in term
-            if readers[f].levels is not None
+            for variable in term
+            if readers[variable].levels is not None
         )
 
     def space(self, fitter: Fitter) -> Space:
         layout = fitter.design.layout
         key = (layout, self.max_free)
         if key not in self._spaces:
-            fixed: list[IntArray] = [np.arange(int(self.design.formula.intercept))]
+            intercept_width = 1 if self.design.formula.intercept else 0
+            fixed: list[IntArray] = [np.arange(intercept_width)]
             fixed += [layout.columns[self.all[i]] for i in self.included]
             blocks = [layout.columns[self.all[i]] for i in self.free]
             needs = np.ascontiguousarray(self._needs[self.free][:, self.free])
@@ -162,36 +167,31 @@ class Terms:
             lacking = int(np.diff(self.ranks(steps) - self.ranks(steps, fitter))[0])
             block = space.blocks[term]
             is_kept = fitter.factorise(space.columns(steps[1])).is_kept
-            lost += block[~is_kept[len(is_kept) - len(block) :]][
-                : max(lacking, 0)
-            ].tolist()
+            aliased = block[~is_kept[len(is_kept) - len(block) :]]
+            lost += aliased[: max(lacking, 0)].tolist()
         rows = np.zeros((len(lost), len(fitter.norms)))
-        rows[np.arange(len(lost)), lost] = np.where(
-            fitter.norms[lost] > 0, fitter.norms[lost], 1
-        )
+        norms = fitter.norms[lost]
+        rows[np.arange(len(lost)), lost] = np.where(norms > 0, norms, 1)
         return qr.merged([fitter.r, rows]) if lost else fitter.r
 
     def places(self, subset: Subset) -> list[int]:
         """Return a subset's places in the formula, with the included terms."""
-        return (
-            sorted(self.included + [self.free[term] for term in subset])
-            if self.included
-            else list(subset)
-        )
+        if not self.included:
+            return list(subset)
+        return sorted(self.included + [self.free[term] for term in subset])
 
     @cached_property
     def labels(self) -> list[str]:
         labels = list(map(term_label, self.all))
-        return (
-            labels
-            if len(set(labels)) == len(labels)
-            else list(map(term_code, self.all))
-        )
+        if len(set(labels)) == len(labels):
+            return labels
+        return list(map(term_code, self.all))
 
     @cached_property
     def columns(self) -> int:
         """The number of columns, as a model would code them, besides the intercept."""
-        return self.design.layout.width - self.design.formula.intercept
+        width = self.design.layout.width
+        return width - 1 if self.design.formula.intercept else width
 
     @property
     def is_wide(self) -> bool:

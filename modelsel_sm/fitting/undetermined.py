@@ -39,9 +39,8 @@ class Metric:
     ) -> FloatArray:
         """Move ``params`` along the directions that the training rows do not see."""
         lengths = np.where(np.isfinite(self._norms[columns]), self._norms[columns], 0)
-        directions = directions / (
-            qr.column_norms(directions * lengths[:, None]) + 1e-300
-        )
+        sizes = qr.column_norms(directions * lengths[:, None])
+        directions = directions / (sizes + 1e-300)
         centred = self._centred[:, columns] * (lengths > 0)
         if np.abs(centred @ directions).max(initial=0) < _NEGLIGIBLE:
             return params  # aliased in the held-out rows too
@@ -50,11 +49,12 @@ class Metric:
             centred @ np.column_stack([directions, params]),
             rcond=_NEGLIGIBLE,
         )[0]
+        # The directions contribute D = U S Vᵀ and the params c. The step t that
+        # minimises |c − Dt| is V S⁻¹ Uᵀc.
         u, s, vt = np.linalg.svd(contributions[:, :-1], full_matrices=False)
         seen = s > _NEGLIGIBLE
-        return params - directions @ (
-            vt[seen].T @ (u[:, seen].T @ contributions[:, -1] / s[seen])
-        )
+        step = vt[seen].T @ (u[:, seen].T @ contributions[:, -1] / s[seen])
+        return params - directions @ step
 
     def _basis(self, columns: IntArray) -> FloatArray:
         """Give each term an orthonormal basis of what it adds to those it contains."""
@@ -65,14 +65,12 @@ class Metric:
         ]
         bases = []
         for term, own in terms:
-            margins = np.concatenate(
-                [own[:0], *(c for other, c in terms if other < term)]
-            )
+            contained = [theirs for other, theirs in terms if other < term]
+            margins = np.concatenate([own[:0], *contained])
             key = own.tobytes(), margins.tobytes()
             if key not in self._bases:
-                block, lower = (
-                    self._centred[:, c] / self._norms[c] for c in (own, margins)
-                )
+                block = self._centred[:, own] / self._norms[own]
+                lower = self._centred[:, margins] / self._norms[margins]
                 if len(margins):
                     lower = orth(lower, _NEGLIGIBLE)
                     block = block - lower @ (lower.T @ block)
