@@ -5,13 +5,14 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.kernels import risk
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_positive
 
 
-def sigma_for(path: Path, name: str) -> float:
+def sigma_for(path: Candidates, name: str) -> float:
     if path.sigma is None:
         raise ValueError(
             f"{name} needs the noise level, and no model here leaves residual degrees "
@@ -20,23 +21,23 @@ def sigma_for(path: Path, name: str) -> float:
     return path.sigma
 
 
-class _Multiplicative:
+class _Multiplicative(Criterion):
     """A risk estimate that scales the training loss. (n/2) ln of it is like AIC/2."""
 
     units = "risk"
     is_likelihood = True
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+    def log_weights(self, path: Candidates, values: FloatArray) -> FloatArray:
         return -path.nobs / 2 * np.log(values + 1e-300)
 
 
-class _FixedSigma:
+class _FixedSigma(Criterion):
     needs: tuple[str, ...] = ("complexity", "regression")
     units = "risk"
     is_likelihood = True
     name: str
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+    def log_weights(self, path: Candidates, values: FloatArray) -> FloatArray:
         return -path.nobs * values / (2 * sigma_for(path, self.name) ** 2)
 
 
@@ -84,29 +85,27 @@ class VCBound(_Multiplicative):
                 "Use a value below 1."
             )
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+    def log_weights(self, path: Candidates, values: FloatArray) -> FloatArray:
         """Half a likelihood's steepness did better in simulation than the whole."""
         return super().log_weights(path, values) / 2
 
     @property
     def _constants(self) -> dict[str, float]:
-        return {k: v for k, v in vars(self).items() if k != "name" and v is not None}
+        return {
+            option: value
+            for option, value in vars(self).items()
+            if option != "name" and value is not None
+        }
 
-    def score(self, path: Path) -> Scores:
-        is_rate = path.sample.loss.name == "zero_one"
+    def score(self, path: Candidates) -> Scores:
+        is_rate = path.sample.loss.is_error_rate
         if is_rate and self.c is not None:
             raise ValueError(
                 f"c={self.c} has no part in the bound for 0-1 loss. Leave it out."
             )
         bound = risk.vc_bound_classification if is_rate else risk.vc_bound
-        return Scores(
-            bound(
-                path.empirical_risk,
-                np.minimum(path.vc_dim, path.nobs),
-                path.nobs,
-                **self._constants,
-            )
-        )
+        vc_dim = np.minimum(path.vc_dim, path.nobs)
+        return Scores(bound(path.empirical_risk, vc_dim, path.nobs, **self._constants))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +123,7 @@ class AICFixed(_FixedSigma):
 
     name: str = "aic_fixed"
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Candidates) -> Scores:
         sigma = sigma_for(path, self.name)
         return Scores(
             risk.fixed_sigma(path.empirical_risk, path.complexity, path.nobs, sigma, 2)
@@ -146,13 +145,13 @@ class BICFixed(_FixedSigma):
 
     name: str = "bic_fixed"
 
-    def score(self, path: Path) -> Scores:
-        sigma, penalty = sigma_for(path, self.name), math.log(path.nobs)
-        return Scores(
-            risk.fixed_sigma(
-                path.empirical_risk, path.complexity, path.nobs, sigma, penalty
-            )
+    def score(self, path: Candidates) -> Scores:
+        sigma = sigma_for(path, self.name)
+        penalty = math.log(path.nobs)
+        values = risk.fixed_sigma(
+            path.empirical_risk, path.complexity, path.nobs, sigma, penalty
         )
+        return Scores(values)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,17 +169,11 @@ class Cp(_FixedSigma):
 
     units = "Cp"
 
-    def score(self, path: Path) -> Scores:
-        return Scores(
-            risk.cp(
-                path.empirical_risk,
-                path.complexity,
-                path.nobs,
-                sigma_for(path, self.name),
-            )
-        )
+    def score(self, path: Candidates) -> Scores:
+        sigma = sigma_for(path, self.name)
+        return Scores(risk.cp(path.empirical_risk, path.complexity, path.nobs, sigma))
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+    def log_weights(self, path: Candidates, values: FloatArray) -> FloatArray:
         return -values / 2
 
 
@@ -199,7 +192,7 @@ class FPE(_Multiplicative):
 
     needs = ("complexity", "regression")
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Candidates) -> Scores:
         return Scores(risk.fpe(path.empirical_risk, path.complexity, path.nobs))
 
 
@@ -218,5 +211,5 @@ class GCV(_Multiplicative):
 
     needs = ("complexity", "regression")
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Candidates) -> Scores:
         return Scores(risk.gcv(path.empirical_risk, path.complexity, path.nobs))

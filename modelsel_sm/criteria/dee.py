@@ -1,11 +1,12 @@
 """The direct eigenvalue estimator, which learns from unlabelled inputs."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
 
 import numpy as np
 
-from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core.abilities import Leverages, NestedBasis
+from modelsel_sm.core.criterion import Criterion, Scores
+from modelsel_sm.core.sample import DataLike
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.kernels import qr, risk
 from modelsel_sm.kernels.smoothness import smooth_weights
@@ -16,7 +17,7 @@ _TEMPERING = 0.3
 
 
 @dataclass(frozen=True)
-class DEE:
+class DEE(Criterion):
     """``"dee"``: R(1 − d/n)⁻¹(1 + tr(Ĉ⁻¹C)/n), after Chapelle et al. (2002).
 
     Ĉ and C are the basis' mean Gram matrices on the training rows and on unlabelled
@@ -45,7 +46,7 @@ class DEE:
     30
     """
 
-    unlabelled: Any = field(default=None, compare=False, repr=False)
+    unlabelled: DataLike | None = field(default=None, compare=False, repr=False)
     _: KW_ONLY
     name: str = "dee"
 
@@ -56,7 +57,7 @@ class DEE:
     def wants_unlabelled(self) -> bool:
         return self.unlabelled is None
 
-    def _rows(self, path: Path) -> Rows:
+    def _rows(self, path: Leverages) -> Rows:
         if self.unlabelled is None:
             if path.sample.unlabelled is None:
                 raise ValueError(
@@ -69,43 +70,40 @@ class DEE:
             raise ValueError("unlabelled has no complete rows.")
         return rows
 
-    def _trace(self, path: Path) -> FloatArray:
-        rows, weights = self._rows(path), path.sample.weights
+    def _trace(self, path: Leverages) -> FloatArray:
+        """Return tr(Ĉ⁻¹C), which is n times the unlabelled rows' mean leverage."""
+        rows = self._rows(path)
+        weights = path.sample.weights
         blocks = row_blocks(len(rows), len(path), at_least=1024)
-        total = np.sum(
-            [path.leverage(rows.take(block)).sum(axis=0) for block in blocks], axis=0
-        )
-        return total / len(rows) * (path.nobs if weights is None else weights.sum())
+        sums = [path.leverage(rows.take(block)).sum(axis=0) for block in blocks]
+        mean_leverage = np.sum(sums, axis=0) / len(rows)
+        return mean_leverage * (path.nobs if weights is None else weights.sum())
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Leverages) -> Scores:
         return Scores(
             risk.dee(path.empirical_risk, path.complexity, path.nobs, self._trace(path))
         )
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
-        if "basis" not in path.offers:
+    def log_weights(self, path: Leverages, values: FloatArray) -> FloatArray:
+        if not isinstance(path, NestedBasis):
             return -_TEMPERING * path.nobs / 2 * np.log(values)
-        rows, weights = self._rows(path), path.sample.weights
+        rows = self._rows(path)
+        weights = path.sample.weights
         count = int(np.isfinite(values).sum())
-        ranks, scale = (
-            path.complexity[:count].astype(int),
-            1 if weights is None else weights.mean() ** 0.5,
-        )
+        ranks = path.complexity[:count].astype(int)
+        width = ranks[-1]
+        scale = 1 if weights is None else weights.mean() ** 0.5
         blocks = (
-            scale * path.basis(rows.take(b))[:, : ranks[-1]]
-            for b in row_blocks(len(rows), ranks[-1])
+            scale * path.basis(rows.take(block))[:, :width]
+            for block in row_blocks(len(rows), width)
         )
         # The training inputs count too, so that a few unlabelled rows cannot leave a
         # direction unseen.
-        metric = qr.upper(
-            np.vstack([np.eye(ranks[-1]), *map(qr.upper, blocks)])
-        ) / np.sqrt(len(rows) + path.nobs)
-        rss, log_weights = (
-            path.empirical_risk[count - 1] * path.nobs,
-            np.full(len(path), -np.inf),
-        )
+        triangles = np.vstack([np.eye(width), *map(qr.upper, blocks)])
+        metric = qr.upper(triangles) / np.sqrt(len(rows) + path.nobs)
+        rss = path.empirical_risk[count - 1] * path.nobs
+        log_weights = np.full(len(path), -np.inf)
         with np.errstate(divide="ignore"):
-            log_weights[:count] = np.log(
-                smooth_weights(metric, path.effects[: ranks[-1]], ranks, rss, path.nobs)
-            )
+            shares = smooth_weights(metric, path.effects[:width], ranks, rss, path.nobs)
+            log_weights[:count] = np.log(shares)
         return log_weights

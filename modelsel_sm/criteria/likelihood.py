@@ -4,27 +4,27 @@ import math
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
-from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core.criterion import Criterion, Scored, Scores
 from modelsel_sm.kernels import risk
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_positive
 
 
-class _Likelihood:
+class _Likelihood(Criterion):
     needs: ClassVar[tuple[str, ...]] = ("likelihood",)
     units = "−2 ln L + penalty"
     is_likelihood = True
     nats_per_unit = 0.5
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+    def log_weights(self, path: Scored, values: FloatArray) -> FloatArray:
         return -self.nats_per_unit * values
 
 
-def _parameters(path: Path) -> FloatArray:
+def _parameters(path: Scored) -> FloatArray:
     return path.complexity + path.extra_parameters
 
 
-def _bic(path: Path) -> FloatArray:
+def _bic(path: Scored) -> FloatArray:
     return risk.information(
         path.log_likelihood, _parameters(path), path.nobs, math.log(path.nobs)
     )
@@ -42,7 +42,7 @@ class AIC(_Likelihood):
 
     name: str = "aic"
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Scored) -> Scores:
         return Scores(
             risk.information(path.log_likelihood, _parameters(path), path.nobs, 2)
         )
@@ -60,7 +60,7 @@ class BIC(_Likelihood):
 
     name: str = "bic"
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Scored) -> Scores:
         return Scores(_bic(path))
 
 
@@ -79,7 +79,7 @@ class AICc(_Likelihood):
 
     name: str = "aicc"
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Scored) -> Scores:
         return Scores(
             risk.aicc(path.log_likelihood, _parameters(path), path.nobs, path.has_scale)
         )
@@ -110,7 +110,7 @@ class EBIC(_Likelihood):
     def __post_init__(self) -> None:
         check_positive("gamma", self.gamma, zero=True)
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Scored) -> Scores:
         return Scores(_bic(path) + 2 * self.gamma * path.log_alternatives)
 
 
@@ -133,7 +133,7 @@ class MDL(_Likelihood):
     units = "bits"
     nats_per_unit = math.log(2)
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Scored) -> Scores:
         return Scores((_bic(path) / 2 + path.naming_nats) / math.log(2))
 
 
@@ -157,8 +157,9 @@ class Evidence(_Likelihood):
 
     name: str = "neg_log_evidence"
 
+    needs = ("likelihood", "evidence")
     units = "−ln evidence"
     nats_per_unit = 1.0
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Scored) -> Scores:
         return Scores(-path.log_evidence)

@@ -7,7 +7,7 @@ constants were chosen on simulations and on other public data than the manual re
 import math
 from dataclasses import dataclass, field
 
-from modelsel_sm.core.path import Path, Scores
+from modelsel_sm.core.criterion import Scored, Scores
 from modelsel_sm.criteria.analytic import BICFixed, sigma_for
 from modelsel_sm.criteria.likelihood import BIC, EBIC
 from modelsel_sm.support.arrays import FloatArray
@@ -35,24 +35,22 @@ class RobustBICFixed(BICFixed):
 
     needs = ("complexity", "regression", "residuals")
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Scored) -> Scores:
         variance = sigma_for(path, self.name) ** 2
-        charge = (
-            _BOW_WEIGHT * path.bow
-            + math.log(path.nobs) * path.excess_complexity * variance
-        )
+        unevenness = math.log(path.nobs) * path.excess_complexity * variance
+        charge = _BOW_WEIGHT * path.bow + unevenness
         return Scores(super().score(path).values + charge / path.nobs)
 
 
 class _Tempered:
     """Weights for a likelihood that overstates the evidence by the overdispersion."""
 
-    def log_weights(self, path: Path, values: FloatArray) -> FloatArray:
+    def log_weights(self, path: Scored, values: FloatArray) -> FloatArray:
         return -values / (2 * path.overdispersion)
 
 
 def _scaled_penalty(
-    path: Path, plain: FloatArray, added: FloatArray | float
+    path: Scored, plain: FloatArray, added: FloatArray | float
 ) -> FloatArray:
     """Add to a score's penalty, and multiply the sum by the overdispersion."""
     if path.overdispersion == 1:
@@ -81,15 +79,13 @@ class RobustBIC(_Tempered, BIC):
 
     needs = ("likelihood", "residuals")
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Scored) -> Scores:
         added = math.log(path.nobs) * path.excess_complexity
         scale = path.quasi_dispersion
         if path.has_scale and path.noise is not None:
             scale = path.noise.scale / path.overdispersion
-        return Scores(
-            _scaled_penalty(path, super().score(path).values, added)
-            + _BOW_WEIGHT * path.bow / scale
-        )
+        penalised = _scaled_penalty(path, super().score(path).values, added)
+        return Scores(penalised + _BOW_WEIGHT * path.bow / scale)
 
 
 @dataclass(frozen=True)
@@ -119,13 +115,12 @@ class RobustEBIC(_Tempered, EBIC):
 
     needs = ("likelihood", "search", "residuals")
 
-    def score(self, path: Path) -> Scores:
+    def score(self, path: Scored) -> Scores:
         # Each unit of excess costs what the first term to enter does.
         price = math.log(path.nobs) + 2 * self.gamma * path.log_terms
         # Past half the terms C(p, m) falls, which would let the last ones in for
         # nothing.
-        withheld = (
-            2 * self.gamma * (path.log_alternatives_so_far - path.log_alternatives)
-        )
+        fall = path.log_alternatives_so_far - path.log_alternatives
+        withheld = 2 * self.gamma * fall
         added = price * path.excess_complexity + withheld
         return Scores(_scaled_penalty(path, super().score(path).values, added))

@@ -36,6 +36,23 @@ class Loss:
     family: Family | None = None
     """The family whose deviance this is."""
 
+    @property
+    def is_squared(self) -> bool:
+        return self.name == "squared"
+
+    @property
+    def is_deviance(self) -> bool:
+        return self.name == "deviance"
+
+    @property
+    def is_error_rate(self) -> bool:
+        return self.name == "zero_one"
+
+    @property
+    def needs_probabilities(self) -> bool:
+        """Whether a classifier's bare labels would make it infinite."""
+        return self.name in ("log_loss", "deviance")
+
     def __call__(self, y: FloatArray, predictions: FloatArray) -> FloatArray:
         return self.function(y[:, None], predictions)
 

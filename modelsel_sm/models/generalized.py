@@ -1,7 +1,7 @@
 """statsmodels' GLM, fitted by the solver that also fills the tables."""
 
 from functools import cached_property
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -334,6 +334,6 @@ def _outcome(
     }
 
 
-def generalized(design: Design, family: Family, given_as: str = "formula") -> GLM:
+def generalized(design: Design, family: Family, given_as: GivenAs = "formula") -> GLM:
     """Make the GLM of a design."""
-    return GLM.from_design(design, cast(GivenAs, given_as), distribution=family)
+    return GLM.from_design(design, given_as, distribution=family)

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -310,10 +310,10 @@ class WLS(_LeastSquares, stock.WLS):
 
 
 def least_squares(
-    design: Design, sigma: float | None, given_as: str = "formula"
+    design: Design, sigma: float | None, given_as: GivenAs = "formula"
 ) -> OLS | WLS:
     """Make the OLS or WLS model of a design."""
     kind = OLS if design.weights is None else WLS
-    model = kind.from_design(design, cast(GivenAs, given_as))
+    model = kind.from_design(design, given_as)
     model.sigma = sigma
     return model

@@ -49,7 +49,8 @@ def load(state: State) -> Any:
 def pack_code(value: Any) -> bytes:
     """Pickle a value that may hold the user's functions, which the loader lacks."""
     packed = io.BytesIO()
-    _Pickler(packed).dump(value)
+    # Under protocol 5, NumPy 1 names a private module that NumPy 2 has deprecated.
+    _Pickler(packed, protocol=4).dump(value)
     return packed.getvalue()
 
 

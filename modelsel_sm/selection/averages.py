@@ -1,17 +1,34 @@
 """Models that predict through a selection: averages, and users' own candidates."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from modelsel_sm import saving
+from modelsel_sm.core.abilities import Predictions
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.sample import DataLike
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.models.predictor import Predictor
 from modelsel_sm.selection.weighting import Mixture
 from modelsel_sm.support.arrays import FloatArray
 
 UNLISTED = "(unlisted subsets)"
+
+
+class _HasPath(Protocol):
+    @property
+    def path(self) -> Candidates: ...
+
+
+def predicting(path: Candidates) -> Predictions:
+    if not isinstance(path, Predictions):
+        raise ValueError(
+            "One of these fits has no single mean to predict. Take the fit with "
+            "sel.best() or sel.model(label), and use its own predict."
+        )
+    return path
 
 
 class Average(Predictor):
@@ -31,28 +48,31 @@ class Average(Predictor):
     [0.0, 0.0, 0.73, 0.27]
     """
 
-    def __init__(self, selection: Any, mixture: Mixture) -> None:
+    def __init__(self, selection: _HasPath, mixture: Mixture) -> None:
         path = selection.path
         super().__init__(path.sample.design, path.sample.predicts_labels)
-        self._selection, self._mixture = selection, mixture
+        self._selection = selection
+        self._mixture = mixture
         self.weights = pd.Series(
             mixture.listed, pd.Index(path.labels, name="candidate"), name="weight"
         )
         if (rest := 1 - mixture.listed.sum()) > 1e-9:
             self.weights[UNLISTED] = rest
 
-    def _read(self, new_data: Any) -> Rows:
-        return self._selection.path.read(new_data)
+    def _read(self, new_data: DataLike) -> Rows:
+        return predicting(self._selection.path).read(new_data)
 
     def _predict(self, rows: Rows) -> FloatArray:
-        return self._mixture.predict(self._selection.path, rows)
+        return self._mixture.predict(predicting(self._selection.path), rows)
 
     def __repr__(self) -> str:
         heaviest = self.weights[self.weights >= 0.005].nlargest(5)
         shares = ", ".join(
             f"{label}: {weight:.2f}" for label, weight in heaviest.items()
         )
-        return f"Average({shares}{', ...' * bool(heaviest.sum() < 0.995)})"
+        if heaviest.sum() < 0.995:
+            shares += ", ..."
+        return f"Average({shares})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.reduced(
@@ -60,8 +80,9 @@ class Average(Predictor):
         )
 
 
-def single(selection: Any, place: int) -> Average:
-    return Average(selection, Mixture(np.eye(1, len(selection.path), place)[0]))
+def single(selection: _HasPath, place: int) -> Average:
+    weights = np.eye(1, len(selection.path), place)[0]
+    return Average(selection, Mixture(weights))
 
 
 @saving.loader("average")

@@ -2,22 +2,30 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from modelsel_sm import plots, saving
-from modelsel_sm.core.path import Criterion, Path, Scores
+from modelsel_sm.core.abilities import Likelihood, TermSets
+from modelsel_sm.core.candidates import Candidates, Model
+from modelsel_sm.core.criterion import Criterion, CriterionLike, Scores
+from modelsel_sm.core.hooks import unwrap
+from modelsel_sm.core.sample import DataLike
 from modelsel_sm.criteria.registry import BY_NAME, resolve
 from modelsel_sm.models.classes import class_labels
 from modelsel_sm.selection import report, tables, weighting
-from modelsel_sm.selection.averages import Average, single
-from modelsel_sm.selection.origin import Source
+from modelsel_sm.selection.averages import Average, predicting, single
+from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.scoring import default_criteria, score_all, winner
 from modelsel_sm.selection.summary import Summary
+from modelsel_sm.selection.weighting import Prior
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_option, suggestion, warn
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Selection:
@@ -51,11 +59,11 @@ class Selection:
     _criteria: tuple[Criterion, ...]
     _reason: str | None
 
-    def __init__(self, source: Source) -> None:
-        self._adopt(source)
-        with source.sample.computing():
-            path = self.path = source.fit()
-            asked = source.sample.criteria
+    def __init__(self, origin: Origin) -> None:
+        self._adopt(origin)
+        with origin.sample.computing():
+            path = self.path = origin.fit()
+            asked = origin.sample.criteria
             self._criteria, self._reason = (
                 (asked, None) if asked else default_criteria(path)
             )
@@ -69,19 +77,17 @@ class Selection:
         for note in report.unsound_note(path):
             warn(note)
 
-    def _adopt(self, source: Source) -> None:
-        design = source.sample.design
-        self._source, self.nobs, self.dropped, self.classes = (
-            source,
-            design.nobs,
-            design.dropped,
-            design.classes,
-        )
+    def _adopt(self, origin: Origin) -> None:
+        design = origin.sample.design
+        self._origin = origin
+        self.nobs = design.nobs
+        self.dropped = design.dropped
+        self.classes = design.classes
 
     @cached_property
-    def path(self) -> Path:
+    def path(self) -> Candidates:
         """The fitted candidates as a :class:`Path`, for writing new criteria."""
-        return self._source.fit()
+        return self._origin.fit()
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -111,13 +117,13 @@ class Selection:
         """Every candidate's coefficients: ``candidate, term, estimate``."""
         return tables.params(self.path)
 
-    def predict(self, new_data: Any) -> pd.DataFrame:
+    def predict(self, new_data: DataLike) -> pd.DataFrame:
         """Predict with every candidate, one column each, on the new data's index.
 
         Classes come back as labels, unless the loss is one for probabilities under a
         binomial family: then as the probability of the event.
         """
-        path = self.path
+        path = predicting(self.path)
         rows = path.read(new_data)
         predictions = path.predict(rows)
         if self.classes is None or not path.sample.predicts_labels:
@@ -127,13 +133,12 @@ class Selection:
         ]
         return pd.DataFrame(dict(zip(path.labels, labels, strict=True)), rows.index)
 
-    def _scored(self, criterion: Any) -> tuple[Any, Scores]:
+    def _scored(self, criterion: CriterionLike | None) -> tuple[Criterion, Scores]:
+        if criterion is None:
+            return self._criteria[0], self._scores[0]
         for own, scores in zip(self._criteria, self._scores, strict=True):
-            if (
-                criterion is None
-                or criterion is own
-                or (isinstance(criterion, str) and criterion == own.name)
-            ):
+            is_named = isinstance(criterion, str) and criterion == own.name
+            if is_named or unwrap(own) is criterion:
                 return own, scores
         if isinstance(criterion, str) and criterion not in BY_NAME:
             raise ValueError(
@@ -141,14 +146,14 @@ class Selection:
                 f"{suggestion(criterion, [*self._winners, *BY_NAME])}"
             )
         resolved = resolve(criterion)
-        if getattr(resolved, "per_row", None):
+        if resolved.per_row:
             raise ValueError(
                 f"{resolved.name!r} needs a column of the data. Pass it in criteria= "
                 "when selecting."
             )
         return resolved, score_all(self.path, [resolved])[0]
 
-    def best(self, criterion: Any = None, rule: str = "min") -> Any:
+    def best(self, criterion: CriterionLike | None = None, rule: str = "min") -> Model:
         """Return the fitted winner: statsmodels results for least squares and GLMs.
 
         Their p-values and intervals take no account of the selection, so they are
@@ -164,7 +169,7 @@ class Selection:
         """
         check_option("rule", rule, ("min", "one_se"))
         resolved, (values, se, _) = self._scored(criterion)
-        if self.path.is_pruned and resolved.name not in self._winners:
+        if self.path.describe().is_pruned() and resolved.name not in self._winners:
             raise ValueError(
                 "The search was pruned, and may have passed over the winner by "
                 f"{resolved.name!r}. Name it in criteria=."
@@ -184,7 +189,7 @@ class Selection:
             place = int(is_close.argmax())
         return self._model_at(place)
 
-    def model(self, candidate: str) -> Any:
+    def model(self, candidate: str) -> Model:
         """Return any row, fitted, by its label in the ``candidate`` column."""
         labels = self._columns["candidate"]
         if candidate not in labels:
@@ -194,12 +199,16 @@ class Selection:
             )
         return self._model_at(labels.index(candidate))
 
-    def _model_at(self, place: int) -> Any:
+    def _model_at(self, place: int) -> Model:
         model = self.path.model(self.path.keys[place])
         return single(self, place) if model is None else model
 
     def average(
-        self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
+        self,
+        criterion: CriterionLike | None = None,
+        *,
+        prior: Prior | None = None,
+        listed_only: bool = False,
     ) -> Average:
         """Return a weighted average of the candidates.
 
@@ -226,10 +235,14 @@ class Selection:
         )
 
     def inclusion(
-        self, criterion: Any = None, *, prior: Any = None, listed_only: bool = False
+        self,
+        criterion: CriterionLike | None = None,
+        *,
+        prior: Prior | None = None,
+        listed_only: bool = False,
     ) -> pd.DataFrame:
         """Return ``term, probability``: each term's total :meth:`average` weight."""
-        if self.path.term_names() is None:
+        if not isinstance(self.path, TermSets):
             raise ValueError(
                 "inclusion is for candidates that differ in their terms: BestSubset, "
                 "Stepwise or compare."
@@ -241,9 +254,9 @@ class Selection:
 
     def posterior(
         self,
-        criterion: Any = "neg_log_evidence",
+        criterion: CriterionLike = "neg_log_evidence",
         *,
-        prior: Any = None,
+        prior: Prior | None = None,
         listed_only: bool = False,
     ) -> pd.DataFrame:
         """Return each candidate's posterior probability, Bayes factor and Occam factor.
@@ -254,17 +267,14 @@ class Selection:
         gives the usual approximation.
         """
         resolved, scores = self._scored(criterion)
-        if "likelihood" not in getattr(resolved, "needs", ()):
+        if "likelihood" not in resolved.needs or not isinstance(self.path, Likelihood):
             raise ValueError(
                 f"{resolved.name!r} does not estimate the evidence. Use "
                 "'neg_log_evidence' or 'bic'."
             )
-        probability = weighting.mixture(
-            self.path, resolved, scores, prior, listed_only
-        ).listed
-        return tables.posterior(
-            self.path, resolved.log_weights(self.path, scores.values), probability
-        )
+        mixture = weighting.mixture(self.path, resolved, scores, prior, listed_only)
+        log_evidence = weighting.log_weights_of(self.path, resolved, scores.values)
+        return tables.posterior(self.path, log_evidence, mixture.listed)
 
     @cached_property
     def _words(self) -> report.Words:
@@ -282,7 +292,7 @@ class Selection:
     def _repr_html_(self) -> str:
         return Summary(self._columns, self._winners, self._words, 30)._repr_html_()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the scores against complexity, winners starred; return the first Axes.
 
         Criteria in different units get their own panels, which share the place of
@@ -291,7 +301,7 @@ class Selection:
         curves = [
             plots.Curve(
                 c.name,
-                getattr(c, "units", c.name),
+                c.units,
                 s.values,
                 s.se,
                 self._winners[c.name],
@@ -303,8 +313,8 @@ class Selection:
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.reduced(
             "selection",
-            source=self._source.state(vars(self).get("path")),
-            criteria=saving.pack_code(self._criteria),
+            source=self._origin.state(vars(self).get("path")),
+            criteria=saving.pack_code(tuple(map(unwrap, self._criteria))),
             scores=[tuple(scores) for scores in self._scores],
             winners=self._winners,
             columns=self._columns,
@@ -324,9 +334,11 @@ def with_true_risk(
 @saving.loader("selection")
 def _load(state: saving.State) -> Selection:
     selection = object.__new__(Selection)
-    selection._adopt(Source.from_state(state["source"]))
-    selection._criteria = saving.unpack_code(state["criteria"])
+    selection._adopt(Origin.from_state(state["source"]))
+    selection._criteria = tuple(map(resolve, saving.unpack_code(state["criteria"])))
     selection._scores = [Scores(*scores) for scores in state["scores"]]
-    selection._winners, selection._columns = state["winners"], state["columns"]
-    selection._words, selection.sigma = report.Words(*state["words"]), state["sigma"]
+    selection._winners = state["winners"]
+    selection._columns = state["columns"]
+    selection._words = report.Words(*state["words"])
+    selection.sigma = state["sigma"]
     return selection

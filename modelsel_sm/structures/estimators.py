@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from modelsel_sm import saving
+from modelsel_sm.core.abilities import Saved
+from modelsel_sm.core.description import Columns, Description
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.models.estimator import (
     EstimatorModel,
@@ -15,12 +19,13 @@ from modelsel_sm.models.estimator import (
     is_classifier,
     predict_estimator,
 )
+from modelsel_sm.models.estimator_parts import Estimator
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_positive, listing, suggestion
 
 
 @dataclass(frozen=True)
-class Estimators:
+class Estimators(Structure):
     """Named estimators with ``fit`` and ``predict``, such as trees and SVMs.
 
     Each gets the formula's columns as an array, unscaled, with no intercept and an
@@ -44,8 +49,11 @@ class Estimators:
     'depth 5'
     """
 
-    estimators: Mapping[Any, Any]
-    vc_dim: Mapping[Any, Any] = field(default_factory=dict)
+    # Any hashable name will do, but Mapping[Hashable, ...] would refuse dict[str, ...].
+    estimators: Mapping[Any, Estimator]
+    vc_dim: Mapping[Any, float] = field(default_factory=dict)
+
+    wants_blas_threads = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.estimators, Mapping) or not self.estimators:
@@ -53,22 +61,19 @@ class Estimators:
                 "Estimators takes a dict of names and estimators, as in {'tree': tree}."
             )
         for name, estimator in self.estimators.items():
-            # A stack hides its predict until it is fitted, but its class has one.
-            can_predict = hasattr(estimator, "predict") or hasattr(
-                type(estimator), "predict"
-            )
-            if isinstance(estimator, type) or not (
-                hasattr(estimator, "fit") and can_predict
-            ):
+            if not _is_estimator(estimator):
                 raise TypeError(
                     f"The estimator {name!r} must be an object with fit and predict, "
                     f"not {estimator!r}."
                 )
         object.__setattr__(self, "estimators", dict(self.estimators))
-        object.__setattr__(
-            self, "vc_dim", {name: float(h) for name, h in self.vc_dim.items()}
-        )
+        vc_dim = {name: float(dimension) for name, dimension in self.vc_dim.items()}
+        object.__setattr__(self, "vc_dim", vc_dim)
+        self._check_vc_dim()
+
+    def _check_vc_dim(self) -> None:
         for name, dimension in self.vc_dim.items():
+            # The cap lets an infinite dimension through.
             check_positive(f"vc_dim[{name!r}]", min(dimension, 1e300))
             if name not in self.estimators:
                 known = list(map(str, self.estimators))
@@ -83,47 +88,61 @@ class Estimators:
         return any(map(is_classifier, self.estimators.values()))
 
     def fit(self, sample: Sample) -> Path:
-        return self.restore(sample, None)
+        return self._path(sample, None)
 
-    def restore(self, sample: Sample, found: Any) -> Path:
+    def restore(self, sample: Sample, state: saving.State) -> Path:
+        return self._path(sample, state["fitted"])
+
+    def _path(self, sample: Sample, fitted: list[Estimator] | None) -> Path:
         design = sample.design
         if design.trials is not None:
             raise ValueError(
                 "Estimators need one class in each row, "
                 "not counts of successes and failures."
             )
-        return EstimatorPath(
-            self, sample.with_design(design.as_inputs("Estimators")), found
-        )
+        inputs = sample.with_design(design.as_inputs("Estimators"))
+        return EstimatorPath(self, inputs, fitted)
 
 
-class EstimatorPath(Path):
-    structure = "Estimators"
+def _is_estimator(candidate: object) -> bool:
+    """Whether this is an instance, not a class, with ``fit`` and ``predict``."""
+    # A stack hides its predict until it is fitted, but its class has one.
+    can_predict = hasattr(candidate, "predict") or hasattr(type(candidate), "predict")
+    return not isinstance(candidate, type) and hasattr(candidate, "fit") and can_predict
+
+
+class EstimatorPath(Path, Saved):
+    """A fitted copy of each estimator, in order of VC dimension if all have one."""
+
+    name = "Estimators"
 
     def __init__(
-        self, options: Estimators, sample: Sample, fitted: list[Any] | None
+        self, options: Estimators, sample: Sample, fitted: list[Estimator] | None
     ) -> None:
         names = list(options.estimators)
         if len(options.vc_dim) == len(names):
             names.sort(key=options.vc_dim.__getitem__)
-        super().__init__(
-            sample, names, vc_dim=[options.vc_dim.get(name, np.nan) for name in names]
-        )
+        vc_dim = [options.vc_dim.get(name, np.nan) for name in names]
+        super().__init__(sample, names, vc_dim=vc_dim)
         self._options = options
         if fitted is None:
-            matrix, seed = sample.design.matrix(), int(sample.rng().integers(2**31))
+            matrix = sample.design.matrix()
+            seed = int(sample.rng().integers(2**31))
             fitted = [
                 fit_estimator(options.estimators[name], sample.design, matrix, seed)
                 for name in names
             ]
-        self.found = fitted
+        self._fitted = fitted
         self._check_methods()
+
+    def state(self) -> saving.State:
+        return {"fitted": self._fitted}
 
     def _check_methods(self) -> None:
         """Ask the fitted copies: a stack or a search knows only then what it has."""
 
         def lacking(method: str) -> list[Hashable]:
-            fits = zip(self.keys, self.found, strict=True)
+            fits = zip(self.keys, self._fitted, strict=True)
             return [name for name, fit in fits if not hasattr(fit, method)]
 
         if names := lacking("predict"):
@@ -131,29 +150,35 @@ class EstimatorPath(Path):
                 f"{listing(names)} cannot predict once fitted. End a pipeline with a "
                 "model, and leave refit on in a search."
             )
-        loss = self.sample.loss.name
-        needs_probabilities = self.sample.design.classes is not None and loss in (
-            "log_loss",
-            "deviance",
-        )
+        loss = self.sample.loss
+        has_classes = self.sample.design.classes is not None
+        needs_probabilities = has_classes and loss.needs_probabilities
         if needs_probabilities and (names := lacking("predict_proba")):
             raise ValueError(
-                f"loss={loss!r} needs probabilities, which {listing(names)} cannot "
-                "give. Use loss='zero_one', or an estimator with predict_proba."
+                f"loss={loss.name!r} needs probabilities, which {listing(names)} "
+                "cannot give. Use loss='zero_one', or an estimator with predict_proba."
             )
 
     def predict(self, rows: Rows) -> FloatArray:
-        design, votes = self.sample.design, self.sample.loss.name == "zero_one"
+        design = self.sample.design
+        votes = self.sample.loss.is_error_rate
         matrix = design.matrix(rows)
-        return np.stack(
-            [predict_estimator(e, design, matrix, votes) for e in self.found], axis=1
-        )
+        predictions = [
+            predict_estimator(estimator, design, matrix, votes)
+            for estimator in self._fitted
+        ]
+        return np.stack(predictions, axis=1)
 
     def on(self, sample: Sample) -> Path:
         return EstimatorPath(self._options, sample, None)
 
     def model(self, key: Hashable) -> EstimatorModel:
-        return EstimatorModel(self.sample.design, self.found[self.keys.index(key)])
+        return EstimatorModel(self.sample.design, self._fitted[self.keys.index(key)])
 
-    def columns(self) -> dict[str, Any]:
-        return {"formula": [self.sample.design.inputs_text()] * len(self)}
+    def describe(self) -> "_EstimatorDescription":
+        return _EstimatorDescription(self)
+
+
+class _EstimatorDescription(Description[EstimatorPath]):
+    def columns(self) -> Columns:
+        return {"formula": [self.path.sample.design.inputs_text()] * len(self.path)}

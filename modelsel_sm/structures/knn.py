@@ -3,12 +3,23 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.core.path import SMOOTH_ADVICE, HeldOut, Noise, Path
+from modelsel_sm import saving
+from modelsel_sm.core.abilities import Saved
+from modelsel_sm.core.candidates import Noise
+from modelsel_sm.core.description import (
+    GENERAL_ADVICE,
+    SMOOTH_ADVICE,
+    Advice,
+    Columns,
+    Description,
+)
+from modelsel_sm.core.path import HeldOut, Path
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.families.losses import resolve_loss
 from modelsel_sm.kernels import risk
@@ -18,12 +29,13 @@ from modelsel_sm.support.checks import check_count, check_option
 
 _NOISE_K = 5
 _FIRST_RANGE = 64
-_CHEAP_PAIRS, _MOST_PAIRS = 10**6, 10**8
+_CHEAP_PAIRS = 10**6
+_MOST_PAIRS = 10**8
 _SQUARED = resolve_loss("squared", None, False)
 
 
 @dataclass(frozen=True)
-class KNN:
+class KNN(Structure):
     """k-nearest-neighbour regression or classification, by Euclidean distance.
 
     A training row is its own neighbour. Rows tied at the k-th distance share the
@@ -55,25 +67,32 @@ class KNN:
 
     def __post_init__(self) -> None:
         check_option("complexity", self.complexity, ("auto", "cherkassky", "hastie"))
-        if self.k is not None:
-            values = list(self.k) if isinstance(self.k, Iterable) else [self.k]
-            for k in values or [None]:  # type: ignore[list-item]
-                check_count("k", k, 1)
-            object.__setattr__(self, "k", tuple(sorted(set(map(int, values)))))
+        if self.k is None:
+            return
+        values = list(self.k) if isinstance(self.k, Iterable) else [self.k]
+        if not values:  # refused in the same words as any other non-number
+            check_count("k", None, 1)
+        for k in values:
+            check_count("k", k, 1)
+        distinct = {int(k) for k in values}
+        object.__setattr__(self, "k", tuple(sorted(distinct)))
 
     def fit(self, sample: Sample) -> Path:
         sample = sample.with_design(sample.design.as_inputs("KNN"))
-        smoother, nobs = (
-            Smoother(sample.design, self.standardize, sample.n_jobs),
-            sample.nobs,
-        )
-        if self.k is not None:
-            k = np.array(self.k)
-            if k[-1] > nobs and not sample.is_fold:
-                raise ValueError(
-                    f"k={k[-1]} is more than the {nobs} rows. Use k={nobs} or less."
-                )
-            return NeighbourPath(self, sample, smoother, k[::-1])
+        smoother = Smoother(sample.design, self.standardize, sample.n_jobs)
+        if self.k is None:
+            return self._fit_default_range(sample, smoother)
+        k = np.array(self.k)
+        nobs = sample.nobs
+        if k[-1] > nobs and not sample.is_fold:
+            raise ValueError(
+                f"k={k[-1]} is more than the {nobs} rows. Use k={nobs} or less."
+            )
+        return NeighbourPath(self, sample, smoother, k[::-1])
+
+    def _fit_default_range(self, sample: Sample, smoother: Smoother) -> Path:
+        """Double the largest k until the best is well inside, or it costs too much."""
+        nobs = sample.nobs
         is_cheap = smoother.points.shape[1] == 1 or nobs**2 <= _CHEAP_PAIRS
         largest = nobs if is_cheap else _FIRST_RANGE
         while True:
@@ -83,125 +102,143 @@ class KNN:
                 return path
             largest = wider
 
-    def restore(self, sample: Sample, found: Any) -> Path:
-        return KNN(found, self.complexity, self.standardize).fit(sample)
+    def restore(self, sample: Sample, state: saving.State) -> Path:
+        return KNN(state["k"], self.complexity, self.standardize).fit(sample)
 
 
 def _grid(largest: int) -> IntArray:
-    steps = np.round(20 * 1.1 ** np.arange(np.log(largest) * 11)).astype(int)
+    """Return every k to 20, and then steps of a tenth, ending at ``largest``."""
+    powers = np.arange(np.log(largest) * 11)  # enough, since 1.1¹¹ > e
+    steps = np.round(20 * 1.1**powers).astype(int)
     k = np.concatenate([np.arange(1, 20), steps])
     return np.append(k[k < largest], largest)
 
 
 class _Training(NamedTuple):
+    """Sums over the training rows, for each k and last for the noise model."""
+
     loss: FloatArray
     rss: FloatArray
     trace: FloatArray
 
 
-class NeighbourPath(Path):
-    structure = "KNN"
+class NeighbourPath(Path, Saved):
+    """The fit at each k, from the largest k down."""
+
+    name = "KNN"
 
     def __init__(
         self, options: KNN, sample: Sample, smoother: Smoother, k: IntArray
     ) -> None:
-        self._options, self._smoother = options, smoother
-        self._k = np.minimum(k, sample.nobs)  # a fold may have fewer rows than k
-        self.sample, self.keys, self.nobs = sample, k.tolist(), sample.nobs
-        self.found = self.keys
-        if sample.is_regression:
-            self.advice = SMOOTH_ADVICE
+        self._options = options
+        self._smoother = smoother
+        self.k = np.minimum(k, sample.nobs)  # a fold may have fewer rows than k
+        super().__init__(sample, k.tolist())
+
+    def state(self) -> saving.State:
+        return {"k": self.keys}
 
     @cached_property
     def _training(self) -> _Training:
         """Sum over the training rows, never in a fold. The last entry is for noise."""
-        sample, k = self.sample, np.append(self._k, min(_NOISE_K, self.nobs))
+        sample = self.sample
+        k = np.append(self.k, min(_NOISE_K, self.nobs))
         loss, rss, trace = np.zeros((3, len(k)))
         for positions, fitted, own in self._smoother.fitted(k):
             squares = _SQUARED(sample.y[positions], fitted)
-            rss += (
-                squares.sum(axis=0)
-                if sample.weights is None
-                else sample.weights[positions] @ squares
-            )
+            if sample.weights is None:
+                rss += squares.sum(axis=0)
+            else:
+                rss += sample.weights[positions] @ squares
             trace += own.sum(axis=0)
-            if sample.loss.name != "squared":
+            if not sample.loss.is_squared:
                 loss += sample.losses(positions, fitted).sum(axis=0)
-        rss = np.maximum(rss, sample.rounding**2)
-        return _Training(rss if sample.loss.name == "squared" else loss, rss, trace)
+        rss[:] = sample.floored(rss)
+        return _Training(rss if sample.loss.is_squared else loss, rss, trace)
 
     @cached_property
     def empirical_risk(self) -> FloatArray:
         return self._training.loss[:-1] / self.nobs
 
     @cached_property
-    def complexity(self) -> FloatArray:  # type: ignore[override]
+    def complexity(self) -> FloatArray:
         if self._options.complexity == "auto":
             return self._training.trace[:-1]
-        return (
-            self.nobs ** (0.8 if self._options.complexity == "cherkassky" else 1)
-            / self._k
-        )
+        if self._options.complexity == "cherkassky":
+            return self.nobs**0.8 / self.k  # equation 3.4 of the paper
+        return self.nobs / self.k
 
     @cached_property
-    def vc_dim(self) -> FloatArray:  # type: ignore[override]
-        return self.complexity / (
-            min(self.nobs, 50) ** 0.2 if self._options.complexity == "auto" else 1
-        )
+    def vc_dim(self) -> FloatArray:
+        # h = d/n^0.2, with n capped at 50. The other two rules take h = d.
+        is_auto = self._options.complexity == "auto"
+        divisor = min(self.nobs, 50) ** 0.2 if is_auto else 1
+        return self.complexity / divisor
 
     @property
     def promising_k(self) -> int:
         """The k with the least generalised cross-validation error."""
         _, rss, trace = self._training
-        return int(self._k[risk.gcv(rss, trace, self.nobs)[:-1].argmin()])
+        errors = risk.gcv(rss, trace, self.nobs)[:-1]
+        return int(self.k[errors.argmin()])
 
     @property
     def interpolates(self) -> BoolArray:
-        return self._k == 1
+        return self.k == 1
 
     @cached_property
     def noise(self) -> Noise | None:
-        _, rss, trace = (part[-1] for part in self._training)
-        df, k = self.nobs - trace, np.array([min(_NOISE_K, self.nobs)])
+        rss = self._training.rss[-1]
+        trace = self._training.trace[-1]
+        df = self.nobs - trace
+        k = np.array([min(_NOISE_K, self.nobs)])
 
         def fitted() -> FloatArray:
             return self._smoother.predict(self.sample.design.rows, k)[:, 0]
 
         scale = rss / df if self.sample.is_least_squares else 1.0
-        return (
-            Noise(scale, df, trace, f"{k[0]} neighbours", False, fitted)
-            if df > 0.5
-            else None
-        )
+        if df > 0.5:
+            model = f"{k[0]} neighbours"
+            return Noise(scale, df, trace, model, is_least_squares=False, fitted=fitted)
+        return None
 
     def predict(self, rows: Rows) -> FloatArray:
-        return self._smoother.predict(rows, self._k)
+        return self._smoother.predict(rows, self.k)
 
     def on(self, sample: Sample) -> Path:
         smoother = Smoother(sample.design, self._options.standardize, sample.n_jobs)
         return NeighbourPath(self._options, sample, smoother, np.array(self.keys))
 
     def leave_one_out(self) -> HeldOut:
-        return self._smoother.left_out(self._k)
+        return self._smoother.left_out(self.k)
 
     def model(self, key: Hashable) -> KNNModel:
-        return KNNModel(
-            self.sample.design,
-            self._k[self.keys.index(key)].item(),
-            self._options.standardize,
-        )
+        k = self.k[self.keys.index(key)].item()
+        return KNNModel(self.sample.design, k, self._options.standardize)
 
     @cached_property
     def labels(self) -> list[str]:
         return [f"k={k}" for k in self.keys]
 
-    def columns(self) -> dict[str, Any]:
-        return {"k": self._k, "formula": [self.sample.design.inputs_text()] * len(self)}
+    def describe(self) -> "_NeighbourDescription":
+        return _NeighbourDescription(self)
+
+
+class _NeighbourDescription(Description[NeighbourPath]):
+    def advice(self) -> Advice:
+        return SMOOTH_ADVICE if self.path.sample.is_regression else GENERAL_ADVICE
+
+    def columns(self) -> Columns:
+        formula = self.path.sample.design.inputs_text()
+        return {"k": self.path.k, "formula": [formula] * len(self.path)}
 
     def edges(self) -> dict[int, str]:
-        ends = {0: self._k[0] < self.nobs, len(self) - 1: self._k[-1] > 2}
-        return {
-            place: "widen k"
-            for place, is_cut in ends.items()
-            if is_cut and len(self) > 1
-        }
+        k = self.path.k
+        if len(k) == 1:
+            return {}
+        edges = {}
+        if k[0] < self.path.nobs:
+            edges[0] = "widen k"
+        if k[-1] > 2:
+            edges[len(k) - 1] = "widen k"
+        return edges

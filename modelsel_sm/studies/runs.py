@@ -1,16 +1,18 @@
 """What the studies share: a selection judged on fresh rows, and many in parallel."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from modelsel_sm.core.path import Criterion, Path
-from modelsel_sm.criteria.registry import resolve_all
+from modelsel_sm.core.criterion import Criterion
+from modelsel_sm.core.hooks import unwrap
+from modelsel_sm.core.path import Path, mean_losses
+from modelsel_sm.criteria.registry import CriteriaLike, resolve_all
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.selection.request import check_jobs
 from modelsel_sm.selection.scoring import default_criteria, score_all, winner
-from modelsel_sm.selection.weighting import mixture
+from modelsel_sm.selection.weighting import mixture, unlisted_of
 from modelsel_sm.support.arrays import FloatArray, Positions
 from modelsel_sm.support.progress import Progress
 
@@ -26,32 +28,28 @@ class Rules(NamedTuple):
     averaging: tuple[Criterion, ...]
 
     @classmethod
-    def of(cls, criteria: Any, average: Any) -> "Rules":
+    def of(cls, criteria: CriteriaLike, average: CriteriaLike) -> "Rules":
         choosing = resolve_all(criteria)
         known = {criterion.name: criterion for criterion in choosing}
-        names = (
-            average
-            if isinstance(average, list | tuple)
-            else [average] * (average is not None)
-        )
-        return cls(
-            choosing,
-            resolve_all(
-                [known.get(c, c) if isinstance(c, str) else c for c in names] or None
-            ),
-        )
+        if isinstance(average, list | tuple):
+            names = list(average)
+        else:
+            names = [] if average is None else [average]
+        averaging = [known.get(c, c) if isinstance(c, str) else c for c in names]
+        return cls(choosing, resolve_all(averaging or None))
 
     def with_defaults(self, pilot: Callable[[], Path]) -> "Rules":
-        return (
-            self
-            if self.choosing
-            else self._replace(choosing=default_criteria(pilot())[0])
-        )
+        if self.choosing:
+            return self
+        defaults, _ = default_criteria(pilot())
+        return self._replace(choosing=defaults)
 
     @property
     def criteria(self) -> tuple[Criterion, ...]:
         return self.choosing + tuple(
-            c for c in self.averaging if not any(c is own for own in self.choosing)
+            c
+            for c in self.averaging
+            if not any(unwrap(c) is unwrap(own) for own in self.choosing)
         )
 
 
@@ -70,20 +68,24 @@ def judge(
     losses: Callable[[Positions, FloatArray], FloatArray],
 ) -> tuple[list[Outcome], FloatArray]:
     """Return each rule's choice and mean loss on ``rows``, and all the mean losses."""
-    risks = path.mean_losses(rows, losses)
+    risks = mean_losses(path, rows, losses)
     scores = dict(
-        zip(map(id, rules.criteria), score_all(path, rules.criteria), strict=True)
+        zip(
+            [id(unwrap(c)) for c in rules.criteria],
+            score_all(path, rules.criteria),
+            strict=True,
+        )
     )
     outcomes = [
-        outcome_at(path, c.name, winner(path, c, scores[id(c)].values), risks)
+        outcome_at(path, c.name, winner(path, c, scores[id(unwrap(c))].values), risks)
         for c in rules.choosing
     ]
     for criterion in rules.averaging:
         mixed = mixture(
             path,
             criterion,
-            scores[id(criterion)],
-            listed_only=path.census is None,
+            scores[id(unwrap(criterion))],
+            listed_only=unlisted_of(path) is None,
             with_params=True,
         )
         risk = losses(slice(None), mixed.predict(path, rows)[:, None]).mean()
@@ -118,7 +120,7 @@ def in_batches(
     size = max(-(-count // _MOST_BATCHES), at_least)
     with Progress(label, "runs", count) as progress:
 
-        def tasks() -> Any:
+        def tasks() -> Iterator[object]:
             # joblib draws a task only as an earlier one ends, under every backend.
             for start in range(0, count, size):
                 numbers = range(start, min(start + size, count))
