@@ -35,7 +35,9 @@ from modelsel_sm.support.checks import listing
 
 
 def left_out_by_leverage(
-    path: Leverages, refitted: Callable[[int], FloatArray]
+    path: Path,
+    leverage_of: Callable[[Rows], FloatArray],
+    refitted: Callable[[int], FloatArray],
 ) -> HeldOut:
     """Leave each row out of a linear smoother: its residual grows by 1/(1 − h).
 
@@ -45,7 +47,7 @@ def left_out_by_leverage(
     rows = sample.design.rows
     everything = np.arange(path.nobs)
     for block, fitted in predict_in_blocks(path, rows):
-        leverage = path.leverage(rows.take(block))
+        leverage = leverage_of(rows.take(block))
         if sample.weights is not None:
             leverage *= sample.weights[block, None]
         slack = np.subtract(1, leverage, out=leverage)
@@ -118,7 +120,9 @@ class LinearPath(Fits, Path, Leverages, Covariances):
     def leave_one_out(self) -> HeldOut:
         if self.is_searched or not self.sample.is_least_squares:
             return super().leave_one_out()
-        return left_out_by_leverage(self, lambda row: predict_left_out(self, row))
+        return left_out_by_leverage(
+            self, self.leverage, lambda row: predict_left_out(self, row)
+        )
 
     @cached_property
     def coefficients(self) -> FloatArray:

@@ -24,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modelsel_sm import saving
-from modelsel_sm.core.abilities import Coefficients, Leverages, Saved
+from modelsel_sm.core.abilities import Coefficients, Saved
 from modelsel_sm.core.candidates import Noise
 from modelsel_sm.core.description import Advice, Columns, Description
 from modelsel_sm.core.path import HeldOut, Path, Split
@@ -130,7 +130,7 @@ def _decompose(
     )
 
 
-class RidgePath(Path, Leverages, Coefficients, Saved):
+class RidgePath(Path, Coefficients, Saved):
     """The fit at each penalty, from the largest penalty down."""
 
     name = "Ridge"
@@ -212,18 +212,19 @@ class RidgePath(Path, Leverages, Coefficients, Saved):
     def predict(self, rows: Rows) -> FloatArray:
         return self._fitter.linear_predictor(rows, self._params)
 
-    def leverage(self, rows: Rows) -> FloatArray:
+    def _leverage(self, rows: Rows) -> FloatArray:
         # h = 1/n + Σ z²/(s² + alpha), where z = Vᵀ(x − x̄) has one entry a direction.
         matrix = self._fitter.design.matrix(rows).T[self._n_unpenalised :]
         matrix -= self._means[:-1, None]
         scores = self._axes.T @ matrix
         squares = np.square(scores, out=scores)
         from_slopes = (self._inverse.T @ squares).T
-        from_intercept = self._n_unpenalised / self._fitter.norms[0] ** 2
-        return from_slopes + from_intercept
+        if not self._n_unpenalised:
+            return from_slopes
+        return from_slopes + 1 / self._fitter.norms[0] ** 2
 
     def leave_one_out(self) -> HeldOut:
-        return left_out_by_leverage(self, self._without)
+        return left_out_by_leverage(self, self._leverage, self._without)
 
     def _without(self, row: int) -> FloatArray:
         """Predict a row from the others, with the columns scaled as before."""

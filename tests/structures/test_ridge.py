@@ -70,3 +70,11 @@ def test_wide_data_uses_loo_alone_over_the_whole_range():
     sel = ms.select("y ~ .", noise(30, 80), ms.Ridge())
     assert list(sel.choices.criterion) == ["loo"]
     assert sel.table.complexity.iloc[[0, -1]].tolist() == close([1, 30], abs=0.2)
+
+
+def test_a_first_column_of_zeros_leaves_loo_as_it_was_with_no_intercept(d):
+    def loo(formula):
+        ridge = ms.Ridge([0.1, 10])
+        return ms.select(formula, d.assign(nil=0.0), ridge, criteria="loo").table.loo
+
+    assert loo("y ~ 0 + nil + x").tolist() == pytest.approx(loo("y ~ 0 + x").tolist())

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import modelsel_sm as ms
-from modelsel_sm import progress
+from modelsel_sm.support import progress
 from tests.helpers import close, values
 
 CURVE = ms.Problem(lambda x: np.sin(6 * x[:, 0]), bounds=[(0, 1)], nobs=30, sigma=0.2)
