@@ -7,8 +7,9 @@ from modelsel_sm import paper, vc
 from modelsel_sm.bases.harmonics import trig
 from modelsel_sm.bases.polynomials import poly
 from modelsel_sm.core import abilities
+from modelsel_sm.core.candidates import Noise
 from modelsel_sm.core.criterion import Criterion, Scores
-from modelsel_sm.core.description import Description
+from modelsel_sm.core.description import Advice, Description
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
@@ -55,6 +56,7 @@ __all__ = [
     "MDL",
     "AICFixed",
     "AICc",
+    "Advice",
     "Average",
     "BICFixed",
     "BestSubset",
@@ -74,6 +76,7 @@ __all__ = [
     "LearningCurve",
     "LeastSquaresResults",
     "LeaveOneOut",
+    "Noise",
     "Path",
     "Polynomial",
     "Problem",

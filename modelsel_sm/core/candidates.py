@@ -20,16 +20,26 @@ Model: TypeAlias = Any
 
 
 class Noise(NamedTuple):
-    """What a structure's low-bias model says of the noise."""
+    """What a structure's low-bias model says of the noise.
+
+    Examples
+    --------
+    >>> noise = ms.select("mpg ~ weight", auto, ms.Polynomial(max_degree=2)).path.noise
+    >>> noise.model, noise.df
+    ('degree 2', 389)
+    """
 
     scale: float
     """The variance at weight 1, or a GLM's dispersion."""
     df: float
+    """Its residual degrees of freedom."""
     complexity: float
     model: str
     """Which model that is, in words."""
     is_least_squares: bool
+    """In a list of structures, such an estimate is preferred."""
     fitted: Callable[[], FloatArray]
+    """Returns its fitted values, around which ``covariance_penalty`` draws."""
     family: Family | None = None
     """The model's own, with any shape that it estimated."""
     pearson: float | None = None

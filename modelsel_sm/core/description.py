@@ -19,7 +19,13 @@ Described = TypeVar("Described", bound=Candidates, covariant=True)
 
 
 class Advice(NamedTuple):
-    """The criterion that is safest for some candidates, and why."""
+    """The criterion that is safest for some candidates, and why.
+
+    Examples
+    --------
+    >>> ms.Advice("bic", "the truth is among the candidates").is_alone
+    False
+    """
 
     lead: "CriterionLike"
     reason: str

@@ -8,6 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from modelsel_sm.core.abilities import Search
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.sample import Scorer
 from modelsel_sm.fitting.diagnosis import Dispersion
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.terms import Terms
@@ -93,3 +95,45 @@ class SubsetTotals(SubsetCharges, Fits):
                 "prune a search. Use 'ebic' or 'bic', or leave prune_by out."
             )
         return self._summed_excess(self._sum_over_terms)
+
+    def alone(self, place: int) -> "SubsetTotals":
+        """Return one of these subsets with no others beside it."""
+        every_sum = self._sum_over_terms
+        own = [place]
+        return SubsetTotals(
+            self.terms,
+            self.fitter,
+            self.totals.take(own),
+            self.term_counts[own],
+            every_sum and (lambda values: every_sum(values)[own]),
+        )
+
+
+def batchwise(name: str, compute: Scorer) -> Scorer:
+    """Let a criterion score subsets a batch at a time, if that cannot change a score.
+
+    The first batch tells: its two ends must score alone as they do in company.
+    """
+    is_checked = False
+
+    def checked(subsets: Candidates) -> FloatArray:
+        nonlocal is_checked
+        if not len(subsets):
+            return np.empty(0)
+        values = compute(subsets)
+        if is_checked or len(subsets) == 1 or not isinstance(subsets, SubsetTotals):
+            return values
+        is_checked = True
+        for place in (0, len(subsets) - 1):
+            (alone,) = compute(subsets.alone(place))
+            if math.isfinite(alone) and not math.isclose(
+                alone, values[place], rel_tol=1e-6, abs_tol=1e-6
+            ):
+                raise ValueError(
+                    f"A search gives {name!r} its subsets in batches, so a subset's "
+                    "score and log weight must not depend on the others. Do not "
+                    "subtract their minimum or divide by their sum."
+                )
+        return values
+
+    return checked

@@ -17,6 +17,7 @@ from modelsel_sm.families import check_response, resolve_family
 from modelsel_sm.families.losses import UserLoss, loss_name, resolve_loss
 from modelsel_sm.models.api import noise_level
 from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
+from modelsel_sm.paths.subsets import batchwise
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_count, listing
 
@@ -91,7 +92,7 @@ def scorer_for(criterion: CriterionLike) -> Scorer:
         can_win = path.is_sound & ~path.interpolates
         return np.where(can_win, resolved.score(path).values, np.inf)
 
-    return score
+    return batchwise(resolved.name, score)
 
 
 def wants_classes(structures: Sequence[Structure], loss: LossLike | None) -> bool:

@@ -87,7 +87,14 @@ class Selection:
     @cached_property
     def path(self) -> Candidates:
         """The fitted candidates as a :class:`Path`, for writing new criteria."""
-        return self._origin.fit()
+        path = self._origin.fit()
+        is_refitted = any(state is None for state in self._origin.states)
+        if is_refitted and set(path.labels) != set(self._columns["candidate"]):
+            raise ValueError(
+                "This selection's structure no longer gives the candidates in its "
+                "table. Do not change a structure between selecting and saving."
+            )
+        return path
 
     @cached_property
     def table(self) -> pd.DataFrame:

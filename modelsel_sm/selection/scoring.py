@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from modelsel_sm import saving
+from modelsel_sm.core.abilities import Likelihood
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.core.description import GENERAL_ADVICE
@@ -70,7 +71,18 @@ def default_criteria(path: Candidates) -> tuple[tuple[Criterion, ...], str]:
 def score_all(path: Candidates, criteria: Sequence[Criterion]) -> list[Scores]:
     for criterion in criteria:
         check_support(criterion, path)
+    _make_read_only(path, criteria)
     return [score(path, criterion) for criterion in criteria]
+
+
+def _make_read_only(path: Candidates, criteria: Sequence[Criterion]) -> None:
+    """Keep one criterion from changing, in place, what the others will read."""
+    shared = [path.complexity, path.vc_dim, path.empirical_risk]
+    wants_likelihood = any("likelihood" in criterion.needs for criterion in criteria)
+    if wants_likelihood and isinstance(path, Likelihood):
+        shared.append(path.log_likelihood)
+    for array in shared:
+        np.asarray(array).setflags(write=False)
 
 
 def score(path: Candidates, criterion: Criterion) -> Scores:

@@ -13,9 +13,12 @@ from modelsel_sm.core.abilities import Predictions, Search, Unlisted
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.core.path import predict_in_blocks
+from modelsel_sm.core.sample import Scorer
+from modelsel_sm.criteria.registry import unmet
 from modelsel_sm.criteria.resampling import MOST_STACKED
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.kernels.simplex import stacking_weights
+from modelsel_sm.paths.subsets import batchwise
 from modelsel_sm.selection.scoring import score
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import suggestion
@@ -150,18 +153,24 @@ def over_all_subsets(
         for c in criteria
     ]
 
-    def weigh(criterion: Criterion, top: float, subsets: Candidates) -> FloatArray:
+    def log_weights_by(criterion: Criterion, subsets: Candidates) -> FloatArray:
+        if lacking := unmet(criterion, subsets):
+            raise NoWeightsError(
+                f"{criterion.name!r} needs {lacking[0]!r}, which unlisted subsets do "
+                "not offer. Pass listed_only=True to weigh just the listed rows."
+            )
         subsets.sigma = path.sigma
-        log_weights = log_weights_of(
-            subsets, criterion, score(subsets, criterion).values
-        )
-        return np.exp(log_weights + log_prior(subsets, prior) - top)
+        return log_weights_of(subsets, criterion, score(subsets, criterion).values)
 
+    def weigh(scorer: Scorer, top: float, subsets: Candidates) -> FloatArray:
+        return np.exp(scorer(subsets) + log_prior(subsets, prior) - top)
+
+    scorers = [batchwise(c.name, partial(log_weights_by, c)) for c in criteria]
     tops = np.array([log_weights.max() for log_weights in listed])
     while True:
         with np.errstate(over="ignore", invalid="ignore"):
             weighers = [
-                partial(weigh, c, top) for c, top in zip(criteria, tops, strict=True)
+                partial(weigh, s, top) for s, top in zip(scorers, tops, strict=True)
             ]
             sums = unlisted.sums(weighers, with_params)
         # A robust criterion may far prefer an unlisted subset, whose weight then
