@@ -93,6 +93,10 @@ class Binomial(Family):
     def is_convex(self) -> bool:
         return self.link.is_log_concave
 
+    @property
+    def has_steady_curvature(self) -> bool:
+        return isinstance(self.link, Logit)
+
     def saturated(self, response: Response, scale: FloatArray) -> float:
         # As in R, the weights of a proportion are its trials.
         trials = response.weights if response.trials is None else response.trials

@@ -153,6 +153,14 @@ class Family(ABC):
         """Whether the deviance has one minimum under this link, from any start."""
 
     @property
+    def has_steady_curvature(self) -> bool:
+        """Whether a step in η changes no row's log curvature by more than its length.
+
+        A search can then bound a model's deviance without fitting it.
+        """
+        return False
+
+    @property
     def minimises_deviance(self) -> bool:
         return True
 

@@ -87,6 +87,10 @@ class NegativeBinomial(Family):
     def is_convex(self) -> bool:
         return self.link.power == 0
 
+    @property
+    def has_steady_curvature(self) -> bool:
+        return self.link.power == 0
+
     def with_shape_for(self, response: Response, mean: FloatArray) -> Self:
         if not self.is_estimated:
             return self

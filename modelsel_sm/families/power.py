@@ -90,6 +90,11 @@ class PowerVariance(Family):
     def is_convex(self) -> bool:
         return self.link.power is not None and 1 <= self.power + self.link.power <= 2
 
+    @property
+    def has_steady_curvature(self) -> bool:
+        # The curvature is then a sum of positive multiples of μ²⁻ᵖ and μ¹⁻ᵖ.
+        return self.link.power == 0 and 1 <= self.power <= 2
+
 
 def saddlepoint(response: Response, scale: FloatArray, power: float) -> FloatArray:
     """Return −½ Σ ln(2π·scale·yᵖ/w), which is exact for the powers 0 and 3."""

@@ -18,7 +18,7 @@ from modelsel_sm.families import Family
 from modelsel_sm.fitting.undetermined import Metric
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.reduction import Reduction
-from modelsel_sm.kernels.subsets.shortlist import Found, Pruning
+from modelsel_sm.kernels.subsets.shortlist import Pruning
 from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
@@ -73,7 +73,7 @@ class Diagnosis(NamedTuple):
 class Fitter(ABC):
     """Fits sets of the columns of ``sample.design``."""
 
-    most_searched: float
+    most_searched = 2e3
     """How many subsets can be scored in a fraction of a second, with no pruning."""
 
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
@@ -281,9 +281,6 @@ class Fitter(ABC):
         column_sets: Sequence[IntArray] | None,
         quasi_dispersion: float,
     ) -> FloatArray: ...
-
-    @abstractmethod
-    def best_subsets(self, space: Space, options: SearchOptions) -> Found: ...
 
     @abstractmethod
     def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:

@@ -12,14 +12,11 @@ from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import Family
-from modelsel_sm.fitting.fitter import Diagnosis, Fitter, SearchOptions, Totals, Working
+from modelsel_sm.fitting.fitter import Diagnosis, Fitter, Totals, Working
 from modelsel_sm.fitting.kept import Kept, pack_fits, unpack_fits
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.newton import Columns
 from modelsel_sm.kernels.penalties import with_normal_prior
-from modelsel_sm.kernels.subsets import deviance
-from modelsel_sm.kernels.subsets.shortlist import Found
-from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.models.generalized import GLM, generalized
 from modelsel_sm.models.separation import describe_separation
@@ -31,12 +28,10 @@ _MOST_FIRTH_SAVED = 1000
 
 
 class Generalized(Fitter):
-    most_searched = 2e3
-
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
         super().__init__(sample, r)
-        self._solver = Solver(self.family, sample.response)
-        self._matrix = self.design.matrix().T
+        self.solver = Solver(self.family, sample.response)
+        self.matrix = self.design.matrix().T
         self._kept: dict[bytes, Kept] = {}
         self._firth: dict[bytes, FloatArray] = {}
         self._last: tuple[IntArray, Fit] | None = None
@@ -48,19 +43,19 @@ class Generalized(Fitter):
     def mean(self, eta: FloatArray) -> FloatArray:
         return self.family.link.mean(eta)
 
-    def _columns(self, columns: IntArray) -> Columns:
+    def columns_of(self, columns: IntArray) -> Columns:
         fit = self.factorise(columns)
-        return Columns.of(self._matrix[fit.columns], fit.inverse)
+        return Columns.of(self.matrix[fit.columns], fit.inverse)
 
-    def _solve(self, columns: IntArray, start: Start | None) -> Fit:
-        fit = self._solver.fit(self._columns(columns), start)
+    def solve(self, columns: IntArray, start: Start | None) -> Fit:
+        fit = self.solver.fit(self.columns_of(columns), start)
         kept = self.factorise(columns).columns
         self._kept[columns.tobytes()] = Kept(kept, fit.without_rows())
         return fit
 
     def _remembered(self, columns: IntArray) -> Kept:
         if columns.tobytes() not in self._kept:
-            self._last = columns, self._solve(columns, self._start_for(columns))
+            self._last = columns, self.solve(columns, self._start_for(columns))
         return self._kept[columns.tobytes()]
 
     def _start_for(self, columns: IntArray) -> Start | None:
@@ -99,12 +94,12 @@ class Generalized(Fitter):
                 columns = column_sets[place]
                 best_inside = inside[misfits[inside].argmin()]
                 start = self._nested_start(columns, column_sets[best_inside])
-                misfits[place] = self._solve(columns, start).misfit
+                misfits[place] = self.solve(columns, start).misfit
 
     def scored(self, columns: IntArray) -> Fit:
         """Return the fit that scored a set of columns, with its linear predictor."""
         kept, fit = self._remembered(columns)
-        eta = fit.params @ self._matrix[kept] + self.sample.response.offset
+        eta = fit.params @ self.matrix[kept] + self.sample.response.offset
         return fit._replace(eta=eta)
 
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:
@@ -145,7 +140,9 @@ class Generalized(Fitter):
     def _finite_params(self, columns: IntArray) -> FloatArray:
         key = columns.tobytes()
         if key not in self._firth:
-            firth = self._solver.fit_firth(self._columns(columns), self.scored(columns))
+            firth = self.solver.fit_firth(
+                self.columns_of(columns), self.scored(columns)
+            )
             self._firth[key] = firth.params
         return self._firth[key]
 
@@ -188,7 +185,7 @@ class Generalized(Fitter):
 
     def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
         fit = self.scored(columns)
-        return fit.family, self._solver.pearson_dispersion(fit)
+        return fit.family, self.solver.pearson_dispersion(fit)
 
     def working(self, columns: IntArray) -> Working:
         fit = self.scored(columns)
@@ -214,14 +211,14 @@ class Generalized(Fitter):
 
     def weighted_as(self, columns: IntArray) -> tuple[FloatArray | None, FloatArray]:
         weights = self.working(columns).weights
-        weighted = np.vstack([self._matrix, self.design.y]) * np.sqrt(weights)
+        weighted = np.vstack([self.matrix, self.design.y]) * np.sqrt(weights)
         return weights, qr.upper(weighted.T)
 
     def leverage(self, rows: Rows, column_sets: Sequence[IntArray]) -> FloatArray:
         matrix = self.design.matrix(rows)
         leverage = np.empty((len(rows), len(column_sets)))
         for place, columns in enumerate(column_sets):
-            weighted = self._columns(columns).under(self.working(columns).weights)
+            weighted = self.columns_of(columns).under(self.working(columns).weights)
             orthonormal = matrix[:, self.factorise(columns).columns] @ weighted.whitener
             leverage[:, place] = np.square(orthonormal).sum(axis=1)
         return leverage
@@ -230,10 +227,10 @@ class Generalized(Fitter):
         squares, leverage = np.empty((2, len(column_sets), self.sample.nobs))
         for place, columns in enumerate(column_sets):
             residuals, weights, _ = self.working(columns)
-            basis = self._columns(columns).under(weights).basis
+            basis = self.columns_of(columns).under(weights).basis
             squares[place] = residuals**2
             leverage[place] = weights * np.einsum("ij,ij->j", basis, basis)
-        yield Diagnosis(slice(None), self._matrix, squares, leverage)
+        yield Diagnosis(slice(None), self.matrix, squares, leverage)
 
     def log_likelihood(self, totals: Totals) -> FloatArray:
         return self.family.log_likelihood(self.sample.response, totals.deviance)
@@ -258,7 +255,7 @@ class Generalized(Fitter):
     def _null(self) -> Fit:
         has_constant = self.design.formula.intercept or self.constant is not None
         ones = np.ones((self.sample.nobs, 1 if has_constant else 0))
-        return self._solver.fit(Columns.spanning(ones, self.sample.response.weights))
+        return self.solver.fit(Columns.spanning(ones, self.sample.response.weights))
 
     def _laplace(self, columns: IntArray, quasi_dispersion: float) -> float:
         """The prior is normal around the null fit, with one row's information."""
@@ -266,7 +263,7 @@ class Generalized(Fitter):
         response = self.sample.response
         null = self._null
         family = fit.family
-        span = self._columns(columns)
+        span = self.columns_of(columns)
         solver = Solver(family, response)
         precision = response.weights * family.information(null.eta) / len(response)
         posterior = with_normal_prior(solver.objective.likelihood, null.eta, precision)
@@ -284,69 +281,3 @@ class Generalized(Fitter):
         _, before = np.linalg.slogdet((span.basis * precision) @ span.basis.T)
         _, after = np.linalg.slogdet((span.basis * information) @ span.basis.T)
         return float(np.nan_to_num(peak + (before - after) / 2, nan=-np.inf))
-
-    def best_subsets(self, space: Space, options: SearchOptions) -> Found:
-        if not self.family.minimises_deviance:
-            raise ValueError(
-                f"A fit under the {self.family.describe()} does not minimise that "
-                "family's deviance, so no subset can be ruled out. Use nbest='all', "
-                "or Stepwise."
-            )
-        norms = qr.column_norms(options.triangle)
-
-        def rank_of(subset: Sequence[int]) -> int:
-            columns = space.columns(subset)
-            return len(qr.factorise(options.triangle, columns, norms).columns)
-
-        fixed_rank = rank_of(())
-        widths = space.widths.tolist()
-        is_full_rank = rank_of(range(len(space))) == fixed_rank + sum(widths)
-
-        owner = np.full(len(self.everything), len(space))
-        for term, block in enumerate(space.blocks):
-            owner[block] = term
-
-        def size_of(subset: Subset) -> int:
-            if is_full_rank:
-                return sum(widths[term] for term in subset)
-            return rank_of(subset) - fixed_rank
-
-        def fit(subset: Subset, near: Fit | None) -> deviance.Fit:
-            columns = space.columns(subset)
-            start = None
-            if near is not None and self.family.is_convex:
-                start = Start(near.family, near.eta, near.moments)
-            found = self._solve(columns, start)
-            bound = found.misfit * (1 - 1e-9) if found.is_converged else 0.0
-            return deviance.Fit(
-                found.misfit,
-                bound,
-                found.is_converged,
-                lambda: self._importance(owner, len(space), columns, found),
-                found,
-            )
-
-        return deviance.best_subsets(
-            space,
-            fit,
-            size_of,
-            room=self.saturation - fixed_rank,
-            rounding=(1 + 1e-9) * self._solver.least_deviance**0.5,
-            nbest=options.nbest,
-            pruning=options.pruning and options.pruning(fixed_rank),
-            max_seconds=options.max_seconds,
-            report=options.report,
-        )
-
-    def _importance(
-        self, owner: IntArray, terms: int, columns: IntArray, fit: Fit
-    ) -> list[float]:
-        """Return each term's Wald statistic: a guide to the search, not a proof."""
-        kept = self.factorise(columns).columns
-        # Under separation those vanish, and the terms that run away matter most.
-        variance = self.norms[kept] ** -2.0
-        if fit.is_converged and not fit.is_separated:
-            variance = self._columns(columns).variances(
-                np.abs(fit.moments.curvature), variance
-            )
-        return np.bincount(owner[kept], fit.params**2 / variance, terms).tolist()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
@@ -15,12 +15,15 @@ from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
 from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
+from modelsel_sm.fitting.generalized import Generalized
+from modelsel_sm.fitting.least_squares import LeastSquares
 from modelsel_sm.fitting.terms import Terms, as_names
 from modelsel_sm.kernels.subsets.shortlist import Found
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.paths.all_subsets import AllSubsets
 from modelsel_sm.paths.pruning import pruning_by
 from modelsel_sm.paths.search import Listing, SearchDescription, Searcher, SearchPath
+from modelsel_sm.searching import generalized
 from modelsel_sm.support.checks import check_count, check_positive, warn
 from modelsel_sm.support.progress import Progress
 
@@ -147,7 +150,9 @@ class BestSubset(Structure, Searcher):
                 max_seconds=self.max_seconds,
                 report=progress.advance,
             )
-            return fitter.best_subsets(space, options)
+            if isinstance(fitter, LeastSquares):
+                return fitter.best_subsets(space, options)
+            return generalized.best_subsets(cast(Generalized, fitter), space, options)
 
 
 def _affordable_terms(terms: Terms) -> int:

@@ -1,0 +1,1 @@
+"""Searches among subsets of terms, for least squares and for GLMs."""
