@@ -6,9 +6,15 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.families.family import Family, Response
+from modelsel_sm.families.family import (
+    Family,
+    Response,
+    RowLikelihood,
+    RowMoments,
+    Shortcut,
+)
 from modelsel_sm.families.links import Logit
-from modelsel_sm.kernels.newton import Likelihood, Moments
+from modelsel_sm.families.shortcuts import bernoulli_logit
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 
@@ -54,34 +60,40 @@ class Binomial(Family):
     def unit_deviance(self, y: FloatArray, mean: FloatArray) -> FloatArray:
         return -2 * (xlogy(y, mean) + xlogy(1 - y, 1 - mean) + _entropy(y))
 
-    def likelihood(self, response: Response) -> Likelihood:
+    def row_likelihood(self, response: Response) -> RowLikelihood:
         events = response.weights * response.y
         others = response.weights - events
         least = 2 * response.weights * _entropy(response.y)
 
-        def moments(eta: FloatArray) -> Moments:
+        def moments(eta: FloatArray) -> RowMoments:
             event = self.link.log_mean(eta)
             other = self.link.log_complement(eta)
-            return Moments(
+            return RowMoments(
                 -2 * (events * event.value + others * other.value) - least,
                 events * event.slope + others * other.slope,
                 -(events * event.bend + others * other.bend),
             )
 
-        def logistic(eta: FloatArray) -> Moments:
+        def logistic(eta: FloatArray) -> RowMoments:
             # One exponential serves both classes, which halves the cost of a search.
             size = np.abs(eta)
             odds = np.exp(-size)
             larger = 1 / (1 + odds)
             smaller = response.weights * odds * larger
             unlikely = np.where(np.signbit(eta), events, others)
-            return Moments(
+            return RowMoments(
                 2 * (response.weights * np.log1p(odds) + unlikely * size) - least,
                 np.copysign(1.0, eta) * (smaller - unlikely),
                 smaller * larger,
             )
 
         return logistic if isinstance(self.link, Logit) else moments
+
+    def shortcut(self, response: Response) -> Shortcut | None:
+        is_binary = ((response.y == 0) | (response.y == 1)).all()
+        if is_binary and isinstance(self.link, Logit):
+            return bernoulli_logit(response)
+        return None
 
     def information(self, eta: FloatArray) -> FloatArray:
         # μ′²/(μ(1 − μ)) = −(ln μ)′·(ln(1 − μ))′

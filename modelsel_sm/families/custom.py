@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.families.family import Family, Response
-from modelsel_sm.kernels.newton import Likelihood, Moments
+from modelsel_sm.families.family import Family, Response, RowLikelihood, RowMoments
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _NODES = 24
@@ -63,7 +62,7 @@ class Custom(Family):
     def unit_deviance(self, y: FloatArray, mean: FloatArray) -> FloatArray:
         return self.given.resid_dev(y, mean) ** 2
 
-    def likelihood(self, response: Response) -> Likelihood:
+    def row_likelihood(self, response: Response) -> RowLikelihood:
         # Those equations are the slope of the quasi-deviance, which has no closed form.
         # So integrate the score from a valid start, by Gauss-Legendre quadrature.
         anchor = self.link.eta(self.starting_mean(response))
@@ -77,7 +76,7 @@ class Custom(Family):
             scores = response.weights * residuals * slope / self.variance(mean)
             return np.where((low <= mean) & (mean <= high), scores, np.nan)
 
-        def moments(eta: FloatArray) -> Moments:
+        def moments(eta: FloatArray) -> RowMoments:
             reach = eta - anchor
             average = sum(
                 share * score(anchor + reach * (node + 1) / 2)
@@ -85,16 +84,16 @@ class Custom(Family):
             )
             at_end = score(eta)
             deviance = np.where(np.isnan(at_end), np.nan, -reach * average)
-            return Moments(deviance, at_end, response.weights * self.information(eta))
+            curvature = response.weights * self.information(eta)
+            return RowMoments(deviance, at_end, curvature)
 
         return moments
 
-    def row_deviances(
-        self, response: Response, eta: FloatArray, moments: Moments
-    ) -> FloatArray:
+    def row_deviances(self, response: Response, eta: FloatArray) -> FloatArray:
+        is_invalid = np.isnan(super().row_deviances(response, eta))
         mean = self.link.mean(eta)
         deviances = response.weights * self.unit_deviance(response.y, mean)
-        return np.where(np.isnan(moments.deviance), np.nan, deviances)
+        return np.where(is_invalid, np.nan, deviances)
 
     def information(self, eta: FloatArray) -> FloatArray:
         slope = self.link.original.inverse_deriv(eta)

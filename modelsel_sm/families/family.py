@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar, Self
+from functools import cache, cached_property
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,18 @@ from statsmodels.genmod import families as stock
 from modelsel_sm.families.links import Curve, Link
 from modelsel_sm.kernels.newton import Likelihood, Moments
 from modelsel_sm.support.arrays import BoolArray, FloatArray
+
+
+class RowMoments(NamedTuple):
+    """Like ``Moments``, with each row's deviance, which is NaN at an invalid mean."""
+
+    deviance: FloatArray
+    score: FloatArray
+    curvature: FloatArray
+
+
+RowLikelihood: TypeAlias = Callable[[FloatArray], RowMoments]
+Shortcut: TypeAlias = Callable[[FloatArray], Moments | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +53,10 @@ class Response:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        return bool((self.weights != 1).any())
 
     @cached_property
     def holds_counts(self) -> bool:
@@ -137,8 +154,25 @@ class Family(ABC):
         """Return each row's deviance at weight 1, or NaN where the mean is invalid."""
 
     @abstractmethod
+    def row_likelihood(self, response: Response) -> RowLikelihood:
+        """Return each row's deviance as a function of the linear predictor."""
+
+    def shortcut(self, response: Response) -> Shortcut | None:
+        """Return a quicker way to their sum, which gives None where it loses digits."""
+        return None
+
     def likelihood(self, response: Response) -> Likelihood:
         """Return the deviance as a function of the linear predictor, to minimise."""
+        shortcut = self.shortcut(response)
+        by_row = cache(lambda: self.row_likelihood(response))
+
+        def moments(eta: FloatArray) -> Moments:
+            if shortcut is not None and (quick := shortcut(eta)) is not None:
+                return quick
+            deviances, score, curvature = by_row()(eta)
+            return Moments.checked(deviances.sum(), score, curvature)
+
+        return moments
 
     def information(self, eta: FloatArray) -> FloatArray:
         """Return Fisher's information at weight 1, (dμ/dη)²/V(μ)."""
@@ -164,11 +198,9 @@ class Family(ABC):
     def minimises_deviance(self) -> bool:
         return True
 
-    def row_deviances(
-        self, response: Response, eta: FloatArray, moments: Moments
-    ) -> FloatArray:
-        """Return the deviances to report, given what ``likelihood`` made of η."""
-        return moments.deviance
+    def row_deviances(self, response: Response, eta: FloatArray) -> FloatArray:
+        """Return the deviances to report."""
+        return self.row_likelihood(response)(eta).deviance
 
     def with_shape_for(self, response: Response, mean: FloatArray) -> Self:
         """Estimate any free parameter of the shape, given the means."""
@@ -264,12 +296,12 @@ class Family(ABC):
 
 def through_link(
     log_mean: Curve, deviance: FloatArray, score: FloatArray, curvature: FloatArray
-) -> Moments:
+) -> RowMoments:
     """Turn derivatives by ln μ into derivatives by η, by the chain rule."""
     _, slope, bend = log_mean
     if np.ndim(slope) == 0:  # the log link
-        return Moments(deviance, score, curvature)
-    return Moments(deviance, score * slope, curvature * slope**2 - score * bend)
+        return RowMoments(deviance, score, curvature)
+    return RowMoments(deviance, score * slope, curvature * slope**2 - score * bend)
 
 
 def stirling_error(x: FloatArray) -> FloatArray:

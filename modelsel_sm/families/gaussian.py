@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.families.family import Family, Response
+from modelsel_sm.families.family import Family, Response, RowLikelihood, RowMoments
 from modelsel_sm.families.power import saddlepoint
-from modelsel_sm.kernels.newton import Likelihood, Moments
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 
@@ -49,14 +48,14 @@ class Gaussian(Family):
     def unit_deviance(self, y: FloatArray, mean: FloatArray) -> FloatArray:
         return (y - mean) ** 2
 
-    def likelihood(self, response: Response) -> Likelihood:
+    def row_likelihood(self, response: Response) -> RowLikelihood:
         y = response.y
         weights = response.weights
 
-        def moments(eta: FloatArray) -> Moments:
+        def moments(eta: FloatArray) -> RowMoments:
             mean, slope, bend = self._curve(eta)
             residual = y - mean
-            return Moments(
+            return RowMoments(
                 weights * residual**2,
                 weights * residual * slope,
                 weights * (slope**2 - residual * bend),

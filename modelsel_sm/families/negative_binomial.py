@@ -8,9 +8,15 @@ import numpy as np
 from scipy.special import digamma, xlogy
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.families.family import Family, Response, stirling_error, through_link
+from modelsel_sm.families.family import (
+    Family,
+    Response,
+    RowLikelihood,
+    RowMoments,
+    stirling_error,
+    through_link,
+)
 from modelsel_sm.families.power import Poisson, poisson_saturated
-from modelsel_sm.kernels.newton import Likelihood, Moments
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _LEAST_EXCESS = 1e-5
@@ -57,7 +63,7 @@ class NegativeBinomial(Family):
             return self._poisson.unit_deviance(y, mean)
         return self._by_log_mean(y, np.log(mean)).deviance
 
-    def _by_log_mean(self, y: FloatArray, log_mean: FloatArray) -> Moments:
+    def _by_log_mean(self, y: FloatArray, log_mean: FloatArray) -> RowMoments:
         """Return the moments in ln μ, at weight 1."""
         theta = 1 / self.alpha
         mean = np.exp(log_mean)
@@ -69,13 +75,13 @@ class NegativeBinomial(Family):
         # Half the deviance is y ln(y/μ) − (y + θ) ln((y + θ)/(μ + θ)).
         half = xlogy(y, y) - np.where(y > 0, y * log_mean, 0) - (y + theta) * log_ratio
         curvature = theta * (y + theta) / total * (mean / total)
-        return Moments(2 * half, theta * relative, curvature)
+        return RowMoments(2 * half, theta * relative, curvature)
 
-    def likelihood(self, response: Response) -> Likelihood:
+    def row_likelihood(self, response: Response) -> RowLikelihood:
         if not self.alpha:
-            return self._poisson.likelihood(response)
+            return self._poisson.row_likelihood(response)
 
-        def moments(eta: FloatArray) -> Moments:
+        def moments(eta: FloatArray) -> RowMoments:
             log_mean = self.link.log_mean(eta)
             unweighted = self._by_log_mean(response.y, log_mean.value)
             weighted = (response.weights * part for part in unweighted)

@@ -12,8 +12,16 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 from statsmodels.genmod import families as stock
 
-from modelsel_sm.families.family import Family, Response, stirling_error, through_link
-from modelsel_sm.kernels.newton import Likelihood, Moments
+from modelsel_sm.families.family import (
+    Family,
+    Response,
+    RowLikelihood,
+    RowMoments,
+    Shortcut,
+    stirling_error,
+    through_link,
+)
+from modelsel_sm.families.shortcuts import gamma_log, poisson_log
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 
@@ -38,7 +46,7 @@ class _Deviance:
         self._log_y = np.log(against)
         self._size = weights * against ** (2 - power)
 
-    def __call__(self, log_mean: FloatArray) -> Moments:
+    def __call__(self, log_mean: FloatArray) -> RowMoments:
         power = self._power
         t = log_mean - self._log_y  # ln(μ/y)
         upper, upper_slope = _grown(t, 2 - power)
@@ -47,7 +55,7 @@ class _Deviance:
         if self._has_zeros:
             half = np.where(self._is_positive, half, upper_slope / (2 - power))
             lower_slope = np.where(self._is_positive, lower_slope, 0)
-        return Moments(
+        return RowMoments(
             2 * self._size * half,
             self._size * (lower_slope - upper_slope),
             self._size * ((2 - power) * upper_slope + (power - 1) * lower_slope),
@@ -73,14 +81,20 @@ class PowerVariance(Family):
     def unit_deviance(self, y: FloatArray, mean: FloatArray) -> FloatArray:
         return _Deviance(y, 1.0, self.power)(np.log(mean)).deviance
 
-    def likelihood(self, response: Response) -> Likelihood:
+    def row_likelihood(self, response: Response) -> RowLikelihood:
         by_log_mean = _Deviance(response.y, response.weights, self.power)
 
-        def moments(eta: FloatArray) -> Moments:
+        def moments(eta: FloatArray) -> RowMoments:
             log_mean = self.link.log_mean(eta)
             return through_link(log_mean, *by_log_mean(log_mean.value))
 
         return moments
+
+    def shortcut(self, response: Response) -> Shortcut | None:
+        by_power = {1.0: poisson_log, 2.0: gamma_log}
+        if self.link.power == 0 and self.power in by_power:
+            return by_power[self.power](response)
+        return None
 
     def information(self, eta: FloatArray) -> FloatArray:
         log_mean = self.link.log_mean(eta)

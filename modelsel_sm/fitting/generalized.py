@@ -15,7 +15,8 @@ from modelsel_sm.families import Family
 from modelsel_sm.fitting.fitter import Diagnosis, Fitter, Totals, Working
 from modelsel_sm.fitting.kept import Kept, pack_fits, unpack_fits
 from modelsel_sm.kernels import qr
-from modelsel_sm.kernels.newton import Columns
+from modelsel_sm.kernels.columns import Columns, plain_whitener
+from modelsel_sm.kernels.gram import Gram
 from modelsel_sm.kernels.penalties import with_normal_prior
 from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.models.generalized import GLM, generalized
@@ -35,6 +36,7 @@ class Generalized(Fitter):
         self._kept: dict[bytes, Kept] = {}
         self._firth: dict[bytes, FloatArray] = {}
         self._last: tuple[IntArray, Fit] | None = None
+        self._last_gram: tuple[IntArray, Gram] | None = None
 
     @property
     def is_native(self) -> bool:
@@ -44,12 +46,32 @@ class Generalized(Fitter):
         return self.family.link.mean(eta)
 
     def columns_of(self, columns: IntArray) -> Columns:
+        return self._independent(columns)[1]
+
+    def _independent(self, columns: IntArray) -> tuple[IntArray, Columns]:
+        """Return the columns that are not aliased, by number and by value."""
+        whitener = plain_whitener(self.r.T[columns], self.norms[columns])
+        if whitener is not None:
+            plain = Columns(self._values(columns), whitener, is_plain=True)
+            return columns.copy(), plain
         fit = self.factorise(columns)
-        return Columns.of(self.matrix[fit.columns], fit.inverse)
+        return fit.columns, Columns(self._values(fit.columns), fit.inverse)
+
+    def _values(self, columns: IntArray) -> FloatArray:
+        is_leading = self.everything.tobytes().startswith(columns.tobytes())
+        return self.matrix[: len(columns)] if is_leading else self.matrix[columns]
 
     def solve(self, columns: IntArray, start: Start | None) -> Fit:
-        fit = self.solver.fit(self.columns_of(columns), start)
-        kept = self.factorise(columns).columns
+        kept, span = self._independent(columns)
+        shares_gram = span.is_plain and span.gram.is_reused
+        if shares_gram and start is not None and self._last_gram is not None:
+            earlier, gram = self._last_gram
+            places = np.full(len(self.everything), -1)
+            places[earlier] = np.arange(len(earlier))
+            span.gram.inherit(gram, places[kept])
+        fit = self.solver.fit(span, start)
+        if shares_gram:
+            self._last_gram = kept, span.gram
         self._kept[columns.tobytes()] = Kept(kept, fit.without_rows())
         return fit
 
@@ -99,7 +121,7 @@ class Generalized(Fitter):
     def scored(self, columns: IntArray) -> Fit:
         """Return the fit that scored a set of columns, with its linear predictor."""
         kept, fit = self._remembered(columns)
-        eta = fit.params @ self.matrix[kept] + self.sample.response.offset
+        eta = fit.params @ self._values(kept) + self.sample.response.offset
         return fit._replace(eta=eta)
 
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:

@@ -56,7 +56,7 @@ def unpack_fits(
             family=replace(family, **shape),
             params=np.array(saved["params"], dtype=float),
             eta=nothing,
-            moments=Moments(nothing, nothing, nothing),
+            moments=Moments(saved["deviance"], nothing, nothing),
             deviance=saved["deviance"],
             misfit=saved["misfit"],
             is_converged=saved["is_converged"],

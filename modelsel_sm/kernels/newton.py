@@ -11,29 +11,36 @@ determine every coefficient, the fit is finite. If not, it is separated, and the
 deviance of those others is its limit.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
 
-from modelsel_sm.kernels import qr
-from modelsel_sm.kernels.reduction import Reduction
+from modelsel_sm.kernels.columns import Columns, Step
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _MOST_STEPS = 300
 _MOST_HALVINGS = 100
-_LEAST_PIVOT = 1e-4
-"""A Cholesky root whose pivots differ by more has lost over half its digits."""
+_MOST_REFINEMENTS = 4
+_SHORT = 1e-4
 
 
 class Moments(NamedTuple):
-    """Each row's deviance, and two derivatives of half of it by the predictor η."""
+    """The deviance, and each row's two derivatives of half of it by the predictor η."""
 
-    deviance: FloatArray
+    deviance: float
+    """Infinite where the means are not valid."""
     score: FloatArray
     """Minus the first derivative."""
     curvature: FloatArray
+
+    @classmethod
+    def checked(
+        cls, deviance: float, score: FloatArray, curvature: FloatArray
+    ) -> "Moments":
+        is_valid = math.isfinite(deviance + curvature.sum())
+        return cls(float(deviance) if is_valid else math.inf, score, curvature)
 
 
 Likelihood: TypeAlias = Callable[[FloatArray], Moments]
@@ -43,6 +50,7 @@ class Objective(NamedTuple):
     """What to minimise, and how closely."""
 
     likelihood: Likelihood
+    row_deviances: Callable[[FloatArray], FloatArray]
     size: float
     """Roughly the deviance of means that are all wrong by their own size."""
     may_vanish: BoolArray
@@ -54,57 +62,6 @@ class Objective(NamedTuple):
     """Whether even a very short step may cross a wall."""
 
 
-class Columns(NamedTuple):
-    """Independent columns, each stored as a row, and a better conditioned form."""
-
-    matrix: FloatArray
-    whitener: FloatArray
-    basis: FloatArray
-    """``whitener.T @ matrix``."""
-
-    @classmethod
-    def of(cls, matrix: FloatArray, whitener: FloatArray) -> "Columns":
-        return cls(matrix, whitener, whitener.T @ matrix)
-
-    @classmethod
-    def spanning(cls, exog: FloatArray, weights: FloatArray) -> "Columns":
-        """Keep a design matrix's independent columns, orthonormal under weights."""
-        fit = Reduction.of(exog, np.zeros(len(exog)), weights).fit
-        return cls.of(exog.T[fit.columns], fit.inverse)
-
-    def under(self, weights: FloatArray) -> "Columns":
-        """Return a basis orthonormal under weights, less what they leave unseen."""
-        weighted = np.zeros((len(self.matrix) + 1, len(weights)))
-        np.multiply(self.matrix, np.sqrt(weights), out=weighted[:-1])
-        r = qr.upper(weighted.T)
-        norms = self._strictness * qr.column_norms(r)
-        fit = qr.factorise(r, np.arange(len(self.matrix)), norms)
-        whitener = np.zeros((len(self.matrix), len(fit.columns)))
-        whitener[fit.columns] = fit.inverse
-        return Columns(self.matrix, whitener, whitener.T @ self.matrix)
-
-    @property
-    def _strictness(self) -> float:
-        """How much stricter than the rank rule to be with a column under weights.
-
-        A direction that is all but unseen needs a coefficient so large that its
-        rounding spoils the other rows. Columns that were nearly aliased anyway are
-        spared.
-        """
-        sizes = qr.column_norms(self.matrix.T)[:, None] * self.whitener
-        amplification = qr.column_norms(sizes) / qr.column_norms(self.basis.T)
-        condition = amplification.max(initial=1)
-        return max(1e3 / condition, 1.0)
-
-    def variances(self, weights: FloatArray, otherwise: FloatArray) -> FloatArray:
-        """Return the diagonal of (XᵀWX)⁻¹, unless that matrix is singular."""
-        cholesky, failure = lapack.dpotrf((self.basis * weights).dot(self.basis.T))
-        if failure or not len(cholesky):
-            return otherwise
-        root = self.whitener.dot(lapack.dtrtri(cholesky)[0])
-        return np.einsum("ij,ij->i", root, root)
-
-
 class Point(NamedTuple):
     """Coefficients, with all that follows from them."""
 
@@ -112,14 +69,12 @@ class Point(NamedTuple):
     eta: FloatArray
     moments: Moments
     deviance: float
-    """Infinite where the means are not valid."""
+    """That of the moments, or under separation its limit."""
 
     @classmethod
     def at(cls, likelihood: Likelihood, params: FloatArray, eta: FloatArray) -> "Point":
         moments = likelihood(eta)
-        deviance = float(moments.deviance.sum())
-        is_valid = np.isfinite(deviance + moments.curvature.sum())
-        return cls(params, eta, moments, deviance if is_valid else np.inf)
+        return cls(params, eta, moments, moments.deviance)
 
 
 class Solution(NamedTuple):
@@ -128,14 +83,6 @@ class Solution(NamedTuple):
     """Whether the deviance reached its least value, or under separation its limit."""
     is_separated: bool = False
     steps: int = 0
-
-
-class _Step(NamedTuple):
-    params: FloatArray
-    eta: FloatArray
-    gain: float
-    """The fall in deviance that the quadratic approximation promises."""
-    is_full_rank: bool
 
 
 def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
@@ -148,14 +95,15 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
         enough = _enough(objective, point)
         step = _newton_step(objective, columns, point, enough)
         if step.gain < enough:
-            if step.is_full_rank and _is_short(step, point).all():
+            if step.is_full_rank and _is_all_short(step, point):
+                step = _refined(columns, point.moments, step, 1e-6 * enough)
                 return Solution(_last_step(objective, point, step), True, False, steps)
             is_spent = _spent_rows(objective, point, 10 * enough)
             step = _step_without(columns, point, is_spent)
             if step.gain < enough and (is_spent | _is_short(step, point)).all():
                 point = _line_search(objective, point, step) or point
                 is_separated = not step.is_full_rank and bool(is_spent.any())
-                return _at_limit(point, is_spent, is_separated, steps)
+                return _at_limit(objective, point, is_spent, is_separated, steps)
 
         lower = _line_search(objective, point, step)
         if lower is None:
@@ -171,9 +119,13 @@ def weighted_solution(
     columns: Columns, target: FloatArray, weights: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Solve XᵀWX β = Xᵀ·target, and return β and Xβ."""
-    step = _solved(columns, target, weights) if len(columns.basis) else None
+    moments = Moments(0.0, target, weights)
+    columns.gram.approach(weights)
+    step = columns.step(target) if columns.rank else None
     if step is None:
-        step = _careful_step(columns, Moments(target, target, weights), weights == 0)
+        step = _careful_step(columns, moments, weights == 0)
+    else:
+        step = _refined(columns, moments, step, 1e-3 * min(step.gain, weights.sum()))
     return step.params, step.eta
 
 
@@ -185,8 +137,9 @@ def _enough(objective: Objective, point: Point) -> float:
 
 def _newton_step(
     objective: Objective, columns: Columns, point: Point, enough: float
-) -> _Step:
-    step = _solved(columns, point.moments.score, point.moments.curvature)
+) -> Step:
+    columns.gram.approach(point.moments.curvature)
+    step = columns.step(point.moments.score)
     if step is not None:
         return step
     # Weights far below the others would only add rounding error.
@@ -194,8 +147,12 @@ def _newton_step(
     return _step_without(columns, point, is_spent)
 
 
-def _is_short(step: _Step, point: Point) -> BoolArray:
-    return np.abs(step.eta) < 1e-4 * (1 + np.abs(point.eta))
+def _is_short(step: Step, point: Point) -> BoolArray:
+    return np.abs(step.eta) < _SHORT * (1 + np.abs(point.eta))
+
+
+def _is_all_short(step: Step, point: Point) -> bool:
+    return bool(np.abs(step.eta).max() < _SHORT or _is_short(step, point).all())
 
 
 def _spent_rows(objective: Objective, point: Point, gain: float) -> BoolArray:
@@ -204,25 +161,24 @@ def _spent_rows(objective: Objective, point: Point, gain: float) -> BoolArray:
     return objective.may_vanish & (score**2 <= gain * curvature)
 
 
-def _solved(columns: Columns, score: FloatArray, curvature: FloatArray) -> _Step | None:
-    """Solve BᵀCB δ = Bᵀs, unless that matrix is indefinite or nearly singular."""
-    basis = columns.basis
-    gradient = basis.dot(score)
-    hessian = (basis * curvature).dot(basis.T)
-    cholesky, step, failure = lapack.dposv(hessian, gradient)
-    pivots = cholesky.diagonal().tolist()
-    if failure or not min(pivots) > _LEAST_PIVOT * max(pivots):
-        return None
-    return _along(columns, step, gradient)
+def _refined(columns: Columns, moments: Moments, step: Step, enough: float) -> Step:
+    """Correct a step for any drift in the weights that it was solved with."""
+    if columns.gram.is_exact:
+        return step
+    _, score, curvature = moments
+    correction: Step | None = step
+    for _ in range(_MOST_REFINEMENTS):
+        if correction is None or correction.gain < enough:
+            break
+        correction = columns.step(score - curvature * step.eta)
+        if correction is not None:
+            params = step.params + correction.params
+            eta = step.eta + correction.eta
+            step = Step(params, eta, float(score.dot(eta)), step.is_full_rank)
+    return step
 
 
-def _along(columns: Columns, step: FloatArray, gradient: FloatArray) -> _Step:
-    is_full_rank = len(columns.basis) == len(columns.matrix)
-    shift = step.dot(columns.basis)
-    return _Step(columns.whitener.dot(step), shift, step.dot(gradient), is_full_rank)
-
-
-def _step_without(columns: Columns, point: Point, is_spent: BoolArray) -> _Step:
+def _step_without(columns: Columns, point: Point, is_spent: BoolArray) -> Step:
     """Step without the spent rows, but for those that the step would throw far back.
 
     Such a row blocks the others like a wall. The nearest returns to the fit first.
@@ -240,50 +196,58 @@ def _step_without(columns: Columns, point: Point, is_spent: BoolArray) -> _Step:
     return step._replace(is_full_rank=is_full_rank)
 
 
-def _careful_step(columns: Columns, moments: Moments, is_spent: BoolArray) -> _Step:
+def _careful_step(columns: Columns, moments: Moments, is_spent: BoolArray) -> Step:
     """Step by QR, which copes with weights of any range, and without the spent rows."""
     score = np.where(is_spent, 0, moments.score)
     curvature = np.where(is_spent, 0, moments.curvature)
     columns = columns.under(np.abs(curvature))
-    if (curvature < 0).any() and len(columns.basis):
-        step = _solved(columns, score, curvature)
+    if (curvature < 0).any() and columns.rank:
+        columns.gram.renew(curvature)
+        step = columns.step(score)
         if step is not None:
             return step
     # In this basis BᵀCB is the identity. Where the deviance bends downward, taking the
     # size of the curvature still gives a step that descends.
-    gradient = columns.basis.dot(score)
-    return _along(columns, gradient, gradient)
+    return columns.orthonormal_step(score)
 
 
-def _line_search(objective: Objective, point: Point, step: _Step) -> Point | None:
+def _line_search(objective: Objective, point: Point, step: Step) -> Point | None:
     """Halve a step until it lowers the deviance, allowing for rounding error."""
     rounding = 1e-14 * (abs(point.deviance) + objective.size)
     length = 1.0
+    change, shift, gain, _ = step
     for _ in range(_MOST_HALVINGS):
-        params = point.params + length * step.params
-        trial = Point.at(objective.likelihood, params, point.eta + length * step.eta)
-        if trial.deviance <= point.deviance - 1e-4 * length * step.gain + rounding:
+        trial = Point.at(objective.likelihood, point.params + change, point.eta + shift)
+        if trial.deviance <= point.deviance - 1e-4 * length * gain + rounding:
             is_stuck = length < 1e-6 and trial.deviance >= point.deviance
             return None if is_stuck else trial
         length /= 2
+        change = change / 2
+        shift = shift / 2
     return None
 
 
-def _last_step(objective: Objective, point: Point, step: _Step) -> Point:
+def _last_step(objective: Objective, point: Point, step: Step) -> Point:
     """Take a step so short that the moments need not be computed again."""
     if objective.has_barrier:
         return _line_search(objective, point, step) or point
+    deviance, score, curvature = point.moments
+    moments = Moments(deviance - step.gain, score - curvature * step.eta, curvature)
     params = point.params + step.params
-    eta = point.eta + step.eta
-    return Point(params, eta, point.moments, point.deviance - step.gain)
+    return Point(params, point.eta + step.eta, moments, moments.deviance)
 
 
 def _at_limit(
-    point: Point, is_spent: BoolArray, is_separated: bool, steps: int
+    objective: Objective,
+    point: Point,
+    is_spent: BoolArray,
+    is_separated: bool,
+    steps: int,
 ) -> Solution:
     if is_separated:
         # A spent row's deviance goes to 0, unless its response lies beyond every mean.
-        deviance, score, _ = point.moments
+        deviance = objective.row_deviances(point.eta)
+        score = point.moments.score
         is_gone = is_spent & (deviance <= 1e3 * np.abs(score * point.eta))
         point = point._replace(deviance=float(deviance[~is_gone].sum()))
     return Solution(point, True, is_separated, steps)

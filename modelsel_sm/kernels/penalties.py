@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from modelsel_sm.kernels.newton import Columns, Likelihood, Moments
+from modelsel_sm.kernels.columns import Columns
+from modelsel_sm.kernels.newton import Likelihood, Moments
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 
@@ -16,10 +17,10 @@ def with_barrier(
     def moments(eta: FloatArray) -> Moments:
         deviance, score, curvature = likelihood(eta)
         distance = eta[rows] - wall
-        deviance[rows] -= 2 * strength * np.log(np.abs(distance))
+        deviance -= 2 * strength * np.log(np.abs(distance)).sum()
         score[rows] += strength / distance
         curvature[rows] += strength / distance**2
-        return Moments(deviance, score, curvature)
+        return Moments.checked(deviance, score, curvature)
 
     return moments
 
@@ -33,7 +34,8 @@ def with_normal_prior(
         deviance, score, curvature = likelihood(eta)
         gap = eta - centre
         pull = precision * gap
-        return Moments(deviance + pull * gap, score - pull, curvature + precision)
+        deviance += float(pull @ gap)
+        return Moments.checked(deviance, score - pull, curvature + precision)
 
     return moments
 
@@ -54,18 +56,18 @@ def with_jeffreys_prior(
     def moments(eta: FloatArray) -> Moments:
         deviance, score, curvature = likelihood(eta)
         weights, slope = information(eta)
-        if not np.isfinite(deviance.sum() + weights.sum()):
-            return Moments(np.full(len(eta), np.inf), score, curvature)
+        if not np.isfinite(deviance + weights.sum()):
+            return Moments(np.inf, score, curvature)
         whitened = columns.under(weights)
-        if len(whitened.basis) < len(columns.basis):
-            return Moments(np.full(len(eta), np.inf), score, curvature)
+        if whitened.rank < columns.rank:
+            return Moments(np.inf, score, curvature)
 
         # The whitener is triangular, and the inverse of a root of XᵀWX.
         log_determinant = -2 * np.log(np.abs(whitened.whitener.diagonal())).sum()
         variance = np.einsum("ij,ij->j", whitened.basis, whitened.basis)
         leverage = weights * variance
-        return Moments(
-            deviance - dispersion * log_determinant / len(eta),
+        return Moments.checked(
+            deviance - dispersion * log_determinant,
             score + dispersion * leverage * slope / 2,
             np.abs(curvature) + weights * leverage,
         )

@@ -7,7 +7,7 @@ middle is the identity unless some row's information is negative.
 
 import numpy as np
 
-from modelsel_sm.kernels.newton import Columns
+from modelsel_sm.kernels.columns import Columns
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 

@@ -11,7 +11,8 @@ from statsmodels.genmod import generalized_linear_model as stock
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.foreign import offset_and_exposure, read_constraints
 from modelsel_sm.families import Family, Response, resolve_family
-from modelsel_sm.kernels.newton import Columns, Moments
+from modelsel_sm.kernels.columns import Columns
+from modelsel_sm.kernels.newton import Moments
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat
 from modelsel_sm.models.aliasing import mapped, with_aliased_at_zero
@@ -97,7 +98,7 @@ class GLM(DesignedModel, stock.GLM):
 
     def _columns(self) -> Columns:
         fit = self.reduction.fit
-        columns = Columns.of(self.exog.T[fit.columns], fit.inverse)
+        columns = Columns(self.exog.T[fit.columns], fit.inverse)
         is_whitened = self.response.trials is None and np.all(self.freq_weights == 1)
         return columns if is_whitened else columns.under(self.response.weights)
 

@@ -10,7 +10,7 @@ import numpy as np
 from statsmodels.genmod import generalized_linear_model as stock
 
 from modelsel_sm.families import Family
-from modelsel_sm.kernels.newton import Columns
+from modelsel_sm.kernels.columns import Columns
 from modelsel_sm.models import compat
 from modelsel_sm.models.results import ExtendedResults
 from modelsel_sm.models.solver import Solver

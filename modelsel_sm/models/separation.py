@@ -9,7 +9,7 @@ import pandas as pd
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import Family, Response
 from modelsel_sm.formulas.formula import Term, term_label
-from modelsel_sm.kernels.newton import Columns
+from modelsel_sm.kernels.columns import Columns
 from modelsel_sm.models.solver import Solver
 from modelsel_sm.support.arrays import BoolArray, IntArray
 from modelsel_sm.support.checks import listing

@@ -19,7 +19,8 @@ import numpy as np
 
 from modelsel_sm.families import Family, Response
 from modelsel_sm.kernels import newton, penalties
-from modelsel_sm.kernels.newton import Columns, Moments, Objective, Point, Solution
+from modelsel_sm.kernels.columns import Columns
+from modelsel_sm.kernels.newton import Moments, Objective, Point, Solution
 from modelsel_sm.models.starts import Start, Starts
 from modelsel_sm.models.walls import Wall, descend, ends_of, find_walls, least_gap
 from modelsel_sm.support.arrays import BoolArray, FloatArray
@@ -43,7 +44,8 @@ class Fit(NamedTuple):
 
     def without_rows(self) -> "Fit":
         nothing = self.params[:0]
-        return self._replace(eta=nothing, moments=Moments(nothing, nothing, nothing))
+        moments = Moments(self.deviance, nothing, nothing)
+        return self._replace(eta=nothing, moments=moments)
 
 
 class Solver:
@@ -100,8 +102,7 @@ class Solver:
 
     def row_deviances(self, eta: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):
-            moments = self.objective.likelihood(eta)
-            return self.family.row_deviances(self.response, eta, moments)
+            return self.family.row_deviances(self.response, eta)
 
     def deviance_at(self, eta: FloatArray) -> float:
         """Return the deviance, which is infinite unless every mean is valid."""
@@ -138,9 +139,10 @@ class Solver:
         negligible = 1e-12 * row_weight * (unit if family.has_scale else min(unit, 1))
         return Objective(
             family.likelihood(response),
-            size=unit * response.weights.sum(),
+            lambda eta: family.row_likelihood(response)(eta).deviance,
+            size=unit * float(response.weights.sum()),
             may_vanish=may_vanish,
-            negligible=negligible * may_vanish.any(),
+            negligible=negligible if may_vanish.any() else 0.0,
         )
 
     def _may_vanish(self) -> BoolArray:

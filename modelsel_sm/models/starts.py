@@ -14,7 +14,8 @@ import numpy as np
 
 from modelsel_sm.families import Family, Response
 from modelsel_sm.kernels import newton
-from modelsel_sm.kernels.newton import Columns, Likelihood, Moments, Point
+from modelsel_sm.kernels.columns import Columns
+from modelsel_sm.kernels.newton import Likelihood, Moments, Point
 from modelsel_sm.models.walls import furthest_inside
 from modelsel_sm.support.arrays import FloatArray
 
@@ -61,19 +62,19 @@ class Starts:
         """Carry a similar model over to these columns. The result may not be valid."""
         if start.params is None:
             return self._towards(columns, start.eta, start.moments)
-        eta = start.params @ columns.matrix + self.response.offset
+        eta = start.params.dot(columns.matrix) + self.response.offset
         return self._point(start.params, eta)
 
     def safe(self, columns: Columns) -> Point:
         """Return the nearest fit to a constant, or if that is not valid any that is."""
         response = self.response
         target = self._constant_eta - response.offset
-        coordinates = columns.basis.dot(response.weights * target)
-        point = self._point_in_basis(columns, coordinates)
-        if point.deviance < np.inf or not len(coordinates):
+        projection = columns.orthonormal_step(response.weights * target)
+        point = self._point(projection.params, projection.eta + response.offset)
+        if point.deviance < np.inf or not columns.rank:
             return point
         if np.isinf(self.ends).all():
-            return self._point_in_basis(columns, 0 * coordinates)
+            return self._point_in_basis(columns, np.zeros(columns.rank))
         coordinates = furthest_inside(self.family, response, columns, self.ends)
         return self._point_in_basis(columns, coordinates)
 
@@ -125,7 +126,7 @@ class Starts:
         _, score, curvature = moments or self.likelihood(eta)
         if not np.isfinite(curvature.sum()):
             zeros = np.zeros(len(columns.matrix))
-            return Point(zeros, eta, Moments(eta, score, curvature), np.inf)
+            return Point(zeros, eta, Moments(np.inf, score, curvature), np.inf)
         # Solve XᵀWX b = XᵀWz, for the working response z = η − offset + score/w.
         weights = np.abs(curvature)
         target = weights * (eta - self.response.offset) + score

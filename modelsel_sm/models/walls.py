@@ -12,7 +12,8 @@ import numpy as np
 
 from modelsel_sm.families import Family, Response
 from modelsel_sm.kernels import newton, penalties
-from modelsel_sm.kernels.newton import Columns, Objective, Point, Solution
+from modelsel_sm.kernels.columns import Columns
+from modelsel_sm.kernels.newton import Objective, Point, Solution
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _BARRIER_STRENGTHS = 10.0 ** np.arange(-2, -10, -1.5)

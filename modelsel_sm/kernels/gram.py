@@ -1,0 +1,104 @@
+"""The matrix XᵀWX, for weights that change a little at a time.
+
+For n rows and p columns it takes np² operations, and the rest of a Newton step only np.
+But from one step to the next, few weights change much. If they go from (1, 2, 4) to
+(1.01, 1.98, 3), the sum is mended for the third row alone. It is then within 1% of the
+true one in every direction, and so is the step. X is stored with a column to each row.
+
+>>> gram = Gram(np.ones((20, 999)))
+>>> gram.renew(np.tile([1.0, 2.0, 4.0], 333))
+>>> gram.approach(np.append(np.tile([1.01, 1.98, 4.0], 332), [1.01, 1.98, 3.0]))
+>>> float(gram.products[0, 0]), gram.is_exact  # 333 * 7, less 1
+(2330.0, False)
+"""
+
+import numpy as np
+
+from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
+
+_MOST_DRIFT = 0.1
+"""By what share a row's weight may differ from the one that the sum has for it."""
+_LEAST_REUSED_WIDTH = 10
+_LEAST_REUSED_WORK = 2e5
+"""Below either, a new sum costs less than the further steps that an old one needs."""
+_LEAST_SYMMETRIC_WIDTH = 20
+"""From here, halving the products repays taking the roots of the weights."""
+
+
+def weighted_products(matrix: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return XᵀWX."""
+    width, nrows = matrix.shape
+    if matrix.size <= 2**16:
+        return _block_products(matrix, weights)
+    total = np.zeros((width, width))
+    for rows in row_blocks(nrows, 4 * width, at_least=1024):
+        total += _block_products(matrix[:, rows], weights[rows])
+    return total
+
+
+def _block_products(block: FloatArray, weights: FloatArray) -> FloatArray:
+    if len(block) < _LEAST_SYMMETRIC_WIDTH or weights.min(initial=0) < 0:
+        return (block * weights) @ block.T
+    scaled = block * np.sqrt(weights)
+    return scaled.dot(scaled.T)
+
+
+class Gram:
+    """``products`` is XᵀWX. It is replaced, and never changed in place."""
+
+    def __init__(self, matrix: FloatArray) -> None:
+        width, nrows = matrix.shape
+        is_wide = width >= _LEAST_REUSED_WIDTH
+        self.is_reused = is_wide and nrows * width**2 >= _LEAST_REUSED_WORK
+        self.is_exact = True
+        self.products: FloatArray = np.empty((0, 0))
+        self._matrix = matrix
+        self._held: FloatArray | None = None
+        self._peaks: FloatArray = np.empty(0)
+
+    def renew(self, weights: FloatArray) -> None:
+        self.products = weighted_products(self._matrix, weights)
+        self.is_exact = True
+        self._held = None
+        # Terms of both signs could cancel, and leave the drift as all that there is.
+        if self.is_reused and weights.min() >= 0:
+            self._held = weights.copy()
+            self._peaks = self.products.diagonal()
+
+    def approach(self, weights: FloatArray) -> None:
+        """Bring the products to within ``_MOST_DRIFT`` of those under some weights."""
+        if self._held is None or not self._mend(self._held, weights):
+            self.renew(weights)
+
+    def inherit(self, other: "Gram", places: IntArray) -> None:
+        """Start from a sum for like columns. ``places`` finds each there, or is −1."""
+        (new,) = (places < 0).nonzero()
+        if other._held is None or 4 * len(new) > len(places):
+            return
+        self._held = other._held.copy()
+        self.products = other.products.take(places, axis=0).take(places, axis=1)
+        self._peaks = other._peaks[places]
+        for column in new.tolist():
+            crossed = self._matrix.dot(self._matrix[column] * self._held)
+            self.products[column] = crossed
+            self.products[:, column] = crossed
+            self._peaks[column] = crossed[column]
+
+    def _mend(self, held: FloatArray, weights: FloatArray) -> bool:
+        """Replace the rows that have drifted, and say whether that was enough."""
+        self.is_exact = False
+        drift = weights - held
+        np.abs(drift, out=drift)
+        (stale,) = (drift > _MOST_DRIFT * held).nonzero()
+        if not len(stale):
+            return True
+        if 5 * len(stale) > len(held):
+            return False
+        fresh = weights[stale]
+        rows = self._matrix.take(stale, axis=1)
+        self.products = self.products + weighted_products(rows, fresh - held[stale])
+        held[stale] = fresh
+        # A sum that has shrunk keeps the rounding error of what it was.
+        diagonal = self.products.diagonal()
+        self._peaks = np.maximum(self._peaks, diagonal)
+        return bool(fresh.min() >= 0 and (10 * diagonal >= self._peaks).all())
