@@ -5,7 +5,8 @@ fallback: a change must be an error, and never a wrong design matrix. Each has a
 in ``tests/design/test_patsy.py``.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from types import SimpleNamespace
 
 import patsy
 import patsy.builtins
@@ -13,6 +14,7 @@ from patsy.categorical import _CategoricalBox
 from patsy.contrasts import code_contrast_matrix
 from patsy.eval import ast_names
 from patsy.mgcv_cubic_splines import CC, CR, TE
+from patsy.redundancy import pick_contrasts_for_term
 
 # The classes behind cr(), cc() and te().
 CubicRegressionSpline = CR
@@ -52,6 +54,23 @@ def contrast_matrix(
 ) -> patsy.ContrastMatrix:
     """Code levels by a contrast, in any of the forms that ``C()`` takes."""
     return code_contrast_matrix(is_full, levels, contrast)
+
+
+def pick_codings(terms: Iterable[Sequence[str]]) -> Iterator[list[dict[str, bool]]]:
+    """Code terms of factors alone, shortest first, so that no column is redundant.
+
+    For each term, yield its products: which factors each has, and which of those keep
+    every level.
+
+    >>> list(pick_codings([[], ["a"], ["a", "b"]]))[1:] == [
+    ...     [{"a": False}],
+    ...     [{"a": True, "b": False}],
+    ... ]
+    True
+    """
+    spanned: set[object] = set()
+    for factors in terms:
+        yield pick_contrasts_for_term(SimpleNamespace(factors=factors), (), spanned)
 
 
 def captured_names(info: patsy.FactorInfo) -> dict[str, object]:

@@ -2,7 +2,8 @@
 
 import datetime
 import unicodedata
-from collections.abc import Collection, Hashable, Mapping
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -112,36 +113,22 @@ class Table:
     def __init__(self, data: FrameLike, argument: str = "data") -> None:
         self.frame = as_frame(data, argument)
         self.argument = argument
-        self.labels: dict[str, Hashable] = {}
-        self._repeated: set[str] = set()
-        for label in self.frame.columns.tolist():
-            if str(label) in self.labels:
-                self._repeated.add(str(label))
-            self.labels[str(label)] = label
+        given = self.frame.columns.tolist()
+        self.names = list(map(str, given))
+        self.labels: dict[str, Hashable] = dict(zip(self.names, given, strict=True))
+        self.repeated: set[str] = set()
+        if len(self.labels) < len(given):
+            counts = Counter(self.names)
+            self.repeated = {name for name, count in counts.items() if count > 1}
 
     def column(self, name: str) -> pd.Series:
-        if name in self._repeated:
+        if name in self.repeated:
             raise ValueError(
                 f"{self.argument} has several columns named {name!r}. Rename them."
             )
         if name not in self.labels:
             raise self.unknown(name)
         return self.frame[self.labels[name]]
-
-    def floats(self, names: Collection[str]) -> dict[str, FloatArray]:
-        """Copy the plain floats among many columns at once, which is far quicker."""
-        # For a few columns, looking at every dtype costs more than it saves.
-        if len(names) < 10:
-            return {}
-        labels = map(str, self.frame.columns.tolist())
-        dtypes = self.frame.dtypes.tolist()
-        places = {
-            name: place
-            for place, (name, dtype) in enumerate(zip(labels, dtypes, strict=True))
-            if dtype == np.float64 and name in names and name not in self._repeated
-        }
-        block = self.frame.take(list(places.values()), axis=1).to_numpy()
-        return dict(zip(places, np.array(block.T, order="C"), strict=True))
 
     def unknown(self, name: str) -> ValueError:
         hint = suggestion(name, self.labels)

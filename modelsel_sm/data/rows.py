@@ -1,6 +1,6 @@
 """Cleaned columns, which is what every model predicts from."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from modelsel_sm.data.blocks import Block, BlockedColumns, columns_of, read_blocks
 from modelsel_sm.data.columns import Column, FrameLike, Kind, Table, clean, missing
 from modelsel_sm.support.arrays import BoolArray, Positions
 from modelsel_sm.support.checks import listing
@@ -22,7 +23,7 @@ _LABEL_KINDS = {"text", "categories"}
 class Rows:
     """Some rows of the columns that a formula uses."""
 
-    columns: dict[str, Column]
+    columns: MutableMapping[str, Column]
     count: int
     index: pd.Index | None = None
     """The user's labels. Rows taken for a fold have none."""
@@ -35,6 +36,10 @@ class Rows:
 
     def __len__(self) -> int:
         return self.count
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return self.columns.blocks if isinstance(self.columns, BlockedColumns) else ()
 
     def has_integers(self, name: str) -> bool:
         return self.columns[name].dtype.kind in "iu" or name in self.nullable_integers
@@ -50,7 +55,11 @@ class Rows:
         # Only new rows are named in errors, and slicing an index is slow.
         if self.is_new and self.index is not None:
             index = self.index[positions]
-        columns = {name: values[positions] for name, values in self.columns.items()}
+        columns: MutableMapping[str, Column]
+        if isinstance(self.columns, BlockedColumns):
+            columns = self.columns.take(positions)
+        else:
+            columns = {name: column[positions] for name, column in self.columns.items()}
         known = {key: values[positions] for key, values in self.known.items()}
         return Rows(columns, count, index, self.is_new, known, self.nullable_integers)
 
@@ -76,10 +85,11 @@ def read_rows(
 ) -> Rows:
     """Clean new data, which must have the training columns, each of the same kind."""
     table = Table(data, argument)
-    numeric = {name for name, kind in kinds.items() if kind == "numbers"}
-    columns: dict[str, Column] = table.floats(numeric)
+    blocks = read_blocks(table, kinds)
+    columns = columns_of([_where_trained_alike(block, kinds) for block in blocks])
+    done = set(columns)
     for name, trained in kinds.items():
-        if name in columns:
+        if name in done:
             continue
         values, kind = clean(table.column(name), name)
         if kind == "categories" and trained not in _LABEL_KINDS:
@@ -97,3 +107,10 @@ def read_rows(
             )
         columns[name] = values
     return Rows(columns, len(table.frame), table.frame.index, is_new=True)
+
+
+def _where_trained_alike(block: Block, kinds: Mapping[str, Kind]) -> Block:
+    """Leave out the columns that are of another kind than they were in training."""
+    kind = block.kind
+    others = {name for name in block.places if kinds[name] != kind}
+    return block.without(others) if others else block

@@ -4,15 +4,16 @@ The order matters. For ``y ~ scale(x)`` with y = [1, NaN, 3] and x = [0, 100, 2]
 second row goes first, and so ``scale`` learns the mean 1, and not 34.
 """
 
-import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from modelsel_sm.data.blocks import columns_of, read_blocks
 from modelsel_sm.data.columns import (
     FrameLike,
     Kind,
@@ -24,7 +25,7 @@ from modelsel_sm.data.columns import (
 )
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
-from modelsel_sm.design.readers import Frame, Reader, learn_recipe
+from modelsel_sm.design.readers import Frame, Reader, column_reader, learn_recipe
 from modelsel_sm.formulas.evaluation import Recipe
 from modelsel_sm.formulas.expression import (
     Scope,
@@ -33,7 +34,7 @@ from modelsel_sm.formulas.expression import (
     names_in,
     snapshot,
 )
-from modelsel_sm.formulas.formula import Formula, parse
+from modelsel_sm.formulas.formula import Formula, distinct_variables, parse
 from modelsel_sm.formulas.probes import find_recipe, missing_results
 from modelsel_sm.formulas.syntax import Variable, quote
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
@@ -59,18 +60,22 @@ def build_designs(
     """
     table = Table(data)
     formulas = [_parse(text, table, namespace) for text in texts]
-    mentioned = itertools.chain.from_iterable(map(_all_variables, formulas))
-    variables = list(dict.fromkeys(mentioned))
+    variables = distinct_variables(chain.from_iterable(map(_all_variables, formulas)))
     everything, kinds, scope = _gather(variables, table, namespace)
     for formula, text in zip(formulas, texts, strict=True):
         _check_headers(formula, text, table)
 
     is_wanted = _subset_mask(subset, table)
     weights = _read_weights(weights, table, everything)
-    recipes = [
-        find_recipe(variable, everything, kinds, scope) for variable in variables
-    ]
-    gaps = _gaps(recipes, everything)
+    # Columns that were cleaned in blocks have nothing to learn, and skip the recipes.
+    ready = {name for block in everything.blocks for name in block.places}
+    ready = set() if levels else ready
+    recipes = {
+        variable.code: find_recipe(variable, everything, kinds, scope)
+        for variable in variables
+        if variable.column not in ready
+    }
+    gaps = _gaps(recipes.values(), everything)
     if weights is not None:
         gaps["weights"] = ~(weights > 0)
     is_usable = is_wanted & ~np.logical_or.reduce(list(gaps.values()))
@@ -89,10 +94,16 @@ def build_designs(
 
     frame = Frame(everything, is_usable)
     readers = {}
-    for recipe in recipes:
-        known_levels = (levels or {}).get(recipe.variable.name)
-        readers[recipe.variable] = learn_recipe(
-            recipe, rows, frame, is_strict=levels is None, levels=known_levels
+    for variable in variables:
+        if variable.column in ready:
+            readers[variable] = column_reader(variable, kinds[variable.column], scope)
+            continue
+        readers[variable] = learn_recipe(
+            recipes[variable.code],
+            rows,
+            frame,
+            is_strict=levels is None,
+            levels=(levels or {}).get(variable.name),
         )
     designs = []
     for formula in formulas:
@@ -158,7 +169,8 @@ def _parse(text: str, table: Table, namespace: Scope) -> Formula:
 
 
 def _check_headers(formula: Formula, text: str, table: Table) -> None:
-    for name in (variable.label for variable in formula.variables):
+    labels = [variable.label for variable in formula.variables]
+    for name in [label for label in labels if "Unnamed: " in label]:
         if not name.startswith("Unnamed: ") or name in text or name not in table.labels:
             continue
         if table.column(name).isna().all():
@@ -181,9 +193,11 @@ def _gather(
 ) -> tuple[Rows, dict[str, Kind], dict[str, object]]:
     """Clean the columns that the variables use, and copy the caller's objects."""
     plain = {variable.column for variable in variables if variable.column is not None}
-    floats = table.floats(plain)
-    rows = Rows(floats, len(table.frame), table.frame.index)
-    kinds: dict[str, Kind] = dict.fromkeys(floats, "numbers")
+    blocks = read_blocks(table, plain)
+    rows = Rows(columns_of(blocks), len(table.frame), table.frame.index)
+    kinds: dict[str, Kind] = {}
+    for block in blocks:
+        kinds |= dict.fromkeys(block.places, block.kind)
     scope: dict[str, object] = {}
 
     def keep(name: str, column: pd.Series) -> None:
@@ -218,6 +232,8 @@ def _gather(
             scope[name] = snapshot(value)
 
     for variable in variables:
+        if variable.column in kinds:
+            continue
         if variable.column is not None:
             find(variable.column, True)
             continue
@@ -244,6 +260,8 @@ def _gather(
 def _gaps(recipes: Iterable[Recipe], rows: Rows) -> dict[str, BoolArray]:
     """Mark the rows that each variable leaves unusable, under the name to blame."""
     gaps = {"": np.zeros(len(rows), dtype=bool)}
+    for block in rows.blocks:
+        gaps |= block.gaps()
     for recipe in recipes:
         is_missing = missing_results(recipe, rows)
         if not is_missing.any():

@@ -13,7 +13,8 @@ from modelsel_sm import saving
 from modelsel_sm.bases.transforms import MOST_COLUMNS
 from modelsel_sm.data.columns import FrameLike, Kind
 from modelsel_sm.data.rows import Rows, read_rows
-from modelsel_sm.design.layout import AnyReader, Layout
+from modelsel_sm.design.coding import AnyReader
+from modelsel_sm.design.layout import Layout
 from modelsel_sm.design.readers import Reader, kinds_used_by
 from modelsel_sm.design.wrapping import learn_wrapped
 from modelsel_sm.formulas.expression import Scope
@@ -52,11 +53,14 @@ class Design:
 
     def _check_size(self) -> None:
         counts = {
-            variable: reader.width if reader.levels is None else len(reader.levels)
+            variable.code: reader.width if reader.levels is None else len(reader.levels)
             for variable, reader in self.readers.items()
+            if reader.width > 1 or reader.levels is not None
         }
+        if not counts:
+            return
         for term in self.formula.terms:
-            width = math.prod(counts[variable] for variable in term)
+            width = math.prod([counts.get(variable.code, 1) for variable in term])
             if width > MOST_COLUMNS:
                 raise ValueError(
                     f"The term {term_label(term)!r} has {width:,} levels or columns, "
@@ -123,9 +127,10 @@ class Design:
         return self._share(replace(self, rows=rows, y=y))
 
     def _share(self, other: "Design") -> "Design":
-        """Pass on the cached layout, which is slow to make and ignores the rows."""
-        if "layout" in vars(self):
-            vars(other)["layout"] = self.layout
+        """Pass on what is cached, which is slow to make and ignores the rows."""
+        for name in ("layout", "has_fixed_span"):
+            if name in vars(self):
+                vars(other)[name] = vars(self)[name]
         return other
 
     def with_formula(self, formula: Formula, *known: AnyReader) -> "Design":

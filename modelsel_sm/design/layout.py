@@ -1,145 +1,52 @@
 """Which columns each term has, and how to fill them in.
 
-patsy decides how factors are coded, so names and order are those of ``smf.ols``. It
-sees only the levels and widths, never the rows.
-
-In ``y ~ x + x:g``, where g has the levels a, b and c, each term is one *product* of
-*parts*, and a part has one column for each of its suffixes::
+Names and order are those of ``smf.ols``. In ``y ~ x + x:g``, where g has the levels a,
+b and c, each term is one *product* of *parts*, and a part has one column for each of
+its suffixes::
 
     Intercept    no parts                    Intercept
     x            x                           x
     x:g          x, and g's reduced coding   x:g[T.b], x:g[T.c]
+
+A term such as ``x`` or ``x:z``, whose variables are one number each, is *simple*. It
+has one column, named as it is. Wide formulas have little else, so no parts are made
+for those.
 """
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from operator import attrgetter
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import patsy
 
-from modelsel_sm.data.columns import FrameLike, Level
-from modelsel_sm.data.rows import Rows, Values, read_rows
-from modelsel_sm.design.levels import Coding
-from modelsel_sm.design.readers import Expansion, Reader
+from modelsel_sm.data.columns import Kind
+from modelsel_sm.data.rows import Rows, Values
+from modelsel_sm.design.coding import AnyReader, Part, Products, code_terms, whole
+from modelsel_sm.design.design_info import describe
+from modelsel_sm.design.readers import Reader
 from modelsel_sm.formulas.formula import Formula, Term
 from modelsel_sm.formulas.syntax import Variable
-from modelsel_sm.support.arrays import FloatArray, IntArray
-
-AnyReader: TypeAlias = Reader | Expansion
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 _Spelling: TypeAlias = Literal["code", "label", "name"]
-_SPELL: dict[_Spelling, Callable[[Variable], str]] = {
-    "code": lambda variable: variable.code,
-    "label": lambda variable: variable.label,
-    "name": lambda variable: variable.name,
-}
+
+_Picks: TypeAlias = list[tuple[Part, int]]
+"""For one column of a product, which column of each part it is made from."""
 
 
-class _Part(NamedTuple):
-    """One variable's share of a product of columns."""
+class _Copies(NamedTuple):
+    """Columns of the data that go into the matrix as they are, and their terms."""
 
-    reader: AnyReader
-    contrast: FloatArray | None
-    suffixes: list[str]
+    names: list[str]
+    places: IntArray
 
-
-@dataclass
-class _Contrast:
-    """A stored coding, in the form that patsy asks for."""
-
-    codings: list[Coding]
-
-    def code_without_intercept(self, levels: Sequence[Level]) -> patsy.ContrastMatrix:
-        return patsy.ContrastMatrix(*self.codings[0])
-
-    def code_with_intercept(self, levels: Sequence[Level]) -> patsy.ContrastMatrix:
-        return patsy.ContrastMatrix(*self.codings[1])
-
-
-@dataclass(eq=False)
-class _PatsyVariable:
-    """A reader under patsy's protocol for a variable, which it calls a factor."""
-
-    reader: AnyReader
-    spelling: str
-    origin = None
-
-    def name(self) -> str:
-        return self.spelling
-
-    def memorize_passes_needed(self, state: object, eval_env: object) -> int:
-        return 0
-
-    def eval(self, state: object, data: FrameLike | None) -> object:
-        """Read the data. With none, show patsy only the width or the levels."""
-        reader = self.reader
-        values = None if data is None else reader.values(read_rows(data, reader.kinds))
-        if reader.levels is None:
-            return np.zeros((1, reader.width)) if values is None else values
-        # The code of a missing level is -1, which picks the None.
-        choices = (*reader.levels, None)
-        labels = [] if values is None else [choices[code] for code in values]
-        contrast = _Contrast(reader.contrasts) if reader.contrasts else None
-        return patsy.builtins.C(labels, contrast, reader.levels)
-
-
-class _PatsyTerm(patsy.Term):
-    """A term that statsmodels can also read as one of formulaic's."""
-
-    __hash__ = patsy.Term.__hash__
-
-    def __str__(self) -> str:
-        return self.name()
-
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, patsy.Term):
-            return super().__eq__(other)
-        # formulaic writes the intercept as 1.
-        return not self.factors and str(other) == "1"
-
-
-class _Coding(NamedTuple):
-    """A factor's contrast, under formulaic's protocol."""
-
-    matrix: FloatArray
-
-    def get_coding_matrix(self, reduced_rank: bool) -> FloatArray:
-        return self.matrix
-
-
-class _DesignInfo(patsy.DesignInfo):
-    """patsy's description of a design, with the names that formulaic has for its parts.
-
-    statsmodels reads a model's spec as that of the engine which is set at the time,
-    whichever engine made it.
-    """
-
-    get_slice = patsy.DesignInfo.slice
-    structure = ()
-
-    @property
-    def model_spec(self) -> "_DesignInfo":
-        return self
-
-    @property
-    def encoder_state(self) -> dict[_PatsyVariable, tuple[str, dict[str, object]]]:
-        infos = self.factor_infos.items()
-        return {
-            variable: (info.type, {"categories": info.categories})
-            for variable, info in infos
-        }
-
-    @property
-    def factor_contrasts(self) -> dict[_PatsyVariable, _Coding]:
-        return {
-            variable: _Coding(contrast.matrix)
-            for term, subterms in self.term_codings.items()
-            if len(term.factors) == 1 and subterms
-            for variable, contrast in subterms[0].contrast_matrices.items()
-        }
+    @classmethod
+    def of(cls, names: Mapping[int, str]) -> "_Copies":
+        return cls(list(names.values()), np.fromiter(names, int, len(names)))
 
 
 class Layout:
@@ -151,150 +58,190 @@ class Layout:
         readers: Mapping[Variable, AnyReader],
         indicators: bool = False,
     ) -> None:
-        self._readers = readers
         self._variables = formula.variables
-        self._terms: list[Term] = list(formula.terms)
+        self._readers = {v.code: readers[v] for v in self._variables}
+        self._written: list[Term] = list(formula.terms)
         if formula.intercept:
-            self._terms.insert(0, ())
-        self._products: list[list[_Part]] = []
-        self.columns: dict[Term, IntArray] = {}
+            self._written.insert(0, ())
+        self._terms, self._products = self._code(indicators)
+        widths = np.ones(len(self._terms), dtype=int)
+        for place, products in self._products.items():
+            widths[place] = sum(map(_product_width, products))
+        stops = widths.cumsum()
+        self._starts = stops - widths
+        self.width = int(widths.sum())
+        spans = map(slice, self._starts.tolist(), stops.tolist())
+        columns = map(np.arange(self.width).__getitem__, spans)
+        self.columns: dict[Term, IntArray] = dict(
+            zip(self._terms, columns, strict=True)
+        )
         """The columns of each term, in order. The intercept is the empty term."""
-        self.width = 0
-        is_numeric = all(readers[v].levels is None for v in self._variables)
-        # patsy is slow with many terms, and is needed only to choose contrasts.
-        if indicators or is_numeric:
-            for term in self._terms:
-                self._add(term, [[_whole(readers[variable]) for variable in term]])
-        else:
-            self._add_as_patsy_codes()
 
-    def _add_as_patsy_codes(self) -> None:
-        terms = {frozenset(term): term for term in self._terms}
-        for coded, subterms in self._ask_patsy("code").term_codings.items():
-            variables = frozenset(each.reader.variable for each in coded.factors)
-            products = [
-                [_coded(subterm, each) for each in subterm.factors]
-                for subterm in subterms
-            ]
-            self._add(terms[variables], products)
-
-    def _add(self, term: Term, products: list[list[_Part]]) -> None:
-        start = self.width
-        for parts in products:
-            self._products.append(parts)
-            self.width += _product_width(parts)
-        self.columns[term] = np.arange(start, self.width)
-
-    def _ask_patsy(self, spelling: _Spelling) -> patsy.DesignInfo:
-        spell = _SPELL[spelling]
-        variables = {
-            variable: _PatsyVariable(self._readers[variable], spell(variable))
-            for variable in self._variables
+    def _code(self, indicators: bool) -> tuple[list[Term], dict[int, Products]]:
+        """Order the terms. Return too, by place, the products of all but the simple."""
+        terms = self._written
+        compound = {
+            code: reader
+            for code, reader in self._readers.items()
+            if reader.width != 1 or reader.levels is not None
         }
-        terms = [
-            _PatsyTerm([variables[variable] for variable in term])
-            for term in self._terms
-        ]
-        nowhere = patsy.EvalEnvironment([])
-        return patsy.design_matrix_builders([terms], lambda: iter([None]), nowhere)[0]
+        if not compound:
+            return terms, {}
+        factors = {code for code, one in compound.items() if one.levels is not None}
+        coded: dict[Term, Products] = {}
+        if factors and not indicators:
+            terms, coded = code_terms(terms, self._readers, factors)
+        places = {
+            place: term
+            for place, term in enumerate(terms)
+            for variable in term
+            if variable.code in compound
+        }
+        return terms, {
+            place: coded[term] if term in coded else self._whole(term)
+            for place, term in places.items()
+        }
 
-    def _combinations(self) -> list[list[tuple[_Part, int]]]:
-        """For each column, its column in each variable. The first varies fastest."""
-        combinations = []
-        for parts in self._products:
-            # itertools varies the last fastest, so the parts go in backwards.
-            ranges = [range(len(part.suffixes)) for part in reversed(parts)]
-            for picks in itertools.product(*ranges):
-                combinations.append(list(zip(parts, picks[::-1], strict=True)))
-        return combinations
+    def _whole(self, term: Term) -> Products:
+        return [[whole(self._readers[variable.code]) for variable in term]]
 
-    def _spelled(self, spelling: _Spelling) -> list[str]:
-        spell = _SPELL[spelling]
+    def _term_names(self, spelling: _Spelling) -> list[str]:
+        spell = attrgetter(spelling)
+        return [":".join(map(spell, term)) or "Intercept" for term in self._terms]
+
+    def _column_names(self, spelling: _Spelling, term_names: list[str]) -> list[str]:
+        spell = attrgetter(spelling)
         names = []
-        for combination in self._combinations():
-            words = [spell(p.reader.variable) + p.suffixes[i] for p, i in combination]
-            names.append(":".join(words) or "Intercept")
-        return names
+        done = 0
+        for place, products in self._products.items():
+            names += term_names[done:place]
+            names += [_name(picks, spell) for picks in _combinations(products)]
+            done = place + 1
+        return names + term_names[done:]
 
-    def _unambiguous(self, spelling: _Spelling) -> _Spelling:
+    def _unambiguous(self, spelling: _Spelling) -> tuple[_Spelling, list[str]]:
         """Use quoted names where a column is called, say, 'Intercept' or 'x:z'."""
-        spell = _SPELL[spelling]
-        terms = {":".join(map(spell, term)) or "Intercept" for term in self._terms}
-        if len(terms) < len(self._terms):
-            return "code"
-        return spelling if len(set(self._spelled(spelling))) == self.width else "code"
+        terms = self._term_names(spelling)
+        names = self._column_names(spelling, terms)
+        if len(set(terms)) == len(terms) and len(set(names)) == len(names):
+            return spelling, names
+        return "code", self._column_names("code", self._term_names("code"))
 
     @cached_property
     def names(self) -> list[str]:
         """The names of a fit's coefficients."""
-        return self._spelled(self._unambiguous("name"))
+        return self._unambiguous("name")[1]
 
     @cached_property
     def labels(self) -> list[str]:
         """The same with plain column names, for tables."""
-        return self._spelled(self._unambiguous("label"))
+        return self._unambiguous("label")[1]
 
     @cached_property
     def design_info(self) -> patsy.DesignInfo:
         """What ``anova_lm`` and the like read from a statsmodels model."""
-        info = self._ask_patsy(self._unambiguous("name"))
-        return _DesignInfo(info.column_names, info.factor_infos, info.term_codings)
+        spelling, _ = self._unambiguous("name")
+        return describe(self._written, self._readers, attrgetter(spelling))
 
     def positions_in(self, variable: Variable) -> IntArray:
         """For each column, which of the variable's columns it is built on, or -1."""
         if self._variables == [variable]:
             first = -1 if () in self.columns else 0
             return np.arange(first, first + self.width)
-        picks = [
-            {p.reader.variable: i for p, i in columns}
-            for columns in self._combinations()
-        ]
-        return np.array([pick.get(variable, -1) for pick in picks])
+        positions = []
+        for place, term in enumerate(self._terms):
+            products = self._products.get(place, self._whole(term))
+            for picks in _combinations(products):
+                by_variable = {part.reader.variable: i for part, i in picks}
+                positions.append(by_variable.get(variable, -1))
+        return np.array(positions)
 
     def matrix(self, rows: Rows, spare: int = 0) -> FloatArray:
         """Build the matrix, column-major, and then ``spare`` unfilled columns."""
         matrix = np.empty((self.width + spare, len(rows)))
-        readers = [self._readers[variable] for variable in self._variables]
-        values = {reader: reader.values(rows) for reader in readers}
-        start = 0
-        for parts in self._products:
-            stop = start + _product_width(parts)
-            matrix[start:stop] = _product(parts, values)
-            start = stop
+        places = np.flatnonzero(~self._copy_blocks(rows, matrix)).tolist()
+        needed = {v.code for place in places for v in self._terms[place]}
+        # In the formula's order, so that the first faulty variable takes the blame.
+        values = {
+            code: self._readers[code].values(rows)
+            for code in filter(needed.__contains__, self._readers)
+        }
+        for place, start in zip(places, self._starts[places].tolist(), strict=True):
+            if place not in self._products:
+                _multiply(self._terms[place], values, matrix[start])
+                continue
+            for parts in self._products[place]:
+                stop = start + _product_width(parts)
+                matrix[start:stop] = _product(parts, values)
+                start = stop
         return matrix.T
 
+    def _copy_blocks(self, rows: Rows, matrix: FloatArray) -> BoolArray:
+        """Fill in the terms that the rows hold in blocks, and mark those."""
+        is_copied = np.zeros(len(self._terms), dtype=bool)
+        for block in rows.blocks:
+            names, places = self._copies[block.kind]
+            is_copied[places] |= block.copy_into(matrix, names, self._starts[places])
+        return is_copied
 
-def _whole(reader: AnyReader) -> _Part:
-    if reader.levels is None:
-        suffixes = [f"[{i}]" for i in range(reader.width)] if reader.width > 1 else [""]
-        return _Part(reader, None, suffixes)
-    if reader.contrasts and reader.contrasts[1][0].shape[1] < len(reader.levels):
-        return _Part(reader, *reader.contrasts[1])
-    suffixes = [f"[{level}]" for level in reader.levels]
-    return _Part(reader, np.eye(len(reader.levels)), suffixes)
-
-
-def _coded(subterm: patsy.SubtermInfo, variable: _PatsyVariable) -> _Part:
-    if variable.reader.levels is None:
-        return _whole(variable.reader)
-    coding = subterm.contrast_matrices[variable]
-    return _Part(variable.reader, coding.matrix, coding.column_suffixes)
-
-
-def _product_width(parts: list[_Part]) -> int:
-    width = 1
-    for part in parts:
-        width *= len(part.suffixes)
-    return width
+    @cached_property
+    def _copies(self) -> dict[Kind, _Copies]:
+        numbers: dict[int, str] = {}
+        booleans: dict[int, str] = {}
+        for place, term in enumerate(self._terms):
+            column = term[0].column if len(term) == 1 else None
+            if column is None or not isinstance(self._readers[term[0].code], Reader):
+                continue
+            if place not in self._products:
+                numbers[place] = column
+            elif _is_indicator_of_true(self._products[place]):
+                booleans[place] = column
+        return {"numbers": _Copies.of(numbers), "booleans": _Copies.of(booleans)}
 
 
-def _product(
-    parts: list[_Part], values: Mapping[AnyReader, Values]
-) -> FloatArray | float:
+def _is_indicator_of_true(products: Products) -> bool:
+    """Whether a lone factor has just the column that a boolean has by default."""
+    if len(products) != 1:
+        return False
+    ((reader, _, suffixes),) = products[0]
+    return suffixes == ["[T.True]"] and isinstance(reader, Reader) and reader.is_boolean
+
+
+def _combinations(products: Products) -> Iterator[_Picks]:
+    """Yield the picks of each column. The first part varies fastest."""
+    for parts in products:
+        # itertools varies the last fastest, so the parts go in backwards.
+        ranges = [range(len(part.suffixes)) for part in reversed(parts)]
+        for picks in itertools.product(*ranges):
+            yield list(zip(parts, picks[::-1], strict=True))
+
+
+def _name(picks: _Picks, spell: Callable[[Variable], str]) -> str:
+    words = [spell(part.reader.variable) + part.suffixes[i] for part, i in picks]
+    return ":".join(words) or "Intercept"
+
+
+def _product_width(parts: list[Part]) -> int:
+    return math.prod([len(part.suffixes) for part in parts])
+
+
+def _multiply(term: Term, values: Mapping[str, Values], out: FloatArray) -> None:
+    """Write the one column of a simple term."""
+    # A basis of one column has two dimensions.
+    columns = [values[variable.code].ravel() for variable in term]
+    if len(columns) < 2:
+        out[:] = columns[0] if columns else 1.0
+        return
+    product = columns[0]
+    for column in columns[1:]:
+        product = np.multiply(product, column, out=out)
+
+
+def _product(parts: list[Part], values: Mapping[str, Values]) -> FloatArray | float:
     """Multiply out the columns of some variables, one column to a row."""
     product: FloatArray | float = 1.0
     for order, (reader, contrast, _) in enumerate(parts):
-        block = values[reader].T
+        block = values[reader.variable.code].T
         if contrast is not None:
             # Two more rows: for the code of an unseen level, and for -1, a missing one.
             unseen = contrast[0] if reader.shares is None else reader.shares @ contrast

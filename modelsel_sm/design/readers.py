@@ -17,7 +17,7 @@ from modelsel_sm.data.rows import Rows, Values
 from modelsel_sm.design.levels import Coding, check_levels, codings, levels_found
 from modelsel_sm.formulas.evaluation import Labelled, Recipe, Result
 from modelsel_sm.formulas.expression import Scope
-from modelsel_sm.formulas.first_edition import FIRST_EDITION
+from modelsel_sm.formulas.first_edition import CURRENT_EDITION, FIRST_EDITION
 from modelsel_sm.formulas.probes import find_recipe, missing_results
 from modelsel_sm.formulas.run import Memory
 from modelsel_sm.formulas.syntax import Variable
@@ -28,8 +28,10 @@ from modelsel_sm.support.checks import listing
 MISSING = -1
 """The code of a missing level. The code past the last is for one that a fold lacks."""
 
+_TRUTH_VALUES = (False, True)
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Reader:
     """Evaluates one variable: to floats if numeric, and to level codes if a factor."""
 
@@ -57,6 +59,11 @@ class Reader:
             self.variable, self.kinds, self.scope, self.edition, self.integers
         )
 
+    @property
+    def is_boolean(self) -> bool:
+        """Whether its levels are False and True, so that a truth value is its code."""
+        return self.levels == _TRUTH_VALUES
+
     def values(self, rows: Rows) -> Values:
         if self in rows.known:
             return rows.known[self]
@@ -67,6 +74,10 @@ class Reader:
             # A training column was checked when it was learned.
             if is_floats and (not rows.is_new or np.isfinite(column).all()):
                 return column
+        elif self.variable.column and self.is_boolean:
+            column = rows.columns[self.variable.column]
+            if column.dtype == bool:
+                return column.astype(int)
         if not rows.is_new:
             return self._evaluate(rows)
         is_missing = self.gaps(rows)
@@ -190,6 +201,13 @@ def learn(
     """Learn a variable from rows that are all usable."""
     recipe = find_recipe(variable, rows, kinds, scope)
     return learn_recipe(recipe, rows, is_strict=is_strict, levels=levels)
+
+
+def column_reader(variable: Variable, kind: Kind, scope: Scope) -> Reader:
+    """Return the reader of finite numbers or booleans, which has nothing to learn."""
+    levels = _TRUTH_VALUES if kind == "booleans" else None
+    kinds = {variable.column or "": kind}
+    return Reader(variable, kinds, scope, {}, 1, levels, edition=CURRENT_EDITION)
 
 
 def learn_recipe(

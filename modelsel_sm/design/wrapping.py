@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from modelsel_sm.data.columns import Kind
 from modelsel_sm.data.rows import Rows
-from modelsel_sm.design.layout import AnyReader
+from modelsel_sm.design.coding import AnyReader
 from modelsel_sm.design.readers import Reader, learn_recipe
 from modelsel_sm.formulas.evaluation import Recipe
 from modelsel_sm.formulas.expression import Scope, columns_in

@@ -14,10 +14,11 @@ From the loosest to the tightest, the operators are::
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import cached_property
+from itertools import chain, product
 from typing import NamedTuple, TypeAlias
 
-from modelsel_sm.formulas.precedence import CLOSING, OPENING
+from modelsel_sm.formulas.precedence import bracket_depths, depth_change
 from modelsel_sm.formulas.syntax import (
     Variable,
     column_variable,
@@ -28,10 +29,19 @@ from modelsel_sm.support.checks import suggestion
 
 Term: TypeAlias = tuple[Variable, ...]
 
+TermKey: TypeAlias = str | frozenset[str]
+"""The same for terms that have the same variables, in any order."""
+
 _POWERS = ("^", "**")
 _OPERATORS = frozenset({"+", "-", "*", "/", ":", "%in%", "~", ")", *_POWERS})
 _MOST_TERMS = 100_000
-_MOST_BRACKETS = 100
+
+
+def term_key(term: Term) -> TermKey:
+    # Most terms have one variable, and text is far quicker to hash than a set.
+    if len(term) == 1:
+        return term[0].code
+    return frozenset([variable.code for variable in term])
 
 
 def term_code(term: Term) -> str:
@@ -49,10 +59,10 @@ class Formula:
     intercept: bool = True
     offsets: tuple[Variable, ...] = ()
 
-    @property
+    @cached_property
     def variables(self) -> list[Variable]:
         """The variables of the terms, in order of appearance."""
-        return list(dict.fromkeys(variable for term in self.terms for variable in term))
+        return distinct_variables(chain.from_iterable(self.terms))
 
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
         kept = tuple(distinct(terms))
@@ -74,7 +84,7 @@ def parse(
     if not isinstance(text, str):
         raise TypeError(f"formula={text!r} must be text, such as 'y ~ x'.")
     tokens = tokenize(text)
-    depths = _depths(tokens, text)
+    depths = bracket_depths(tokens, text)
     tildes = [i for i, token in enumerate(tokens) if token == "~" and depths[i] == 0]
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
         raise ValueError(
@@ -88,16 +98,17 @@ def parse(
         return [(column_variable(name),) for name in columns if name not in taken]
 
     terms, intercept = _Parser(tokens[tildes[0] + 1 :], columns, dot).read()
-    offsets = [term for term in terms if _has_offset(term)]
+    offsets = list(filter(_has_offset, terms)) if "offset" in tokens else []
     if any(len(term) > 1 for term in offsets):
         raise ValueError(
             "offset() cannot be part of an interaction. Add it as a term of its own."
         )
-    if (response,) in terms:
+    if response.code in map(term_key, terms):
         raise ValueError(
             f"The response {response.label!r} is also a term. Remove it from the terms."
         )
-    terms = [term for term in terms if term not in offsets]
+    if offsets:
+        terms = [term for term in terms if term not in offsets]
     return Formula(
         response,
         tuple(terms),
@@ -133,41 +144,29 @@ def _has_offset(term: Term) -> bool:
 def parse_terms(text: str, columns: Collection[str]) -> list[Term]:
     """Parse a right-hand side alone."""
     tokens = tokenize(text)
-    _depths(tokens, text)
+    bracket_depths(tokens, text)
     return _Parser(tokens, columns, list).read().terms
 
 
 def distinct(terms: Iterable[Term]) -> list[Term]:
     """Keep the first of terms that have the same variables."""
-    first: dict[frozenset[Variable], Term] = {}
+    first: dict[TermKey, Term] = {}
     for term in terms:
-        first.setdefault(frozenset(term), term)
+        first.setdefault(term_key(term), term)
     return list(first.values())
 
 
-def _depth_change(token: str) -> int:
-    if token in OPENING:
-        return 1
-    return -1 if token in CLOSING else 0
-
-
-def _depths(tokens: Sequence[str], text: str) -> list[int]:
-    """Return how many brackets are open after each token."""
-    depths = list(accumulate(map(_depth_change, tokens)))
-    if depths and (depths[-1] or min(depths) < 0):
-        raise ValueError(f"The brackets in {text!r} do not match.")
-    if (deepest := max(depths, default=0)) > _MOST_BRACKETS:
-        raise ValueError(
-            f"The formula has brackets {deepest} deep, and the limit is "
-            f"{_MOST_BRACKETS}. Remove some, or compute the inner part as a column "
-            "first."
-        )
-    return depths
+def distinct_variables(variables: Iterable[Variable]) -> list[Variable]:
+    """Keep the first of variables that have the same code."""
+    first: dict[str, Variable] = {}
+    for variable in variables:
+        first.setdefault(variable.code, variable)
+    return list(first.values())
 
 
 def _merged(terms: Iterable[Term]) -> Term:
     """Return the one term that has the variables of all."""
-    return tuple(dict.fromkeys(variable for term in terms for variable in term))
+    return tuple(distinct_variables(chain.from_iterable(terms)))
 
 
 def _interact(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
@@ -175,7 +174,17 @@ def _interact(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
         raise ValueError(
             f"The formula expands past {_MOST_TERMS:,} terms. Use fewer interactions."
         )
-    return distinct(tuple(dict.fromkeys(a + b)) for a in left for b in right)
+    first: dict[frozenset[str], Term] = {}
+    for (a, a_codes), (b, b_codes) in product(_with_codes(left), _with_codes(right)):
+        codes = a_codes | b_codes
+        if codes not in first:
+            has_repeats = len(codes) < len(a) + len(b)
+            first[codes] = _merged([a, b]) if has_repeats else a + b
+    return list(first.values())
+
+
+def _with_codes(terms: Iterable[Term]) -> list[tuple[Term, frozenset[str]]]:
+    return [(term, frozenset(variable.code for variable in term)) for term in terms]
 
 
 def _lone_power_error(term: Term) -> ValueError:
@@ -226,29 +235,38 @@ class _Parser:
         return None
 
     def _sum(self) -> _Sum:
-        terms: dict[frozenset[Variable], Term] = {}
+        terms: dict[TermKey, Term] = {}
         intercept = None
         sign: str | None = "+"
         while sign:
             # Signs in a row multiply, so x - -z adds z.
             while extra := self._accept("+", "-"):
                 sign = "+" if extra == sign else "-"
-            part = self._product()
+            part = self._lone_column() or self._product()
             if part.intercept is not None:
                 # + 1 and - 0 give an intercept, while - 1 and + 0 remove it.
                 intercept = part.intercept == (sign == "+")
             for term in part.terms:
                 if sign == "+":
-                    terms.setdefault(frozenset(term), term)
+                    terms.setdefault(term_key(term), term)
                 elif _has_offset(term):
                     # R would keep it, and with its sign unchanged.
                     raise ValueError(
                         "An offset cannot be subtracted. Write + offset(-z)."
                     )
-                elif terms.pop(frozenset(term), None) is None:
+                elif terms.pop(term_key(term), None) is None:
                     self._check_removed(term)
             sign = self._accept("+", "-")
         return _Sum(list(terms.values()), intercept)
+
+    def _lone_column(self) -> _Sum | None:
+        """Take a column that a plus follows: a short cut through a long sum."""
+        if len(self._ahead) < 2 or self._ahead[-2] != "+":
+            return None
+        name = self._ahead[-1]
+        if not (name.isidentifier() and name in self._columns):
+            return None
+        return _Sum([(column_variable(self._ahead.pop()),)])
 
     def _check_removed(self, term: Term) -> None:
         for name in (variable.column for variable in term):
@@ -342,7 +360,7 @@ class _Parser:
         depth = 0
         while self._ahead and (depth or self._ahead[-1] not in _OPERATORS):
             tokens.append(self._ahead.pop())
-            depth += _depth_change(tokens[-1])
+            depth += depth_change(tokens[-1])
             if tokens[-1] == "|" and not depth:
                 raise self._bar_error()
         match tokens:

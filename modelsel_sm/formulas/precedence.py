@@ -11,9 +11,12 @@ is bracketed. Python's own ``%`` and ``//`` keep their place beside ``*``.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 OPENING = frozenset("([{")
 CLOSING = frozenset(")]}")
+
+_MOST_BRACKETS = 100
 
 _REMAINDERS = frozenset({"%%", "%/%"})
 _PRODUCTS = frozenset({"*", "/", "%", "//", "@"})
@@ -32,6 +35,26 @@ class _Stretch:
     start: int
     follows_loose: bool = False
     has_tight: bool = False
+
+
+def depth_change(token: str) -> int:
+    if token in OPENING:
+        return 1
+    return -1 if token in CLOSING else 0
+
+
+def bracket_depths(tokens: Sequence[str], text: str) -> list[int]:
+    """Return how many brackets are open after each token."""
+    depths = list(accumulate(map(depth_change, tokens)))
+    if depths and (depths[-1] or min(depths) < 0):
+        raise ValueError(f"The brackets in {text!r} do not match.")
+    if (deepest := max(depths, default=0)) > _MOST_BRACKETS:
+        raise ValueError(
+            f"The formula has brackets {deepest} deep, and the limit is "
+            f"{_MOST_BRACKETS}. Remove some, or compute the inner part as a column "
+            "first."
+        )
+    return depths
 
 
 def bracket_as_r(tokens: Sequence[str]) -> list[str]:

@@ -91,7 +91,7 @@ class _Nested:
                 name="cv",
             )
             columns = self.sample.design.rows.columns
-            columns |= {key: columns[f"outer {key}"] for key in inner.per_row}
+            columns.update({key: columns[f"outer {key}"] for key in inner.per_row})
             choosing = tuple(
                 inner if criterion.name == "cv" else criterion for criterion in choosing
             )

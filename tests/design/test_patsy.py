@@ -81,3 +81,13 @@ def test_a_design_info_is_rebuilt_from_its_three_parts():
     (variable,) = subterm.factors
     assert subterm.contrast_matrices[variable].column_suffixes == ["[T.b]", "[T.c]"]
     assert again.factor_infos[variable].categories == ("a", "b", "c")
+
+
+def test_codings_drop_a_level_only_where_it_is_spanned():
+    terms = [["a"], ["b"], ["a", "b"], ["a", "c"]]
+    assert list(patsy_internals.pick_codings(terms)) == [
+        [{"a": True}],
+        [{"b": False}],
+        [{"a": False, "b": False}],
+        [{"a": True, "c": False}],
+    ]
