@@ -156,26 +156,41 @@ class TermSets(Candidates):
         return list(map(term_label, self.sample.design.formula.terms))
 
 
-class SubsetSums(NamedTuple):
-    """Sums of weights over all the subsets, with a row for each weighting."""
+class Weighting(NamedTuple):
+    """One way to weigh subsets: a criterion with a prior."""
 
-    total: FloatArray
+    log_weights: Callable[["Search"], FloatArray]
+    """It is given some of the subsets at a time."""
+    listed: FloatArray
+    """The log weights of the listed rows."""
+    needs: tuple[str, ...]
+
+
+class SubsetSums(NamedTuple):
+    """Sums of one weighting over all the subsets."""
+
+    log_total: float
     inclusion: FloatArray
-    """For each of the formula's terms."""
-    params: FloatArray
-    """For the first weighting: columns of coefficients, whose predictions are mixed."""
-    shares: FloatArray
+    """The share of the total that has each term."""
+    params: tuple[FloatArray, FloatArray] | None = None
+    """Columns of coefficients, and the share of each in the mean prediction."""
+    total_error: float | None = None
+    """If the sums were sampled, the standard error of ``log_total``."""
+    inclusion_error: FloatArray | None = None
 
 
 class Unlisted(Protocol):
     """Every subset that a search could have listed."""
 
-    @property
-    def is_feasible(self) -> bool: ...
-
     def sums(
-        self, weighers: Sequence[Callable[["Search"], FloatArray]], with_params: bool
-    ) -> SubsetSums: ...
+        self,
+        path: "Search",
+        weightings: Sequence[Weighting],
+        *,
+        with_params: bool = False,
+        is_quick: bool = False,
+    ) -> list[SubsetSums]:
+        """``with_params`` is for the first weighting. ``is_quick`` samples fewer."""
 
     def predict(
         self, rows: Rows, params: FloatArray, shares: FloatArray

@@ -1,51 +1,83 @@
 """Every admissible subset of a formula's terms: listed, or weighted by a criterion.
 
 Least squares gets every RSS from arrays, millions to a second. A GLM fits each subset.
+Where that is too much work, ``sampled_subsets`` estimates the sums.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from functools import cached_property, partial
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
-from modelsel_sm.core.abilities import Search, SubsetSums
+from modelsel_sm.core.abilities import Search, SubsetSums, Weighting
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.fitting.fitter import Fitter, Totals
+from modelsel_sm.fitting.generalized import Generalized
 from modelsel_sm.fitting.terms import Terms
 from modelsel_sm.kernels.subsets import sums as by_arrays
+from modelsel_sm.kernels.subsets.admissible import (
+    MOST_MASKED,
+    Admissible,
+    TooManySubsetsError,
+)
 from modelsel_sm.kernels.subsets.shortlist import TIE
 from modelsel_sm.kernels.subsets.space import Subset
+from modelsel_sm.paths.sampled_subsets import LEAST_FITS, Effort, Estimate, is_scorable
 from modelsel_sm.paths.search import Listing, Searcher, SearchPath
+from modelsel_sm.paths.stand_in import Quadratic, StandIn
+from modelsel_sm.paths.subset_fits import SubsetFits
 from modelsel_sm.paths.subsets import SubsetTotals
 from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
-from modelsel_sm.support.progress import Progress, tracked
+from modelsel_sm.support.progress import Progress
 
 MOST_LISTED = 2**20
 MOST_FITTED = 2**15
+MOST_SAMPLED_TERMS = 300
+MOST_QUICKLY_SAMPLED_TERMS = 100
+_ALWAYS_WALKED_TERMS = 26
+_MOST_OPERATIONS = 1e9
 
-Weigher = Callable[[Search], FloatArray]
+THOROUGH = Effort(fitting=3e9, sampling=4e9, population=2**17)
+QUICK = Effort(fitting=4e8, sampling=2e9, population=2**15)
 
 
 class AllSubsets:
-    def __init__(self, searcher: Searcher, terms: Terms, fitter: Fitter) -> None:
-        self._searcher = searcher
+    """With ``is_exact``, sums are sampled only where they cannot be exact at all."""
+
+    def __init__(
+        self, searcher: Searcher, terms: Terms, fitter: Fitter, is_exact: bool = False
+    ) -> None:
         self._terms = terms
         self._fitter = fitter
+        self._is_exact = is_exact
+        self._fits = SubsetFits(searcher, terms, fitter)
         self._space = terms.space(fitter)
 
-    @property
+    @cached_property
+    def _admissible(self) -> Admissible:
+        return Admissible(self._space)
+
+    @cached_property
     def _is_by_arrays(self) -> bool:
-        is_least_squares = self._fitter.sample.is_least_squares
-        return is_least_squares and by_arrays.is_feasible(self._space)
+        """Whether arrays can give every RSS, however slowly."""
+        space = self._space
+        if not self._fitter.sample.is_least_squares or len(space) > MOST_MASKED:
+            return False
+        if len(space) <= _ALWAYS_WALKED_TERMS:
+            return True
+        return self._operations < _MOST_OPERATIONS * space.widths.max()
 
     @property
-    def is_feasible(self) -> bool:
-        return self._is_by_arrays or self._subsets(MOST_FITTED) is not None
+    def _operations(self) -> float:
+        return by_arrays.operations(self._admissible)
 
     def _subsets(self, limit: int) -> list[Subset] | None:
         """Return every subset, or None if there are more than this."""
         space = self._space
+        if space.max_terms and len(space) > limit:
+            return None
         independent = int((~space.needs.any(axis=1)).sum())
         if by_arrays.count_subsets(independent, space.max_terms) > limit:
             return None
@@ -73,13 +105,11 @@ class AllSubsets:
     def measure(self, subsets: Sequence[Subset]) -> Totals:
         if self._is_by_arrays:
             return self._from_arrays(subsets)
-        return self._one_by_one(subsets).totals
+        return self._fits.path(subsets).totals
 
     def _too_many(self) -> ValueError:
         count = len(self._space)
-        is_quick = (
-            self._fitter.sample.is_least_squares and count <= by_arrays.MOST_TERMS
-        )
+        is_quick = self._fitter.sample.is_least_squares and count <= MOST_MASKED
         limit = MOST_LISTED if is_quick else MOST_FITTED
         return ValueError(
             f"nbest='all' on {count} terms is past the limit of {limit:,} rows. Use a "
@@ -87,58 +117,122 @@ class AllSubsets:
             "cover every subset whatever nbest is."
         )
 
-    def _one_by_one(self, subsets: Sequence[Subset]) -> SearchPath:
-        if not self._fitter.sample.is_least_squares:  # its fitter remembers each fit
-            for subset in tracked(
-                subsets, "Fitting every subset", "subsets", len(subsets)
-            ):
-                self._fitter.measure([self._space.columns(subset)])
-        found = Listing(subsets, [True] * len(subsets))
-        return SearchPath(self._searcher, self._terms, self._fitter, found)
-
     def _from_arrays(self, subsets: Sequence[Subset]) -> Totals:
-        batches = []
-
-        def keep(
-            rss: FloatArray, rank: IntArray, _: IntArray, masks: IntArray
-        ) -> FloatArray:
-            batches.append((rss, rank, masks))
-            return np.zeros((1, len(rss)))
-
-        by_arrays.sum_over_subsets(self._fitter.r, self._space, keep)
-        rss, rank, masks = map(np.concatenate, zip(*batches, strict=True))
+        rss, rank, masks = by_arrays.every_rss(self._fitter.r, self._admissible)
         bits = [1 << term for term in range(len(self._space))]
         wanted = [sum(map(bits.__getitem__, subset)) for subset in subsets]
         order = np.argsort(masks)
         places = order[np.searchsorted(masks[order], wanted)]
         return Totals(self._fitter.sample.floored(rss[places]), rank[places])
 
-    def sums(self, weighers: Sequence[Weigher], with_params: bool) -> SubsetSums:
-        """Sum weights over every subset. A weigher gets some of them at a time."""
-        if self._is_by_arrays:
-            free = self._sums_from_arrays(weighers, with_params)
-        else:
-            free = self._sums_one_by_one(weighers, with_params)
+    def sums(
+        self,
+        path: Search,
+        weightings: Sequence[Weighting],
+        *,
+        with_params: bool = False,
+        is_quick: bool = False,
+    ) -> list[SubsetSums]:
+        """Sum each weighting over every subset, exactly if that is affordable."""
+        with self._fitter.sample.computing():
+            free = self._free_sums(
+                cast(SearchPath, path), weightings, with_params, is_quick
+            )
         # An included term has all the weight.
-        inclusion = np.tile(free.total[:, None], len(self._terms.all))
-        inclusion[:, self._terms.free] = free.inclusion
-        return free._replace(inclusion=inclusion)
+        return [
+            own._replace(
+                inclusion=self._for_all_terms(own.inclusion, 1.0),
+                inclusion_error=None
+                if own.inclusion_error is None
+                else self._for_all_terms(own.inclusion_error, 0.0),
+            )
+            for own in free
+        ]
+
+    def _for_all_terms(self, free: FloatArray, included: float) -> FloatArray:
+        values = np.full(len(self._terms.all), included)
+        values[self._terms.free] = free
+        return values
+
+    def _free_sums(
+        self,
+        path: SearchPath,
+        weightings: Sequence[Weighting],
+        with_params: bool,
+        is_quick: bool,
+    ) -> list[SubsetSums]:
+        if self._is_by_arrays and (
+            self._is_exact or self._operations < _MOST_OPERATIONS
+        ):
+            return self._sums_from_arrays(weightings, with_params)
+        effort = QUICK if is_quick else THOROUGH
+        most_terms = MOST_QUICKLY_SAMPLED_TERMS if is_quick else MOST_SAMPLED_TERMS
+        can_sample = len(self._space) <= most_terms
+        most_fits = MOST_FITTED
+        if can_sample and not self._is_exact:
+            most_fits = min(self._affordable_fits(path, weightings, effort), most_fits)
+        if subsets := self._subsets(most_fits):
+            return self._sums_one_by_one(subsets, weightings, with_params)
+        if not can_sample:
+            raise TooManySubsetsError
+
+        stand_in = self._stand_in(path, weightings[0])
+        try:
+            stand_in.check(weightings)
+        except ValueError:
+            # The criterion reads more of a subset than its deviance.
+            if subsets := self._subsets(MOST_FITTED):
+                return self._sums_one_by_one(subsets, weightings, with_params)
+            raise
+        groups = [[one] for one in weightings]
+        if is_scorable(self._admissible):
+            groups = [list(weightings)]
+        listed = self._fits.members(path.subsets)
+        share = effort.shared_by(len(groups))
+        estimates = (
+            Estimate(self._fits, self._admissible, stand_in, group, listed, share)
+            for group in groups
+        )
+        return [own for estimate in estimates for own in estimate.sums(with_params)]
+
+    def _affordable_fits(
+        self, path: SearchPath, weightings: Sequence[Weighting], effort: Effort
+    ) -> int:
+        """Count the fits that the work allows, if they are like those in the table."""
+        some = path.subsets[:: len(path) // LEAST_FITS + 1]
+        separated = float(self._fits.is_separated(some).mean())
+        work = self._fits.work(self._fits.members(some), weightings, separated)
+        return len(path) + max(int(effort.fitting / work), LEAST_FITS)
+
+    def _stand_in(self, path: SearchPath, weighting: Weighting) -> StandIn:
+        if not isinstance(self._fitter, Generalized):
+            return StandIn(self._terms, self._fitter)
+        best = int(weighting.listed.argmax())
+        return Quadratic(self._terms, self._fitter, path.column_sets[best])
 
     def _sums_one_by_one(
-        self, weighers: Sequence[Weigher], with_params: bool
-    ) -> SubsetSums:
-        path = self._one_by_one(self._subsets(MOST_FITTED) or [])
-        members = np.array([self._space.marked(subset) for subset in path.subsets])
-        weights = np.array([weigh(path) for weigh in weighers])
-        matter = np.flatnonzero(with_params & (weights[0] > 1e-13 * weights[0].max()))
-        params = self._fitter.params([path.column_sets[i] for i in matter.tolist()])
-        shares = weights[0, matter] / weights[0].sum()
-        return SubsetSums(weights.sum(axis=1), weights @ members, params, shares)
+        self, subsets: list[Subset], weightings: Sequence[Weighting], with_params: bool
+    ) -> list[SubsetSums]:
+        path = self._fits.path(subsets)
+        members = self._fits.members(subsets)
+        sums = []
+        for weighting in weightings:
+            log_weights = weighting.log_weights(path)
+            log_total = float(np.logaddexp.reduce(log_weights))
+            shares = np.exp(log_weights - log_total)
+            params = None
+            if with_params and not sums:
+                matter = np.flatnonzero(shares > 1e-13 * shares.max()).tolist()
+                params = self._fits.mixed([subsets[i] for i in matter], shares[matter])
+            sums.append(SubsetSums(log_total, shares @ members, params))
+        return sums
 
     def _sums_from_arrays(
-        self, weighers: Sequence[Weigher], with_params: bool
-    ) -> SubsetSums:
+        self, weightings: Sequence[Weighting], with_params: bool
+    ) -> list[SubsetSums]:
         fitter = self._fitter
+        tops = np.array([weighting.listed.max() for weighting in weightings])
+        highest = tops.copy()
 
         def weigh_batch(
             rss: FloatArray, rank: IntArray, counts: IntArray, masks: IntArray
@@ -147,14 +241,25 @@ class AllSubsets:
             totals = Totals(fitter.sample.floored(rss), rank)
             sum_over_terms = partial(_sum_by_masks, masks)
             batch = SubsetTotals(self._terms, fitter, totals, counts, sum_over_terms)
-            return np.array([weigh(batch) for weigh in weighers])
+            log_weights = np.array([own.log_weights(batch) for own in weightings])
+            np.maximum(highest, log_weights.max(axis=1, initial=-np.inf), out=highest)
+            return np.exp(log_weights - tops[:, None])
 
-        with Progress("Weighing every subset", "subsets") as progress:
-            total, inclusion, params = by_arrays.sum_over_subsets(
-                fitter.r, self._space, weigh_batch, with_params
-            )
-        # Predictions are linear, so one column of mean coefficients stands for all.
-        return SubsetSums(total, inclusion, params[:, None] / total[0], np.ones(1))
+        walk = partial(by_arrays.sum_over_subsets, fitter.r, self._admissible)
+        with (
+            Progress("Weighing every subset", "subsets") as progress,
+            np.errstate(over="ignore", invalid="ignore"),
+        ):
+            total, inclusion, params = walk(weigh_batch, with_params)
+            # An unlisted subset may be so far the best that its weight overflows.
+            if (highest - tops).max() > 500:
+                tops[:] = highest
+                total, inclusion, params = walk(weigh_batch, with_params)
+        sums = list(map(SubsetSums, tops + np.log(total), inclusion / total[:, None]))
+        if with_params:
+            # Predictions are linear, so one column of mean coefficients stands for all.
+            sums[0] = sums[0]._replace(params=(params[:, None] / total[0], np.ones(1)))
+        return sums
 
     def predict(self, rows: Rows, params: FloatArray, shares: FloatArray) -> FloatArray:
         """Average the predictions of columns of coefficients."""

@@ -39,6 +39,8 @@ class Average(Predictor):
     weights : Series
         By candidate, and summing to 1. Subsets that the table does not list share one
         last entry.
+    weights_se : Series
+        Their standard errors if the subsets were sampled, and otherwise 0.
 
     Examples
     --------
@@ -56,8 +58,12 @@ class Average(Predictor):
         self.weights = pd.Series(
             mixture.listed, pd.Index(path.labels, name="candidate"), name="weight"
         )
+        self.weights_se = pd.Series(
+            mixture.listed_error, self.weights.index, name="weight_se"
+        )
         if (rest := 1 - mixture.listed.sum()) > 1e-9:
             self.weights[UNLISTED] = rest
+            self.weights_se[UNLISTED] = mixture.listed_error.sum()
 
     def _read(self, new_data: DataLike) -> Rows:
         return predicting(self._selection.path).read(new_data)

@@ -111,12 +111,12 @@ class Selection:
 
         The columns are ``candidate, complexity, criterion, score, se, delta, weight,
         selected``. ``delta`` is the score less the best, and ``weight`` is that of
-        :meth:`average`.
+        :meth:`average`. If the subsets were sampled, ``weight_se`` is added.
         """
         return tables.tidy(self._columns, self._winners, self._scores, self._weights)
 
     @cached_property
-    def _weights(self) -> list[FloatArray]:
+    def _weights(self) -> list[weighting.Mixture]:
         return weighting.table_weights(self.path, self._criteria, self._scores)
 
     @property
@@ -220,8 +220,8 @@ class Selection:
         """Return a weighted average of the candidates.
 
         Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset``
-        those cover every admissible subset. Resampling criteria give stacking weights.
-        ``dee`` and ``vc_bound`` weigh the listed rows.
+        those cover every admissible subset, by a sample if there are too many.
+        Resampling criteria give stacking weights. ``dee`` weighs the listed rows.
 
         Parameters
         ----------
@@ -231,8 +231,8 @@ class Selection:
             "size" to make every number of terms equally likely. By default all models
             are equally likely.
         listed_only : bool, default False
-            Weigh only the table's rows. ``Stepwise``, and searches too large to sum,
-            need this.
+            Weigh only the table's rows. ``Stepwise``, and searches too large to
+            sample, need this.
         """
         return Average(
             self,
@@ -248,7 +248,11 @@ class Selection:
         prior: Prior | None = None,
         listed_only: bool = False,
     ) -> pd.DataFrame:
-        """Return ``term, probability``: each term's total :meth:`average` weight."""
+        """Return ``term, probability``: each term's total :meth:`average` weight.
+
+        If the subsets were sampled, ``probability_se`` is added: the standard error
+        that comes from that sampling.
+        """
         if not isinstance(self.path, TermSets):
             raise ValueError(
                 "inclusion is for candidates that differ in their terms: BestSubset, "
@@ -271,7 +275,8 @@ class Selection:
         ``bayes_factor`` is against the candidate with the most evidence.
         ``occam_factor`` is the evidence over the maximised likelihood, relative to the
         simplest candidate's. The options are those of :meth:`average`, and ``"bic"``
-        gives the usual approximation.
+        gives the usual approximation. If the subsets were sampled,
+        ``probability_se`` is added.
         """
         resolved, scores = self._scored(criterion)
         if "likelihood" not in resolved.needs or not isinstance(self.path, Likelihood):
@@ -281,7 +286,7 @@ class Selection:
             )
         mixture = weighting.mixture(self.path, resolved, scores, prior, listed_only)
         log_evidence = weighting.log_weights_of(self.path, resolved, scores.values)
-        return tables.posterior(self.path, log_evidence, mixture.listed)
+        return tables.posterior(self.path, log_evidence, mixture)
 
     @cached_property
     def _words(self) -> report.Words:

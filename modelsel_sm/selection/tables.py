@@ -25,14 +25,14 @@ def tidy(
     columns: Mapping[str, Any],
     winners: Mapping[str, int],
     scores: Sequence[Scores],
-    weights: Sequence[FloatArray],
+    mixtures: Sequence[Mixture],
 ) -> pd.DataFrame:
     count = len(columns["candidate"])
     values = np.array([own.values for own in scores])
     lowest = values.min(axis=1, keepdims=True)
     errors = [np.full(count, np.nan) if own.se is None else own.se for own in scores]
     is_selected = [np.arange(count) == place for place in winners.values()]
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "candidate": columns["candidate"] * len(winners),
             "complexity": np.tile(columns["complexity"], len(winners)),
@@ -40,10 +40,13 @@ def tidy(
             "score": values.ravel(),
             "se": np.concatenate(errors),
             "delta": (values - np.where(np.isfinite(lowest), lowest, np.nan)).ravel(),
-            "weight": np.concatenate(weights),
+            "weight": np.concatenate([own.listed for own in mixtures]),
             "selected": np.concatenate(is_selected),
         }
     )
+    if any(own.is_sampled for own in mixtures):
+        table["weight_se"] = np.concatenate([own.listed_error for own in mixtures])
+    return table
 
 
 def params(path: Candidates) -> pd.DataFrame:
@@ -70,21 +73,27 @@ def inclusion(path: TermSets, mixture: Mixture) -> pd.DataFrame:
             for name in names:
                 totals[name] += weight
         probability = np.array(list(totals.values()))
-    return pd.DataFrame({"term": terms, "probability": probability.clip(0, 1)})
+    table = pd.DataFrame({"term": terms, "probability": probability.clip(0, 1)})
+    if mixture.is_sampled:
+        table["probability_se"] = mixture.inclusion_error
+    return table
 
 
 def posterior(
-    path: Likelihood, log_evidence: FloatArray, probability: FloatArray
+    path: Likelihood, log_evidence: FloatArray, mixture: Mixture
 ) -> pd.DataFrame:
     log_occam = log_evidence - path.log_likelihood
     with np.errstate(over="ignore", invalid="ignore"):
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {
                 "candidate": path.labels,
                 "complexity": path.complexity,
                 "log_evidence": log_evidence,
-                "probability": probability,
+                "probability": mixture.listed,
                 "bayes_factor": np.exp(log_evidence - log_evidence.max()),
                 "occam_factor": np.exp(log_occam - log_occam[0]),
             }
         )
+    if mixture.is_sampled:
+        table["probability_se"] = mixture.listed_error
+    return table

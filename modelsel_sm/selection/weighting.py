@@ -2,22 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from numbers import Real
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from modelsel_sm.core.abilities import Predictions, Search, Unlisted
+from modelsel_sm.core.abilities import (
+    Predictions,
+    Search,
+    SubsetSums,
+    Unlisted,
+    Weighting,
+)
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.core.path import predict_in_blocks
-from modelsel_sm.core.sample import Scorer
 from modelsel_sm.criteria.registry import unmet
 from modelsel_sm.criteria.resampling import MOST_STACKED
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.kernels.simplex import stacking_weights
+from modelsel_sm.kernels.subsets.admissible import TooManySubsetsError
+from modelsel_sm.paths.all_subsets import MOST_SAMPLED_TERMS
 from modelsel_sm.paths.subsets import batchwise
 from modelsel_sm.selection.scoring import score
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
@@ -34,6 +40,17 @@ class Mixture(NamedTuple):
     """Over every subset, the weight with each of the formula's terms."""
     params: tuple[FloatArray, FloatArray] | None = None
     """Over every subset: coefficient vectors, as columns, and the share of each."""
+    total_error: float | None = None
+    """If the subsets were sampled, each listed weight's relative standard error."""
+    inclusion_error: FloatArray | None = None
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.total_error is not None
+
+    @property
+    def listed_error(self) -> FloatArray:
+        return (self.total_error or 0.0) * self.listed
 
     def predict(self, path: Predictions, rows: Rows) -> FloatArray:
         if self.params is not None and (unlisted := unlisted_of(path)):
@@ -105,55 +122,59 @@ def mixture(
         weights = np.exp(log_weights - log_weights.max())
         return Mixture(weights / weights.sum())
     unlisted = unlisted_of(path)
-    if unlisted is None or not unlisted.is_feasible:
-        raise ValueError(
-            f"Weights by {criterion.name!r} must cover every subset, and here they "
-            "cannot: that needs BestSubset alone, with at most 26 terms (15 for a GLM) "
-            "or a small max_terms. Pass listed_only=True to weigh just the listed "
-            "rows, which may hold little of the total."
-        )
+    if unlisted is None:
+        raise _cannot_cover(criterion, "that needs BestSubset alone")
     if isinstance(prior, Mapping) or (prior is not None and np.ndim(prior)):
         raise ValueError(
             "A prior for each listed row needs listed_only=True. Or give one "
             "probability for every term."
         )
-    return over_all_subsets(path, unlisted, [criterion], prior, with_params)[0]
+    weighting = _weighting(path, criterion, prior)
+    try:
+        (sums,) = unlisted.sums(
+            cast(Search, path), [weighting], with_params=with_params
+        )
+    except TooManySubsetsError:
+        reason = (
+            f"even sampling takes at most {MOST_SAMPLED_TERMS} free terms, and fewer "
+            "if they have many columns. Use fewer terms, or include= for some"
+        )
+        raise _cannot_cover(criterion, reason) from None
+    return _mixture_of(weighting, sums)
+
+
+def _cannot_cover(criterion: Criterion, reason: str) -> ValueError:
+    return ValueError(
+        f"Weights by {criterion.name!r} must cover every subset, and here they cannot: "
+        f"{reason}. Pass listed_only=True to weigh just the listed rows, which may "
+        "hold little of the total."
+    )
 
 
 def table_weights(
     path: Candidates, criteria: Sequence[Criterion], scores: Sequence[Scores]
-) -> list[FloatArray]:
+) -> list[Mixture]:
     """Return each criterion's weights for the listed rows, or NaN where it has none."""
-    weights = [np.full(len(path), np.nan) for _ in criteria]
+    mixtures = [Mixture(np.full(len(path), np.nan)) for _ in criteria]
     places = [i for i, own in enumerate(scores) if np.isfinite(own.values).any()]
     summed = [i for i in places if needs_every_subset(path, criteria[i])]
     for i in set(places).difference(summed):
         with suppress(NoWeightsError):
-            weights[i] = mixture(path, criteria[i], scores[i]).listed
+            mixtures[i] = mixture(path, criteria[i], scores[i])
     unlisted = unlisted_of(path)
-    if summed and unlisted is not None and unlisted.is_feasible:
-        mixtures = over_all_subsets(path, unlisted, [criteria[i] for i in summed])
-        for i, one in zip(summed, mixtures, strict=True):
-            weights[i] = one.listed
-    return weights
+    if summed and unlisted is not None:
+        weightings = [_weighting(path, criteria[i], None) for i in summed]
+        with suppress(TooManySubsetsError):
+            sums = unlisted.sums(cast(Search, path), weightings, is_quick=True)
+            for i, weighting, own in zip(summed, weightings, sums, strict=True):
+                mixtures[i] = _mixture_of(weighting, own)
+    return mixtures
 
 
-def over_all_subsets(
-    path: Candidates,
-    unlisted: Unlisted,
-    criteria: Sequence[Criterion],
-    prior: Prior | None = None,
-    with_params: bool = False,
-) -> list[Mixture]:
-    """Weigh every subset by several criteria in one pass."""
-    # The listed rows are scored just as the rest are, whatever release scored the
-    # table.
-    listed = [
-        log_weights_of(path, c, score(path, c).values) + log_prior(path, prior)
-        for c in criteria
-    ]
-
-    def log_weights_by(criterion: Criterion, subsets: Candidates) -> FloatArray:
+def _weighting(
+    path: Candidates, criterion: Criterion, prior: Prior | None
+) -> Weighting:
+    def by_criterion(subsets: Candidates) -> FloatArray:
         if lacking := unmet(criterion, subsets):
             raise NoWeightsError(
                 f"{criterion.name!r} needs {lacking[0]!r}, which unlisted subsets do "
@@ -162,33 +183,21 @@ def over_all_subsets(
         subsets.sigma = path.sigma
         return log_weights_of(subsets, criterion, score(subsets, criterion).values)
 
-    def weigh(scorer: Scorer, top: float, subsets: Candidates) -> FloatArray:
-        return np.exp(scorer(subsets) + log_prior(subsets, prior) - top)
+    scorer = batchwise(criterion.name, by_criterion)
 
-    scorers = [batchwise(c.name, partial(log_weights_by, c)) for c in criteria]
-    tops = np.array([log_weights.max() for log_weights in listed])
-    while True:
-        with np.errstate(over="ignore", invalid="ignore"):
-            weighers = [
-                partial(weigh, s, top) for s, top in zip(scorers, tops, strict=True)
-            ]
-            sums = unlisted.sums(weighers, with_params)
-        # A robust criterion may far prefer an unlisted subset, whose weight then
-        # overflows.
-        is_overflow = sums.total > 1e280
-        if not is_overflow.any():
-            break
-        tops += 600 * is_overflow
-    return [
-        Mixture(
-            np.exp(w - top) / total,
-            inclusion / total,
-            (sums.params, sums.shares) if with_params else None,
-        )
-        for w, top, total, inclusion in zip(
-            listed, tops, sums.total, sums.inclusion, strict=True
-        )
-    ]
+    def log_weights(subsets: Candidates) -> FloatArray:
+        return scorer(subsets) + log_prior(subsets, prior)
+
+    # The listed rows are scored just as the rest are, whatever release scored the
+    # table.
+    return Weighting(log_weights, log_weights(path), criterion.needs)
+
+
+def _mixture_of(weighting: Weighting, sums: SubsetSums) -> Mixture:
+    listed = np.exp(weighting.listed - sums.log_total)
+    return Mixture(
+        listed, sums.inclusion, sums.params, sums.total_error, sums.inclusion_error
+    )
 
 
 def log_prior(path: Candidates, prior: Prior | None) -> FloatArray | float:

@@ -22,14 +22,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from modelsel_sm.kernels import qr
-from modelsel_sm.kernels.subsets.space import Reduced, Space, reduce
+from modelsel_sm.kernels.subsets.admissible import MOST_MASKED, Admissible
+from modelsel_sm.kernels.subsets.space import Reduced, reduce
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
-ALWAYS_TERMS = 26
-"""So many terms are always feasible."""
-MOST_TERMS = 62
-"""A subset's mask must fit in a signed 64-bit integer."""
-_MOST_OPERATIONS = 1e9
 _MOST_CELLS = 2**17
 
 Weigh: TypeAlias = Callable[[FloatArray, IntArray, IntArray, IntArray], FloatArray]
@@ -49,16 +45,14 @@ def count_subsets(terms: int, max_terms: int) -> int:
     return sum(math.comb(terms, m) for m in range(min(terms, max_terms) + 1))
 
 
-def is_feasible(space: Space) -> bool:
-    if not ALWAYS_TERMS < len(space) <= MOST_TERMS:
-        return len(space) <= ALWAYS_TERMS
+def operations(admissible: Admissible) -> float:
+    """Count the work of a walk. Twenty-six terms of one column take 7e8."""
+    if len(admissible) > MOST_MASKED:
+        return math.inf
     # The states that decide the term at some place have this many columns.
-    columns_left = space.widths[space.order[::-1]].cumsum()[::-1].tolist()
-    operations = sum(
-        count_subsets(place, space.max_terms) * (columns + 1) ** 2
-        for place, columns in enumerate(columns_left)
-    )
-    return operations < _MOST_OPERATIONS
+    widths = admissible.space.widths[admissible.order]
+    columns_left = widths[::-1].cumsum()[::-1]
+    return float(admissible.counts[:-1] @ (widths * (columns_left + 1) ** 2))
 
 
 class _States(NamedTuple):
@@ -71,15 +65,32 @@ class _States(NamedTuple):
         return _States(self.triangles[..., which], self.tags[:, which])
 
 
+def every_rss(
+    r: FloatArray, admissible: Admissible
+) -> tuple[FloatArray, IntArray, IntArray]:
+    """Return each subset's RSS, rank and bit mask."""
+    batches = []
+
+    def keep(
+        rss: FloatArray, rank: IntArray, _: IntArray, masks: IntArray
+    ) -> FloatArray:
+        batches.append((rss, rank, masks))
+        return np.zeros((0, len(rss)))
+
+    sum_over_subsets(r, admissible, keep)
+    rss, rank, masks = map(np.concatenate, zip(*batches, strict=True))
+    return rss, rank, masks
+
+
 def sum_over_subsets(
-    r: FloatArray, space: Space, weigh: Weigh, with_params: bool = False
+    r: FloatArray, admissible: Admissible, weigh: Weigh, with_params: bool = False
 ) -> Sums:
     """Sum the weights of all the subsets, and of those that have each term."""
-    summation = _Summation(r, space, weigh, with_params)
+    summation = _Summation(r, admissible, weigh, with_params)
     reduced = summation.reduced
     tags = np.array([[reduced.fixed_rank], [0], [0]])
     total, params = summation.visit(0, _States(_first_triangles(reduced), tags))
-    inclusion = np.zeros((len(total), len(space)))
+    inclusion = np.zeros((len(total), len(admissible)))
     for term, weight in summation.inclusion.items():
         inclusion[:, term] = weight
     averaged = np.empty(0)
@@ -94,14 +105,13 @@ class _Summation:
     """One walk over all the subsets, which adds up their weights."""
 
     def __init__(
-        self, r: FloatArray, space: Space, weigh: Weigh, with_params: bool
+        self, r: FloatArray, admissible: Admissible, weigh: Weigh, with_params: bool
     ) -> None:
-        self.reduced = reduce(r, space)
-        self.space = space
+        self.reduced = _in_order(reduce(r, admissible.space), admissible.order)
+        self.admissible = admissible
         self.weigh = weigh
         self.with_params = with_params
         self.inclusion: dict[int, FloatArray] = {}
-        self.needs = [_mask(row) for row in space.needs]
 
     def visit(self, place: int, states: _States) -> tuple[FloatArray, FloatArray]:
         """Decide the terms from this place in the order on.
@@ -110,15 +120,15 @@ class _Summation:
         """
         triangles, tags = states
         count = tags.shape[1]
-        if place == len(self.space):
+        if place == len(self.admissible):
             rss = triangles[0, 0, 0] ** 2
             return self.weigh(rss, *tags), np.empty((0, count))
         if triangles.size > _MOST_CELLS and count > 64:
             return self._visit_halves(place, states)
 
-        term = int(self.space.order[place])
+        term = int(self.admissible.order[place])
         width = int(np.count_nonzero(self.reduced.owner == term))
-        allowed = self._may_take(term, place, tags)
+        allowed = self._may_take(place, tags)
         taken, new_tags = states.where(allowed)
         new_tags = new_tags + np.array([[0], [1], [1 << term]])
         pivots = []
@@ -158,18 +168,23 @@ class _Summation:
         second = self.visit(place, states.where(slice(middle, None)))
         return np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]])
 
-    def _may_take(self, term: int, place: int, tags: IntArray) -> slice | IntArray:
-        """Return the states that have room for a term, and all that it needs."""
-        needs = self.needs[term]
-        if not needs and place < self.space.max_terms:
+    def _may_take(self, place: int, tags: IntArray) -> slice | IntArray:
+        if self.admissible.is_always_open(place):
             return slice(None)
         _, term_counts, masks = tags
-        has_needs = (masks & needs) == needs
-        return np.flatnonzero(has_needs & (term_counts < self.space.max_terms))
+        return np.flatnonzero(self.admissible.may_take(place, term_counts, masks))
 
 
-def _mask(is_in: BoolArray) -> int:
-    return sum(1 << int(term) for term in np.flatnonzero(is_in))
+def _in_order(reduced: Reduced, order: IntArray) -> Reduced:
+    """Put the terms' columns in this order. The response stays last."""
+    columns = np.argsort(np.argsort(order)[reduced.owner], kind="stable")
+    rows = np.append(columns, len(columns))
+    return reduced._replace(
+        vectors=reduced.vectors[rows],
+        owner=reduced.owner[columns],
+        reach=reduced.reach[rows],
+        recipes=reduced.recipes[rows],
+    )
 
 
 def _back_substituted(

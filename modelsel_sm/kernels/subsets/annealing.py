@@ -1,0 +1,291 @@
+"""Sample subsets by weight, and estimate their total, where there are too many to list.
+
+This is sequential Monte Carlo. Many chains each hold one subset.
+
+1. *Scouting.* The chains start at subsets known to be good, and learn roughly how
+   likely each term is. That gives a *base* distribution q, which takes each open term
+   by the toss of a biased coin, so that its probabilities are known exactly.
+2. *Annealing.* The chains start afresh from q, and follow q¹⁻ᵗwᵗ as t goes from 0 to 1.
+   At each step a chain's weight gains the factor (w/q)^Δt, and the mean of those
+   weights estimates Σw. Now and then, heavy chains replace light ones on their island.
+3. *Recording.* The chains go on at t = 1. A subset of weight w that makes up the share
+   f of the records stands for f·Σw/w subsets.
+
+Poor scouting only makes the islands disagree, since none depends on another.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from modelsel_sm.kernels import qr
+from modelsel_sm.kernels.subsets.admissible import Admissible, TooManySubsetsError
+from modelsel_sm.kernels.subsets.flips import Regressions
+from modelsel_sm.kernels.subsets.population import (
+    ISLANDS,
+    Population,
+    keys_of,
+    normalised,
+)
+from modelsel_sm.kernels.subsets.space import Reduced, reduce
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+
+_CHAINS = 16 * ISLANDS
+_SCOUTING_ROUNDS = 8
+_RESAMPLINGS = 20
+_MOST_RECORDS = 128
+_LEAST_STEPS = 100
+_STEP_WORK = 250_000
+"""What a step costs beside its regressions, and for each chain and term ``_MARK``."""
+_MARK_WORK = 7
+
+LogWeigh: TypeAlias = Callable[[BoolArray, FloatArray, IntArray], FloatArray]
+"""Log weights from some subsets' members, RSS and rank."""
+
+
+class _Odds(NamedTuple):
+    """What the scouts learned of each term."""
+
+    overall: FloatArray
+    """Its probability."""
+    when_open: FloatArray
+    """Its probability in the base distribution."""
+
+
+class Sampler:
+    def __init__(
+        self, r: FloatArray, admissible: Admissible, rng: np.random.Generator
+    ) -> None:
+        reduced = reduce(r, admissible.space)
+        self.admissible = admissible
+        self.rng = rng
+        self.regressions = Regressions(reduced, len(admissible))
+        self.likeness = _likeness(reduced, len(admissible))
+
+    def population(
+        self,
+        weigh: LogWeigh,
+        starts: BoolArray,
+        work: float,
+        report: Callable[[int], None],
+        is_final: bool,
+    ) -> Population:
+        """Sample, from some good subsets. Unless final, the counts have no scale."""
+        members = starts[np.arange(_CHAINS) % len(starts)]
+        chains = _Chains(self, weigh, members, report)
+        seen = []
+        for _ in range(_SCOUTING_ROUNDS):
+            records, _ = chains.record(chains.steps_for(0.2 * work / _SCOUTING_ROUNDS))
+            chains.learn(records)
+            seen.append(records)
+        steps = chains.steps_for(0.4 * work)
+        if not is_final:
+            return _counted(*chains.record(steps), np.zeros(ISLANDS))
+        if steps < _LEAST_STEPS:
+            raise TooManySubsetsError
+        log_totals = chains.anneal(steps)
+        found = _counted(*chains.record(steps), log_totals)
+        # The scouts met most of the heavy subsets, and those need no estimate.
+        scouted = np.concatenate([starts, *seen[_SCOUTING_ROUNDS // 2 :]])
+        _, firsts = np.unique(keys_of(scouted), return_index=True)
+        return found.with_certain(scouted[firsts])
+
+
+class _Chains:
+    """Metropolis chains that move in step, an island's chains side by side."""
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        weigh: LogWeigh,
+        members: BoolArray,
+        report: Callable[[int], None],
+    ) -> None:
+        self._sampler = sampler
+        self._report = report
+        self._admissible = sampler.admissible
+        self._rng = sampler.rng
+        self._weigh = weigh
+        self._steps = 0
+        self._work = 0
+        self._members = members
+        self.learn(members, doubt=0.1)
+        self._place(members)
+        self.record(2)
+
+    def _place(self, members: BoolArray) -> None:
+        self._members = members
+        self._log_weights = self._log_weights_of(members)
+
+    def _log_weights_of(self, members: BoolArray) -> FloatArray:
+        return self._weigh(members, *self._sampler.regressions.measure(members))
+
+    def _log_base(self, members: BoolArray, is_open: BoolArray) -> FloatArray:
+        heads = self._odds.when_open
+        tails = np.log1p(-heads)
+        return members @ (np.log(heads) - tails) + is_open @ tails
+
+    def learn(self, members: BoolArray, doubt: float = 0.0) -> None:
+        """Fit the base distribution and the proposals to some subsets."""
+        terms = members.shape[1]
+        taken = np.count_nonzero(members, axis=0)
+        offered = np.count_nonzero(self._admissible.open_terms(members), axis=0)
+        least = max(min(0.25 / terms, 0.02), doubt)
+        overall = (taken / len(members)).clip(least, 1 - least)
+        when_open = ((taken + 0.5) / (offered + 1)).clip(least, 1 - least)
+        self._odds = _Odds(overall, when_open)
+        self._sampler.regressions.centre_on(overall > 0.5)
+
+        # At these rates, a term that acted alone would always have its flip accepted.
+        unsure = np.minimum(overall, 1 - overall)
+        pace = min(1.5 / (2 * unsure.sum()), 0.5)
+        self._entering = (pace * unsure / (1 - overall)).astype(np.float32)
+        self._leaving = (pace * unsure / overall).astype(np.float32)
+        self._log_odds = np.log(overall / (1 - overall))
+        appeal = self._sampler.likeness * np.sqrt(np.outer(unsure, unsure))
+        self._pairs = appeal.cumsum() / appeal.sum()
+
+    def steps_for(self, work: float) -> int:
+        """Return how many steps like the latest ones take so much work."""
+        return max(int(work * self._steps / self._work), 1)
+
+    def record(self, steps: int) -> tuple[BoolArray, FloatArray]:
+        """Follow the weights. Return some of the subsets met, and their log weights."""
+        self._steps = 0
+        self._work = 0
+        gap = max(-(-steps // _MOST_RECORDS), min(steps, 4))
+        members = []
+        log_weights = []
+        for step in range(1, steps + 1):
+            self._move(1.0)
+            if step % gap == 0:
+                members.append(self._members.copy())
+                log_weights.append(self._log_weights.copy())
+        return np.concatenate(members), np.concatenate(log_weights)
+
+    def anneal(self, steps: int) -> FloatArray:
+        """Go from the base to the weights. Return each island's log total weight."""
+        self._place(self._drawn())
+        log_totals = np.zeros(ISLANDS)
+        gains = np.zeros(_CHAINS)
+        heats = np.linspace(0, 1, steps + 1) ** 2
+        for step in range(1, steps + 1):
+            rise = heats[step] - heats[step - 1]
+            gains += rise * (self._log_weights - self._log_bases)
+            if (steps - step) % (steps // _RESAMPLINGS) == 0:
+                log_totals += self._resample(gains.reshape(ISLANDS, -1))
+                gains[:] = 0
+            self._move(heats[step])
+        return log_totals
+
+    def _drawn(self) -> BoolArray:
+        """Draw from the base distribution."""
+        heads = self._rng.random(self._members.shape) < self._odds.when_open
+        members = np.zeros_like(heads)
+        # A term's fate hangs only on earlier ones, so each pass settles some more.
+        while True:
+            is_open = self._admissible.open_terms(members)
+            if ((heads & is_open) == members).all():
+                self._log_bases = self._log_base(members, is_open)
+                return members
+            members = heads & is_open
+
+    def _resample(self, gains: FloatArray) -> FloatArray:
+        """Copy chains in proportion to their gains. Return the islands' mean gains."""
+        size = gains.shape[1]
+        gains = np.maximum(gains, -1e300)
+        edges = normalised(gains).cumsum(axis=1)
+        points = (np.arange(size) + self._rng.random((ISLANDS, 1))) / size
+        parents = (edges[:, None, :-1] <= points[:, :, None]).sum(axis=2)
+        chosen = (parents + size * np.arange(ISLANDS)[:, None]).ravel()
+        self._members = self._members[chosen]
+        self._log_weights = self._log_weights[chosen]
+        self._log_bases = self._log_bases[chosen]
+        return np.logaddexp.reduce(gains, axis=1) - np.log(size)
+
+    def _move(self, heat: float) -> None:
+        """Make one Metropolis step towards base¹⁻ʰᵉᵃᵗ × weightʰᵉᵃᵗ."""
+        regressions = self._sampler.regressions
+        work_before = regressions.work
+        flips, log_ratios = (
+            self._pair_flips() if self._steps % 3 == 2 else self._flips()
+        )
+        proposed = self._members ^ flips
+        is_open = self._admissible.open_terms(proposed)
+        is_valid = flips.any(axis=1) & ~(proposed & ~is_open).any(axis=1)
+        moving = np.flatnonzero(is_valid)
+        proposed = proposed[moving]
+        log_weights = self._log_weights_of(proposed)
+        with np.errstate(invalid="ignore"):  # neither subset may have any weight
+            gains = heat * (log_weights - self._log_weights[moving])
+        if heat < 1:
+            log_bases = self._log_base(proposed, is_open[moving])
+            gains += (1 - heat) * (log_bases - self._log_bases[moving])
+        needed = -self._rng.standard_exponential(_CHAINS)[moving]
+        is_accepted = gains + log_ratios[moving] > needed
+        moved = moving[is_accepted]
+        self._members[moved] = proposed[is_accepted]
+        self._log_weights[moved] = log_weights[is_accepted]
+        if heat < 1:
+            self._log_bases[moved] = log_bases[is_accepted]
+
+        work = regressions.work - work_before + _STEP_WORK + _MARK_WORK * flips.size
+        self._steps += 1
+        self._work += work
+        self._report(1)
+
+    def _flips(self) -> tuple[BoolArray, FloatArray]:
+        """Flip each term at its own rate. Also return ln(chance back/chance there)."""
+        members = self._members
+        draws = self._rng.random(members.shape, dtype=np.float32)
+        flips = (members & (draws < self._leaving)) | (
+            ~members & (draws < self._entering)
+        )
+        chains, terms = np.divmod(np.flatnonzero(flips), flips.shape[1])
+        signs = 2.0 * members[chains, terms] - 1
+        return flips, np.bincount(chains, signs * self._log_odds[terms], _CHAINS)
+
+    def _pair_flips(self) -> tuple[BoolArray, FloatArray]:
+        """Flip two like terms at once, which swaps them or moves them together."""
+        flips = np.zeros_like(self._members)
+        picks = np.searchsorted(self._pairs[:-1], self._rng.random(_CHAINS))
+        for terms in np.divmod(picks, flips.shape[1]):
+            flips[np.arange(_CHAINS), terms] = True
+        return flips, np.zeros(_CHAINS)
+
+
+def _likeness(reduced: Reduced, terms: int) -> FloatArray:
+    """Return how well each term could stand in for each other, whatever its coding."""
+    bases = []
+    owner = []
+    matrix = reduced.vectors.T
+    for term in range(terms):
+        columns = np.flatnonzero(reduced.owner == term)
+        fit = qr.factorise(matrix, columns, reduced.reach)
+        bases.append(matrix[:, fit.columns] @ fit.inverse)
+        owner += [term] * len(fit.columns)
+    basis = np.hstack(bases)
+    belongs = np.equal.outer(np.arange(terms), owner).astype(float)
+    overlap = belongs @ (basis.T @ basis) ** 2 @ belongs.T
+    ranks = np.maximum(belongs.sum(axis=1), 1)
+    likeness = (overlap / np.minimum.outer(ranks, ranks)) ** 2
+    np.fill_diagonal(likeness, 0)
+    return likeness + 1e-3 / terms
+
+
+def _counted(
+    records: BoolArray, log_weights: FloatArray, log_totals: FloatArray
+) -> Population:
+    """Merge the records of each subset, and work out how many it stands for."""
+    islands = np.arange(len(records)) % _CHAINS // (_CHAINS // ISLANDS)
+    top = log_totals.max()
+    worth = np.exp(log_totals - top)[islands] * ISLANDS / len(records)
+    kept = np.flatnonzero((worth > 0) & (log_weights > -np.inf))
+    keys = keys_of(records[kept])
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    cells = which * ISLANDS + islands[kept]
+    mass = np.bincount(cells, worth[kept], len(firsts) * ISLANDS).reshape(-1, ISLANDS)
+    mean = mass.mean(axis=1)
+    log_counts = np.log(mean) + top - log_weights[kept[firsts]]
+    return Population(records[kept[firsts]], log_counts, mass / mean[:, None])

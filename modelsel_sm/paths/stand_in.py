@@ -1,0 +1,107 @@
+"""Least squares that stands in for a search's fits, so that subsets are cheap to score.
+
+Near a good fit, a GLM's deviance is a constant plus the weighted RSS of the working
+response, η + (y − μ)/(dμ/dη). So one triangle gives every subset's deviance roughly,
+and best for the subsets like that fit, which are those that have the weight.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from modelsel_sm.core.abilities import Weighting
+from modelsel_sm.fitting.fitter import Fitter, Totals
+from modelsel_sm.fitting.generalized import Generalized
+from modelsel_sm.fitting.terms import Terms
+from modelsel_sm.kernels import qr
+from modelsel_sm.paths.subsets import SubsetTotals
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+
+_WEIGHT_RANGE = 1e8
+"""Working weights stay within this factor of their median, so that ranks hold."""
+
+
+class StandIn:
+    """Least squares, which stands in for itself."""
+
+    is_exact = True
+
+    def __init__(self, terms: Terms, fitter: Fitter) -> None:
+        self.terms = terms
+        self.fitter = fitter
+        self.r = fitter.r
+
+    def log_weights(
+        self,
+        weightings: Sequence[Weighting],
+        members: BoolArray,
+        rss: FloatArray,
+        rank: IntArray,
+    ) -> FloatArray:
+        """Return a row for each weighting, from the subsets' fits to ``r``."""
+        totals = Totals(self._deviance(rss), rank)
+        counts = np.einsum("ij->i", members.view(np.uint8), dtype=np.int16).astype(int)
+        kind = SubsetTotals if self.is_exact else _RoughTotals
+        subsets = kind(self.terms, self.fitter, totals, counts, members.dot)
+        return np.array([weighting.log_weights(subsets) for weighting in weightings])
+
+    def check(self, weightings: Sequence[Weighting]) -> None:
+        """Score the empty subset, so that a criterion that cannot raises its error."""
+        space = self.terms.space(self.fitter)
+        fit = qr.factorise(self.r, space.fixed, qr.column_norms(self.r))
+        rank = np.array([len(fit.columns)])
+        self.log_weights(weightings, space.marked(())[None], np.array([fit.rss]), rank)
+
+    def _deviance(self, rss: FloatArray) -> FloatArray:
+        return self.fitter.sample.floored(rss)
+
+
+class Quadratic(StandIn):
+    """A GLM's deviance, to the second order around its fit to some columns."""
+
+    is_exact = False
+
+    def __init__(self, terms: Terms, fitter: Generalized, columns: IntArray) -> None:
+        super().__init__(terms, fitter)
+        self.r = _working_triangle(fitter, columns)
+        self._centre_rss = qr.factorise(self.r, columns, qr.column_norms(self.r)).rss
+        self._centre = max(float(fitter.measure([columns]).deviance[0]), 1e-300)
+
+    def _deviance(self, rss: FloatArray) -> FloatArray:
+        rise = rss - self._centre_rss
+        # A parabola can fall below 0, so a fall levels off instead.
+        with np.errstate(over="ignore"):
+            fallen = self._centre / (1 - np.minimum(rise, 0) / self._centre)
+        return np.maximum(fallen + np.maximum(rise, 0), 1e-300)
+
+
+class _RoughTotals(SubsetTotals):
+    @cached_property
+    def log_evidence(self) -> FloatArray:
+        """Schwarz's approximation, which needs no columns."""
+        return self.log_likelihood - self.complexity * np.log1p(self.nobs) / 2
+
+    def alone(self, place: int) -> SubsetTotals:
+        one = super().alone(place)
+        return _RoughTotals(
+            one.terms, one.fitter, one.totals, one.term_counts, one._sum_over_terms
+        )
+
+
+def _working_triangle(fitter: Generalized, columns: IntArray) -> FloatArray:
+    """Reduce the design and the working response, under the working weights."""
+    family = fitter.scored(columns).family
+    response = fitter.sample.response
+    # These coefficients are finite even if the fit is separated.
+    params = fitter.params([columns])
+    eta = fitter.linear_predictor(fitter.design.rows, params)[:, 0]
+    mean = fitter.mean(eta)
+    with np.errstate(all="ignore"):
+        weights = np.nan_to_num(response.weights * family.information(eta))
+        residuals = np.nan_to_num(family.pearson(response, mean), posinf=0, neginf=0)
+        is_falling = (fitter.mean(eta + 1e-6 * np.abs(eta)) < mean).mean() > 0.5
+    typical = np.median(weights[weights > 0]) if weights.any() else 1.0
+    roots = np.sqrt(weights.clip(typical / _WEIGHT_RANGE, typical * _WEIGHT_RANGE))
+    working = roots * (eta - response.offset) + (-1 if is_falling else 1) * residuals
+    return qr.upper(np.column_stack([fitter.design.matrix() * roots[:, None], working]))
