@@ -176,7 +176,7 @@ class AllSubsets:
         if not can_sample:
             raise TooManySubsetsError
 
-        stand_in = self._stand_in(path, weightings[0])
+        stand_in = self._stand_in(path, weightings)
         try:
             stand_in.check(weightings)
         except ValueError:
@@ -204,10 +204,11 @@ class AllSubsets:
         work = self._fits.work(self._fits.members(some), weightings, separated)
         return len(path) + max(int(effort.fitting / work), LEAST_FITS)
 
-    def _stand_in(self, path: SearchPath, weighting: Weighting) -> StandIn:
+    def _stand_in(self, path: SearchPath, weightings: Sequence[Weighting]) -> StandIn:
         if not isinstance(self._fitter, Generalized):
             return StandIn(self._terms, self._fitter)
-        best = int(weighting.listed.argmax())
+        # The largest winner's neighbours cost the most to fit.
+        best = max(int(weighting.listed.argmax()) for weighting in weightings)
         return Quadratic(self._terms, self._fitter, path.column_sets[best])
 
     def _sums_one_by_one(
@@ -215,7 +216,7 @@ class AllSubsets:
     ) -> list[SubsetSums]:
         path = self._fits.path(subsets)
         members = self._fits.members(subsets)
-        sums = []
+        sums: list[SubsetSums] = []
         for weighting in weightings:
             log_weights = weighting.log_weights(path)
             log_total = float(np.logaddexp.reduce(log_weights))

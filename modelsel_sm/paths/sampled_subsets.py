@@ -178,19 +178,11 @@ class Estimate:
 
     def _teach(self, population: Population, rough: FloatArray) -> None:
         """Learn how the stand-in errs, on the subsets that matter."""
-        listed = len(self._known.members)
         for share in _LESSONS:
             places, _, real = self._sample(population, rough, share)
             members = population.members[places]
-            was_drawn = places_in(self._known.members, members) >= listed
-            self._trends = []
-            for own_rough, own_real in zip(rough[:, places], real, strict=True):
-                # The light subsets of the table are far from all the rest.
-                is_used = was_drawn | (own_real > own_real.max() - 10)
-                trend = Trend.of(
-                    members[is_used], own_rough[is_used], own_real[is_used]
-                )
-                self._trends.append(trend)
+            pairs = zip(rough[:, places], real, strict=True)
+            self._trends = [Trend.of(members, *pair) for pair in pairs]
 
     def _sample(
         self, population: Population, rough: FloatArray, share: float
@@ -244,7 +236,7 @@ class Estimate:
         rough = np.exp(log_rough - top)
         real = np.exp(log_real - top)
         mass = corrected_mass(rough, spread, places, real, chances, self._rng)
-        shares = shares_of(members, mass)
+        shares = shares_of(members, *mass)
         params = self._params(members[places], real / chances) if with_params else None
         return SubsetSums(
             top + np.log(shares.total),

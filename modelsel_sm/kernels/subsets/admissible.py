@@ -10,7 +10,8 @@ admissible if each of its terms was open. With at most two of a, b and a:b:
     a, a:b   a, b       not admissible
 """
 
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 
@@ -70,7 +71,7 @@ class Admissible:
         """
         # Subsets are of one kind if later terms cannot tell them apart.
         kinds = np.zeros((2, 1), dtype=int)
-        copies = np.ones(1)
+        copies: np.ndarray = np.ones(1)
         counts = [1.0]
         for place, term in enumerate(self.order.tolist()):
             if len(copies) > _MOST_KINDS:
@@ -80,7 +81,8 @@ class Admissible:
             step = np.array([[self.space.max_terms < len(self)], [1 << term]])
             kinds = np.hstack([kinds, kinds[:, is_open] + step])
             copies = np.concatenate([copies, copies[is_open]])
-            kinds[1] &= _mask(self.space.needs[self.order[place + 1 :]].any(axis=0))
+            later = self.order[place + 1 :].tolist()
+            kinds[1] &= reduce(or_, map(self._needs_masks.__getitem__, later), 0)
             kinds, which = np.unique(kinds, axis=1, return_inverse=True)
             copies = np.bincount(which.ravel(), copies)
             counts.append(copies.sum())

@@ -36,9 +36,9 @@ _SCOUTING_ROUNDS = 8
 _RESAMPLINGS = 20
 _MOST_RECORDS = 128
 _LEAST_STEPS = 100
-_STEP_WORK = 250_000
+_STEP_WORK = 350_000
 """What a step costs beside its regressions, and for each chain and term ``_MARK``."""
-_MARK_WORK = 7
+_MARK_WORK = 11
 
 LogWeigh: TypeAlias = Callable[[BoolArray, FloatArray, IntArray], FloatArray]
 """Log weights from some subsets' members, RSS and rank."""
@@ -244,7 +244,8 @@ class _Chains:
         )
         chains, terms = np.divmod(np.flatnonzero(flips), flips.shape[1])
         signs = 2.0 * members[chains, terms] - 1
-        return flips, np.bincount(chains, signs * self._log_odds[terms], _CHAINS)
+        log_ratios = np.bincount(chains, signs * self._log_odds[terms], _CHAINS)
+        return flips, log_ratios.astype(float)
 
     def _pair_flips(self) -> tuple[BoolArray, FloatArray]:
         """Flip two like terms at once, which swaps them or moves them together."""

@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modelsel_sm.kernels.subsets.population import normalised, spread_of
+from modelsel_sm.kernels.subsets.population import ISLANDS, Mass, normalised, spread_of
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
 
-_FLATTENING = 0.6
-_FLAT_SHARE = 0.4
+_FLATTENINGS = {1.0: 1.0, 0.5: 0.4, 0.25: 0.1}
+"""Powers of the rough weights, and how many of the fits go by each."""
+_PENALTIES = 10.0 ** np.arange(1, -4, -1)
+_ROUGH_UNIT = 5.0
+"""A rough log weight this much higher counts in the regression as one term does."""
 _DEEPEST = 15.0
 """A subset that is this much lighter than it seemed, in nats, may as well be 0."""
 
@@ -24,9 +27,15 @@ def sizes_of(log_counts: FloatArray, rough: FloatArray) -> FloatArray:
 
     Light subsets get more than their share, since their weights are the roughest.
     """
-    fair = normalised(log_counts + rough)
-    flattened = normalised(log_counts + _FLATTENING * rough)
-    return (fair + _FLAT_SHARE * flattened).sum(axis=0)
+    sizes = np.zeros(rough.shape[1])
+    for log_weights in rough:
+        below = log_weights - log_weights.max()
+        for power, share in _FLATTENINGS.items():
+            log_sizes = log_counts + power * below
+            # Single precision is several times faster, and any sizes are valid.
+            own = np.exp((log_sizes - log_sizes.max()).clip(-80), dtype=np.float32)
+            sizes += own * (share / own.sum())
+    return sizes
 
 
 class Trend(NamedTuple):
@@ -45,21 +54,26 @@ class Trend(NamedTuple):
 
     @classmethod
     def of(cls, members: BoolArray, rough: FloatArray, real: FloatArray) -> "Trend":
-        is_used = np.isfinite(rough) & np.isfinite(real.max())
-        if not is_used.any():
+        """Learn from fitted subsets, and most from those that are or seemed heavy."""
+        is_finite = np.isfinite(rough)
+        if not np.isfinite(real[is_finite]).any():
             return cls.none(members.shape[1])
+        depths = np.minimum(real.max() - real, rough.max() - rough)
+        is_used = is_finite & (depths < depths[is_finite].min() + 2 * _DEEPEST)
+        attention = normalised(-depths[is_used] / 4)
         rough = rough[is_used]
         gaps = real[is_used] - rough
         floor = gaps[real[is_used].argmax()] - _DEEPEST
-        gaps = np.maximum(gaps, max(floor, -1e300))
-        scale = max(float(rough.std()), 1.0)
-        features = np.column_stack([members[is_used], rough / scale])
-        means = features.mean(axis=0)
-        centred = features - means
-        ridged = centred.T @ centred + np.eye(len(means))
-        slopes = np.linalg.solve(ridged, centred.T @ (gaps - gaps.mean()))
-        constant = gaps.mean() - means @ slopes
-        return cls(slopes[:-1], slopes[-1] / scale, constant, gaps.min(), gaps.max())
+        gaps = np.maximum(gaps, max(floor, -1e100))
+
+        features = np.column_stack([members[is_used], rough / _ROUGH_UNIT])
+        means = attention @ features
+        mean_gap = attention @ gaps
+        roots = np.sqrt(attention)
+        slopes = _ridge(roots[:, None] * (features - means), roots * (gaps - mean_gap))
+        constant = mean_gap - means @ slopes
+        by_rough = slopes[-1] / _ROUGH_UNIT
+        return cls(slopes[:-1], by_rough, constant, gaps.min(), gaps.max())
 
     def applied(self, members: BoolArray, rough: FloatArray) -> FloatArray:
         """Return better log weights."""
@@ -71,6 +85,18 @@ class Trend(NamedTuple):
         return rough + gaps.clip(self.lowest, self.highest)
 
 
+def _ridge(x: FloatArray, y: FloatArray) -> FloatArray:
+    """Return ridge coefficients for centred data, at the best leave-one-out penalty."""
+    left, singular, right = np.linalg.svd(x, full_matrices=False)
+    effects = left.T @ y
+    kept = singular[:, None] ** 2 / (singular[:, None] ** 2 + _PENALTIES)
+    residuals = y[:, None] - left @ (effects[:, None] * kept)
+    slack = np.maximum(1 - 1 / len(y) - left**2 @ kept, 1e-6)
+    errors = np.square(residuals / slack).sum(axis=0)
+    penalty = _PENALTIES[errors.argmin()]
+    return right.T @ (effects * singular / (singular**2 + penalty))
+
+
 def corrected_mass(
     rough: FloatArray,
     spread: FloatArray,
@@ -78,8 +104,8 @@ def corrected_mass(
     real: FloatArray,
     chances: FloatArray,
     rng: np.random.Generator,
-) -> FloatArray:
-    """Return the weight that each subset of a population stands for on each island.
+) -> Mass:
+    """Return the weight that each subset of a population stands for.
 
     ``rough`` is for all of them, and ``real`` for those that had ``chances`` of being
     ``fitted``. Both are weights times counts.
@@ -95,4 +121,7 @@ def corrected_mass(
     mass = best[:, None] * spread
     surprises = drawn_real - ratio * drawn_rough
     mass[drawn] += surprises[:, None] * spread_of(chances[~is_sure], rng)
-    return mass
+    luck = np.abs(surprises) * np.sqrt(1 - chances[~is_sure])
+    is_counted_by_chance = spread[:, 0] != 1
+    grain = (best * spread.max(axis=1) / ISLANDS)[is_counted_by_chance]
+    return Mass(mass, max(luck.max(initial=0), np.median(grain) if len(grain) else 0))

@@ -41,9 +41,12 @@ class Population(NamedTuple):
         They must have been chosen without a look at this population.
         """
         is_other = places_in(members, self.members) < 0
-        pairs = zip(Population.certain(members), self, strict=True)
-        joined = (np.concatenate([new, own[is_other]]) for new, own in pairs)
-        return Population(*joined)
+        first = Population.certain(members)
+        return Population(
+            np.vstack([members, self.members[is_other]]),
+            np.concatenate([first.log_counts, self.log_counts[is_other]]),
+            np.vstack([first.spread, self.spread[is_other]]),
+        )
 
 
 def keys_of(members: BoolArray) -> np.ndarray:
@@ -94,6 +97,13 @@ def spread_of(chances: FloatArray, rng: np.random.Generator) -> FloatArray:
     return spread
 
 
+class Mass(NamedTuple):
+    by_island: FloatArray
+    """The weight that each subset stands for on each island."""
+    grain: float
+    """How much one more draw might add. No error is put below this."""
+
+
 class Shares(NamedTuple):
     """A total weight and each term's share of it, with standard errors."""
 
@@ -104,8 +114,8 @@ class Shares(NamedTuple):
     inclusion_error: FloatArray
 
 
-def shares_of(members: BoolArray, mass: FloatArray) -> Shares:
-    """Add up the weight that each subset stands for on each island."""
+def shares_of(members: BoolArray, mass: FloatArray, grain: float) -> Shares:
+    """Add up a ``Mass``."""
     totals = mass.sum(axis=0)
     blocks = row_blocks(*members.shape)
     with_term = sum(mass[block].T @ members[block].astype(float) for block in blocks)
@@ -118,4 +128,11 @@ def shares_of(members: BoolArray, mass: FloatArray) -> Shares:
     left_out = (inclusion * total - with_term) / others[:, None]
     error = np.sqrt((ISLANDS - 1) * left_out.clip(0, 1).var(axis=0))
     total_error = np.sqrt((ISLANDS - 1) * np.log(others).var())
-    return Shares(total / ISLANDS, total_error, inclusion, error)
+    # The islands cannot disagree about a kind of subset that none has met.
+    unseen = grain * ISLANDS / total
+    return Shares(
+        total / ISLANDS,
+        np.hypot(total_error, unseen),
+        inclusion,
+        np.hypot(error, unseen),
+    )
