@@ -96,6 +96,9 @@ class Binomial(Family):
         return None
 
     def information(self, eta: FloatArray) -> FloatArray:
+        if isinstance(self.link, Logit):
+            odds = np.exp(-np.abs(eta))
+            return odds / (1 + odds) ** 2
         # μ′²/(μ(1 − μ)) = −(ln μ)′·(ln(1 − μ))′
         event = self.link.log_mean(eta)
         other = self.link.log_complement(eta)

@@ -54,6 +54,11 @@ class Response:
     def __len__(self) -> int:
         return len(self.y)
 
+    def take(self, rows: slice) -> "Response":
+        trials = None if self.trials is None else self.trials[rows].copy()
+        y = self.y[rows].copy()
+        return Response(y, self.weights[rows].copy(), trials, self.offset[rows].copy())
+
     @cached_property
     def is_weighted(self) -> bool:
         return bool((self.weights != 1).any())

@@ -1,6 +1,8 @@
 """Generalised linear models on sets of columns."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -15,24 +17,57 @@ from modelsel_sm.families import Family
 from modelsel_sm.fitting.fitter import Diagnosis, Fitter, Totals, Working
 from modelsel_sm.fitting.kept import Kept, pack_fits, unpack_fits
 from modelsel_sm.kernels import qr
-from modelsel_sm.kernels.columns import Columns, plain_whitener
-from modelsel_sm.kernels.gram import Gram
+from modelsel_sm.kernels.columns import Columns
+from modelsel_sm.kernels.gram import Gram, plain_whitener
 from modelsel_sm.kernels.penalties import with_normal_prior
 from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.models.generalized import GLM, generalized
 from modelsel_sm.models.separation import describe_separation
 from modelsel_sm.models.solver import Fit, Solver, Start
-from modelsel_sm.support.arrays import FloatArray, IntArray
+from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
+from modelsel_sm.support.progress import tracked
+from modelsel_sm.support.threads import thread_count
 
 _MOST_FIRTH_SAVED = 1000
 """With more candidates, only those Firth fits that were asked for are saved."""
+_LEAST_THREADED = 2**19
+"""With fewer numbers in the design, threads only wait for each other."""
+
+
+def _triangle(sample: Sample, matrix: FloatArray) -> FloatArray:
+    """Reduce a design matrix that is at hand, and the response."""
+    design = sample.design
+    y = design.y - sample.response.offset
+
+    def block_of(rows: slice) -> FloatArray:
+        return np.vstack([matrix[:, rows], y[rows]]).T
+
+    shape = (design.nobs, len(matrix) + 1)
+    return qr.triangle(block_of, shape, sample.weights, design.formula.intercept)
+
+
+def _finite(values: FloatArray, infinity: float) -> FloatArray:
+    if np.isfinite(values).all():
+        return values
+    return np.nan_to_num(values, posinf=infinity, neginf=-infinity)
+
+
+def _each(diagnose: Callable[[int], None], count: int, threads: int) -> None:
+    """Diagnose every model, under a progress bar."""
+    with ThreadPoolExecutor(threads) as pool:
+        done = (pool.map if threads > 1 else map)(diagnose, range(count))
+        try:
+            for _ in tracked(done, "Diagnosing", "models", count):
+                pass
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 class Generalized(Fitter):
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
-        super().__init__(sample, r)
+        self.matrix = sample.design.matrix().T
+        super().__init__(sample, _triangle(sample, self.matrix) if r is None else r)
         self.solver = Solver(self.family, sample.response)
-        self.matrix = self.design.matrix().T
         self._kept: dict[bytes, Kept] = {}
         self._firth: dict[bytes, FloatArray] = {}
         self._last: tuple[IntArray, Fit] | None = None
@@ -50,7 +85,8 @@ class Generalized(Fitter):
 
     def _independent(self, columns: IntArray) -> tuple[IntArray, Columns]:
         """Return the columns that are not aliased, by number and by value."""
-        whitener = plain_whitener(self.r.T[columns], self.norms[columns])
+        reduced = self.r.T[columns]
+        whitener = plain_whitener(reduced.dot(reduced.T), self.norms[columns])
         if whitener is not None:
             plain = Columns(self._values(columns), whitener, is_plain=True)
             return columns.copy(), plain
@@ -85,21 +121,27 @@ class Generalized(Fitter):
         if self._last is None or not self._last[1].is_converged:
             return None
         earlier, fit = self._last
-        if (nested := self._nested_start(columns, earlier)) is not None:
-            return nested
-        if self.family.is_convex:
-            return Start(fit.family, fit.eta, fit.moments)
-        return None
+        if not self.family.is_convex:
+            return self._nested_start(columns, earlier)
+        params = self._nested_params(columns, earlier)
+        is_exact = params is not None and not fit.is_separated
+        return Start(fit.family, fit.eta, fit.moments, params, is_exact)
 
     def _nested_start(self, columns: IntArray, smaller: IntArray) -> Start | None:
         """Start exactly at a smaller model, from which the deviance can only fall."""
+        params = self._nested_params(columns, smaller)
+        if params is None:
+            return None
+        fit = self.scored(smaller)
+        return Start(fit.family, fit.eta, params=params)
+
+    def _nested_params(self, columns: IntArray, smaller: IntArray) -> FloatArray | None:
+        """Return a fit's coefficients on other columns, if those can make it."""
         kept, fit = self._kept[smaller.tobytes()]
         params = np.zeros(len(self.everything))
         params[kept] = fit.params
         own = params[self.factorise(columns).columns]
-        if np.count_nonzero(own) < np.count_nonzero(params):
-            return None
-        return Start(fit.family, self.scored(smaller).eta, params=own)
+        return own if np.count_nonzero(own) == np.count_nonzero(params) else None
 
     def _mend_rises(self, column_sets: Sequence[IntArray]) -> None:
         """Refit any model stuck at a local minimum above a model that it contains."""
@@ -125,6 +167,8 @@ class Generalized(Fitter):
         return fit._replace(eta=eta)
 
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:
+        for columns in tracked(column_sets, "Fitting", "models", len(column_sets)):
+            self._remembered(columns)
         if not self.family.is_convex and self.family.minimises_deviance:
             self._mend_rises(column_sets)
         fits = [self._remembered(columns).fit for columns in column_sets]
@@ -151,7 +195,8 @@ class Generalized(Fitter):
     def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
         params = np.zeros((len(self.everything), len(column_sets)))
         ranks = np.empty(len(column_sets), dtype=int)
-        for place, columns in enumerate(column_sets):
+        listed = tracked(column_sets, "Estimating", "models", len(column_sets))
+        for place, columns in enumerate(listed):
             kept, fit = self._remembered(columns)
             params[kept, place] = (
                 self._finite_params(columns) if fit.is_separated else fit.params
@@ -209,16 +254,21 @@ class Generalized(Fitter):
         fit = self.scored(columns)
         return fit.family, self.solver.pearson_dispersion(fit)
 
+    def _linearised(self, fit: Fit) -> tuple[FloatArray, FloatArray]:
+        """Return a fit's Pearson residuals and its working weights."""
+        response = self.sample.response
+        with np.errstate(all="ignore"):
+            weights = response.weights * fit.family.information(fit.eta)
+        residuals = fit.family.pearson(response, self.mean(fit.eta))
+        # A row at a wall has infinite information, and so a leverage of 1.
+        return _finite(residuals, 0.0), _finite(weights, 1e100)
+
     def working(self, columns: IntArray) -> Working:
         fit = self.scored(columns)
         response = self.sample.response
         family = fit.family
         mean = self.mean(fit.eta)
         with np.errstate(all="ignore"):
-            # A row at a wall has infinite information, and so a leverage of 1.
-            weights = np.nan_to_num(
-                response.weights * family.information(fit.eta), posinf=1e100
-            )
             # In an exponential family the fourth cumulant follows from V: V(V·V′)′.
             step = 1e-4 * np.abs(mean)
             below = family.variance(mean - step) ** 2
@@ -227,9 +277,7 @@ class Generalized(Fitter):
             # Over V², that is (V²)″/2V, taken here by a central difference.
             difference = below - 2 * at + above
             kurtosis = difference / (2 * step**2 * np.sqrt(at) * response.weights)
-
-        residuals = np.nan_to_num(family.pearson(response, mean), posinf=0, neginf=0)
-        return Working(residuals, weights, kurtosis)
+        return Working(*self._linearised(fit), kurtosis)
 
     def weighted_as(self, columns: IntArray) -> tuple[FloatArray | None, FloatArray]:
         weights = self.working(columns).weights
@@ -247,12 +295,26 @@ class Generalized(Fitter):
 
     def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
         squares, leverage = np.empty((2, len(column_sets), self.sample.nobs))
-        for place, columns in enumerate(column_sets):
-            residuals, weights, _ = self.working(columns)
-            basis = self.columns_of(columns).under(weights).basis
-            squares[place] = residuals**2
-            leverage[place] = weights * np.einsum("ij,ij->j", basis, basis)
-        yield Diagnosis(slice(None), self.matrix, squares, leverage)
+        for columns in column_sets:
+            self._remembered(columns)
+
+        remembering = threading.Lock()
+
+        def diagnose(place: int) -> None:
+            columns = column_sets[place]
+            residuals, weights = self._linearised(self.scored(columns))
+            with remembering:
+                span = self.columns_of(columns)
+            whitened = span.under(weights)
+            np.square(residuals, out=squares[place])
+            np.multiply(weights, whitened.row_squares(), out=leverage[place])
+
+        is_large = self.matrix.size > _LEAST_THREADED
+        threads = thread_count(self.sample.n_jobs) if is_large else 1
+        _each(diagnose, len(column_sets), threads)
+        for block in row_blocks(self.sample.nobs, len(column_sets), at_least=1024):
+            matrix = self.matrix[:, block]
+            yield Diagnosis(block, matrix, squares[:, block], leverage[:, block])
 
     def log_likelihood(self, totals: Totals) -> FloatArray:
         return self.family.log_likelihood(self.sample.response, totals.deviance)

@@ -12,27 +12,18 @@ import numpy as np
 from scipy.linalg import lapack
 
 from modelsel_sm.kernels import qr
-from modelsel_sm.kernels.gram import Gram, weighted_products
+from modelsel_sm.kernels.gram import (
+    SMALL,
+    Gram,
+    blocks_of,
+    plain_whitener,
+    weighted_products,
+)
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.support.arrays import FloatArray
 
 _LEAST_PIVOT = 1e-4
 """A Cholesky root whose pivots differ by more has lost over half its digits."""
-_MOST_AMPLIFICATION = 100.0
-"""Plain columns of unit length make an orthonormal one with coefficients below this."""
-
-
-def plain_whitener(columns: FloatArray, norms: FloatArray) -> FloatArray | None:
-    """Return the triangle that makes some columns orthonormal, if they are plain.
-
-    Each is a row of ``columns``, taken from the data or from their triangle.
-    """
-    root, failure = lapack.dpotrf(columns.dot(columns.T))
-    if failure or not len(root):
-        return None
-    whitener = lapack.dtrtri(root)[0]
-    amplification = norms.dot(np.abs(whitener)).max()
-    return whitener if amplification < _MOST_AMPLIFICATION else None
 
 
 class Step(NamedTuple):
@@ -54,20 +45,41 @@ class Columns:
         self.matrix = matrix
         self.whitener = whitener
         self.is_plain = is_plain
-        self._working = matrix if is_plain else self.basis
-        self.gram = Gram(self._working)
+        self._basis: FloatArray | None = None
+        self._gram: Gram | None = None
         self._root: FloatArray | None = None
         self._rooted: FloatArray | None = None
 
     @classmethod
     def spanning(cls, exog: FloatArray, weights: FloatArray) -> "Columns":
         """Keep a design matrix's independent columns, orthonormal under weights."""
-        fit = Reduction.of(exog, np.zeros(len(exog)), weights).fit
-        return cls(exog.T[fit.columns], fit.inverse)
+        return cls.reduced(exog, Reduction.of_columns(exog, weights))
 
-    @cached_property
+    @classmethod
+    def reduced(cls, exog: FloatArray, reduction: Reduction) -> "Columns":
+        """Keep the independent columns of a matrix that has been reduced."""
+        fit = reduction.fit
+        kept = reduction.r[:, fit.columns]
+        is_plain = plain_whitener(kept.T @ kept, qr.column_norms(kept)) is not None
+        matrix = exog.T if fit.is_kept.all() else exog.T[fit.columns]
+        return cls(np.ascontiguousarray(matrix, float), fit.inverse, is_plain=is_plain)
+
+    @property
     def basis(self) -> FloatArray:
-        return self.whitener.T @ self.matrix
+        if self._basis is None:
+            self._basis = self.whitener.T @ self.matrix
+        return self._basis
+
+    @property
+    def _working(self) -> FloatArray:
+        """The form in which equations are solved."""
+        return self.matrix if self.is_plain else self.basis
+
+    @property
+    def gram(self) -> Gram:
+        if self._gram is None:
+            self._gram = Gram(self._working)
+        return self._gram
 
     @property
     def rank(self) -> int:
@@ -75,14 +87,41 @@ class Columns:
 
     def under(self, weights: FloatArray) -> "Columns":
         """Return a basis orthonormal under weights, less what they leave unseen."""
-        weighted = np.zeros((len(self.matrix) + 1, len(weights)))
-        np.multiply(self.matrix, np.sqrt(weights), out=weighted[:-1])
-        r = qr.upper(weighted.T)
+        if self.matrix.size > SMALL and (quick := self._under_mild(weights)):
+            return quick
+
+        def block_of(rows: slice) -> FloatArray:
+            block = np.zeros((len(self.matrix) + 1, rows.stop - rows.start))
+            np.multiply(self.matrix[:, rows], np.sqrt(weights[rows]), out=block[:-1])
+            return block.T
+
+        shape = (len(weights), len(self.matrix) + 1)
+        r = qr.triangle(block_of, shape, weights=None, intercept=False)
         norms = self._strictness * qr.column_norms(r)
         fit = qr.factorise(r, np.arange(len(self.matrix)), norms)
         whitener = np.zeros((len(self.matrix), len(fit.columns)))
         whitener[fit.columns] = fit.inverse
         return Columns(self.matrix, whitener)
+
+    def _under_mild(self, weights: FloatArray) -> "Columns | None":
+        """Do that by Cholesky, if the weights leave the working columns plain."""
+        products = weighted_products(self._working, weights)
+        norms = np.sqrt(products.diagonal())
+        if not self.is_plain:
+            # Whitening rounds every column alike, however little of it the weights see.
+            norms[:] = norms.max(initial=0)
+        whitener = plain_whitener(products, norms)
+        if whitener is None:
+            return None
+        return Columns(self.matrix, self._params(whitener), is_plain=self.is_plain)
+
+    def row_squares(self) -> FloatArray:
+        """Return each row's squared length in the basis: its leverage at weight 1."""
+        squares = np.empty(self.matrix.shape[1])
+        for rows in blocks_of(self.matrix):
+            basis = self.whitener.T @ self.matrix[:, rows]
+            np.einsum("ij,ij->j", basis, basis, out=squares[rows])
+        return squares
 
     @cached_property
     def _strictness(self) -> float:

@@ -12,35 +12,62 @@ true one in every direction, and so is the step. X is stored with a column to ea
 (2330.0, False)
 """
 
+from collections.abc import Iterator
+
 import numpy as np
+from scipy.linalg import lapack
 
 from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
 
-_MOST_DRIFT = 0.1
+MOST_DRIFT = 0.1
 """By what share a row's weight may differ from the one that the sum has for it."""
 _LEAST_REUSED_WIDTH = 10
 _LEAST_REUSED_WORK = 2e5
 """Below either, a new sum costs less than the further steps that an old one needs."""
 _LEAST_SYMMETRIC_WIDTH = 20
 """From here, halving the products repays taking the roots of the weights."""
+_MOST_AMPLIFICATION = 100.0
+"""Plain columns of unit length make an orthonormal one with coefficients below this."""
+
+SMALL = 2**16
+"""So many numbers fit in the cache, and leave nothing to gain over QR."""
+
+
+def plain_whitener(products: FloatArray, norms: FloatArray) -> FloatArray | None:
+    """Return the triangle that makes columns orthonormal, if they hardly cancel.
+
+    Such columns are *plain*. Their products lose at most four digits to rounding.
+    """
+    root, failure = lapack.dpotrf(products)
+    if failure or not len(root):
+        return None
+    whitener = lapack.dtrtri(root)[0]
+    amplification = norms.dot(np.abs(whitener)).max()
+    return whitener if amplification < _MOST_AMPLIFICATION else None
+
+
+def blocks_of(matrix: FloatArray) -> Iterator[slice]:
+    """Cut the rows into blocks that stay in the cache while they are multiplied."""
+    width, nrows = matrix.shape
+    return row_blocks(nrows, 2 * width, at_least=3000)
 
 
 def weighted_products(matrix: FloatArray, weights: FloatArray) -> FloatArray:
     """Return XᵀWX."""
-    width, nrows = matrix.shape
-    if matrix.size <= 2**16:
-        return _block_products(matrix, weights)
+    width = len(matrix)
+    if matrix.size <= SMALL and width < _LEAST_SYMMETRIC_WIDTH:
+        return (matrix * weights).dot(matrix.T)
+    is_signed = weights.min(initial=0) < 0
     total = np.zeros((width, width))
-    for rows in row_blocks(nrows, 4 * width, at_least=1024):
-        total += _block_products(matrix[:, rows], weights[rows])
+    for rows in blocks_of(matrix):
+        block = matrix[:, rows]
+        if is_signed:
+            total += (block * weights[rows]) @ block.T
+        else:
+            # BLAS does half the work for a matrix times its own transpose.
+            scaled = block * np.sqrt(weights[rows])
+            total += scaled.dot(scaled.T)
     return total
-
-
-def _block_products(block: FloatArray, weights: FloatArray) -> FloatArray:
-    if len(block) < _LEAST_SYMMETRIC_WIDTH or weights.min(initial=0) < 0:
-        return (block * weights) @ block.T
-    scaled = block * np.sqrt(weights)
-    return scaled.dot(scaled.T)
 
 
 class Gram:
@@ -66,7 +93,7 @@ class Gram:
             self._peaks = self.products.diagonal()
 
     def approach(self, weights: FloatArray) -> None:
-        """Bring the products to within ``_MOST_DRIFT`` of those under some weights."""
+        """Bring the products to within ``MOST_DRIFT`` of those under some weights."""
         if self._held is None or not self._mend(self._held, weights):
             self.renew(weights)
 
@@ -89,7 +116,7 @@ class Gram:
         self.is_exact = False
         drift = weights - held
         np.abs(drift, out=drift)
-        (stale,) = (drift > _MOST_DRIFT * held).nonzero()
+        (stale,) = (drift > MOST_DRIFT * held).nonzero()
         if not len(stale):
             return True
         if 5 * len(stale) > len(held):

@@ -18,6 +18,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from modelsel_sm.kernels.columns import Columns, Step
+from modelsel_sm.kernels.gram import MOST_DRIFT
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _MOST_STEPS = 300
@@ -96,10 +97,11 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
         step = _newton_step(objective, columns, point, enough)
         if step.gain < enough:
             if step.is_full_rank and _is_all_short(step, point):
-                step = _refined(columns, point.moments, step, 1e-6 * enough)
+                step = _refined(columns, point.moments, step, 1e-8 * enough)
                 return Solution(_last_step(objective, point, step), True, False, steps)
             is_spent = _spent_rows(objective, point, 10 * enough)
-            step = _step_without(columns, point, is_spent)
+            if is_spent.any() or not step.is_full_rank:
+                step = _step_without(columns, point, is_spent)
             if step.gain < enough and (is_spent | _is_short(step, point)).all():
                 point = _line_search(objective, point, step) or point
                 is_separated = not step.is_full_rank and bool(is_spent.any())
@@ -125,7 +127,7 @@ def weighted_solution(
     if step is None:
         step = _careful_step(columns, moments, weights == 0)
     else:
-        step = _refined(columns, moments, step, 1e-3 * min(step.gain, weights.sum()))
+        step = _refined(columns, moments, step, 1e-5 * min(step.gain, weights.sum()))
     return step.params, step.eta
 
 
@@ -162,19 +164,27 @@ def _spent_rows(objective: Objective, point: Point, gain: float) -> BoolArray:
 
 
 def _refined(columns: Columns, moments: Moments, step: Step, enough: float) -> Step:
-    """Correct a step for any drift in the weights that it was solved with."""
+    """Correct a step for any drift in the weights that it was solved with.
+
+    It is left with an error that would gain no more than ``enough``.
+    """
     if columns.gram.is_exact:
         return step
     _, score, curvature = moments
-    correction: Step | None = step
+    last_gain = step.gain
+    error = MOST_DRIFT**2 * last_gain
     for _ in range(_MOST_REFINEMENTS):
-        if correction is None or correction.gain < enough:
+        if error <= enough:
             break
         correction = columns.step(score - curvature * step.eta)
-        if correction is not None:
-            params = step.params + correction.params
-            eta = step.eta + correction.eta
-            step = Step(params, eta, float(score.dot(eta)), step.is_full_rank)
+        if correction is None:
+            break
+        params = step.params + correction.params
+        eta = step.eta + correction.eta
+        step = Step(params, eta, float(score.dot(eta)), step.is_full_rank)
+        # Each correction gains about the same share of the one before.
+        error = correction.gain * (correction.gain / last_gain)
+        last_gain = correction.gain
     return step
 
 

@@ -64,8 +64,7 @@ def with_jeffreys_prior(
 
         # The whitener is triangular, and the inverse of a root of XᵀWX.
         log_determinant = -2 * np.log(np.abs(whitened.whitener.diagonal())).sum()
-        variance = np.einsum("ij,ij->j", whitened.basis, whitened.basis)
-        leverage = weights * variance
+        leverage = weights * whitened.row_squares()
         return Moments.checked(
             deviance - dispersion * log_determinant,
             score + dispersion * leverage * slope / 2,

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from modelsel_sm.kernels import qr
+from modelsel_sm.kernels.gram import SMALL, plain_whitener, weighted_products
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 
@@ -37,6 +38,22 @@ class Reduction:
         intercept = width > 0 and bool((exog[:, 0] == 1).all())
         r = qr.triangle(block_of, (len(exog), width + 1), weights, intercept)
         return cls(r, len(exog) if weights is None else float(weights.sum()))
+
+    @classmethod
+    def of_columns(cls, exog: FloatArray, weights: FloatArray | None) -> "Reduction":
+        """Reduce a matrix with no response: by Cholesky, if it is large and plain."""
+        nrows, width = exog.shape
+        if exog.size > SMALL:
+            products: FloatArray
+            if weights is None:
+                products = exog.T @ exog
+            else:
+                products = weighted_products(exog.T, weights)
+            if plain_whitener(products, np.sqrt(products.diagonal())) is not None:
+                r = np.zeros((width + 1, width + 1))
+                r[:-1, :-1] = np.linalg.cholesky(products).T
+                return cls(r, nrows if weights is None else float(weights.sum()))
+        return cls.of(exog, np.zeros(nrows), weights)
 
     def undetermined(self, matrix: FloatArray) -> BoolArray:
         """Mark the new rows whose prediction depends on which columns are aliased."""

@@ -16,14 +16,15 @@ def inverse_information(
 ) -> FloatArray:
     """Return the covariance, with zeros for the columns that are not kept."""
     # A row at the very end of its range has no information, or an infinite amount.
-    information = np.nan_to_num(information, posinf=1e100)
+    if not np.isfinite(information).all():
+        information = np.nan_to_num(information, posinf=1e100)
     sizes = np.abs(information)
     whitened = columns.under(sizes)
-    if len(whitened.basis) < len(columns.basis):
+    if whitened.rank < columns.rank:
         # A direction without information should get a huge variance, and not none.
         floor = 1e-16 * max(sizes.max(), 1e-14)
         whitened = columns.under(sizes + floor)
-    root = np.zeros((len(is_kept), len(whitened.basis)))
+    root = np.zeros((len(is_kept), whitened.rank))
     root[is_kept] = whitened.whitener
     middle: FloatArray = np.eye(root.shape[1])
     if (information < 0).any():

@@ -81,7 +81,7 @@ class GLM(DesignedModel, stock.GLM):
     def reduction(self) -> Reduction:
         # statsmodels calls ``initialize`` before it has set the weights, if any.
         weights = getattr(self, "var_weights", None)
-        return Reduction.of(self.exog, np.zeros(len(self.exog)), weights)
+        return Reduction.of_columns(self.exog, weights)
 
     def initialize(self) -> None:
         counts = self.freq_weights
@@ -97,8 +97,7 @@ class GLM(DesignedModel, stock.GLM):
             return self.distribution.likelihood(self.response)(self.eta(params))
 
     def _columns(self) -> Columns:
-        fit = self.reduction.fit
-        columns = Columns(self.exog.T[fit.columns], fit.inverse)
+        columns = Columns.reduced(self.exog, self.reduction)
         is_whitened = self.response.trials is None and np.all(self.freq_weights == 1)
         return columns if is_whitened else columns.under(self.response.weights)
 
@@ -135,9 +134,8 @@ class GLM(DesignedModel, stock.GLM):
             outcome = _outcome(method, fit.steps, is_converged, fit.is_separated)
         is_observed = method.lower() != "irls" and cov_type.lower() != "eim"
         cov_type = "nonrobust" if cov_type.lower() == "eim" else cov_type
-        estimates = self._estimates(params, outcome, is_observed)
         inference = {"cov_type": cov_type, "cov_kwds": cov_kwds, "use_t": use_t}
-        results = self.adopt(estimates, **inference)
+        results = self._results_at(params, outcome, inference, is_observed)
         if maxiter:
             for caution in results.cautions():
                 warn(caution)
@@ -202,7 +200,7 @@ class GLM(DesignedModel, stock.GLM):
         self._take_shape(fit.family)
         method = FIRTH if scored.is_separated else "IRLS"
         outcome = _outcome(method, fit.steps, fit.is_converged, scored.is_separated)
-        return self.adopt(self._estimates(self._all_params(fit), outcome), **inference)
+        return self._results_at(self._all_params(fit), outcome, inference)
 
     def _start_at(self, scored: Fit, columns: Columns) -> Start:
         """Carry the coefficients over, unless a factor is coded in another way here."""
@@ -239,28 +237,48 @@ class GLM(DesignedModel, stock.GLM):
         params[self.reduction.fit.columns] = fit.params
         return params
 
-    def _estimates(
-        self, params: FloatArray, outcome: dict[str, Any], is_observed: bool = False
-    ) -> compat.Estimates:
-        information = self.hessian_factor(params, 1.0, observed=is_observed)
+    def _move_to(self, params: FloatArray) -> None:
+        """Leave the means and working weights on the model, as statsmodels does."""
+        eta = self.eta(params)
+        self.mu = self.distribution.link.mean(eta)
+        self.weights = self._information(eta)
+
+    def _information(self, eta: FloatArray) -> FloatArray:
+        with np.errstate(all="ignore"):
+            return self.response.weights * self.distribution.information(eta)
+
+    def _results_at(
+        self,
+        params: FloatArray,
+        outcome: dict[str, Any],
+        inference: dict[str, Any],
+        is_observed: bool = False,
+    ) -> GLMResults:
+        self._move_to(params)
+        information = self.hessian_factor(params, 1.0) if is_observed else self.weights
         is_kept = self.reduction.fit.is_kept
         covariance = inverse_information(self._columns(), information, is_kept)
-        return {
+        estimates: compat.Estimates = {
             "params": params,
             "normalized_cov_params": covariance,
-            "scale": self.estimate_scale(self.predict(params)),
+            "scale": self.estimate_scale(self.mu),
             "scaletype": self.scaletype,
             "settings": outcome,
         }
+        return self._results(estimates, inference)
 
     def adopt(self, estimates: compat.Estimates, **inference: Any) -> GLMResults:
         """Return the results of an earlier fit to the same data."""
         estimates = with_aliased_at_zero(estimates, self.reduction)
+        self._move_to(estimates["params"])
+        return self._results(estimates, inference)
+
+    def _results(
+        self, estimates: compat.Estimates, inference: dict[str, Any]
+    ) -> GLMResults:
         params = estimates["params"]
         self.scale = estimates["scale"]
         self.scaletype = estimates["scaletype"]
-        self.mu = self.predict(params)
-        self.weights = self.hessian_factor(params, 1.0, observed=False)
         if inference.get("use_t") is None and self.distribution.is_quasi:
             inference["use_t"] = True  # as in R
         covariance = estimates["normalized_cov_params"]
@@ -309,8 +327,7 @@ class GLM(DesignedModel, stock.GLM):
             if observed:
                 curvature = self.moments(params).curvature
             else:
-                information = self.distribution.information(self.eta(params))
-                curvature = self.response.weights * information
+                curvature = self._information(self.eta(params))
             return curvature / self._scale_at(params, scale)
 
 

@@ -112,7 +112,7 @@ def _frame(design: Design) -> pd.DataFrame:
         for name, values in design.rows.columns.items()
         if name in design.kinds and values.ndim == 1
     }
-    return pd.DataFrame(columns, design.rows.index)
+    return pd.DataFrame(columns, design.rows.index, copy=False)
 
 
 def how_given(model: Model) -> GivenAs:

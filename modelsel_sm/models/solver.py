@@ -26,6 +26,8 @@ from modelsel_sm.models.walls import Wall, descend, ends_of, find_walls, least_g
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _MOST_ALTERNATIONS = 200
+_STRIDE = 17
+"""A prime, so that rows in a regular pattern are seldom all taken alike."""
 
 
 class Fit(NamedTuple):
@@ -65,6 +67,7 @@ class Solver:
     def fit(self, columns: Columns, near: Start | None = None) -> Fit:
         """Maximise the likelihood, starting from a similar model if there is one."""
         with np.errstate(all="ignore"):
+            near = near or self._start_from_some_rows(columns)
             if self._is_shape_fixed:
                 return self._fit_means(columns, near)
             return self._fit_shape(columns, near)
@@ -135,7 +138,7 @@ class Solver:
         if not family.is_binomial:
             unit = float((constant**2 / family.variance(constant))[0])
         may_vanish = self._may_vanish()
-        row_weight = float(np.median(response.weights))
+        row_weight = float(np.median(response.weights)) if response.is_weighted else 1.0
         negligible = 1e-12 * row_weight * (unit if family.has_scale else min(unit, 1))
         return Objective(
             family.likelihood(response),
@@ -169,6 +172,25 @@ class Solver:
         likelihood = self.objective.likelihood
         has_walls = bool(self.walls)
         return Starts(self.family, self.response, likelihood, self._ends, has_walls)
+
+    def _start_from_some_rows(self, columns: Columns) -> Start | None:
+        """With very many rows, take the first steps on a few of them."""
+        nrows = len(self.response) // _STRIDE
+        is_tall = nrows > max(2000, 100 * columns.rank) and columns.rank > 1
+        if not (is_tall and self.family.is_convex) or self.walls:
+            return None
+        some = self.response.take(slice(None, None, _STRIDE))
+        matrix = np.ascontiguousarray(columns.matrix[:, ::_STRIDE])
+        span = Columns.spanning(matrix.T, some.weights)
+        if span.rank < len(columns.matrix):
+            return None
+        solver = Solver(self.family, some)
+        solver._is_shape_fixed = self._is_shape_fixed
+        fit = solver.fit(span)
+        if fit.is_separated or not fit.is_converged:
+            return None
+        eta = fit.params.dot(columns.matrix) + self.response.offset
+        return Start(fit.family, eta, params=fit.params, is_exact=True)
 
     def _fit_shape(self, columns: Columns, near: Start | None) -> Fit:
         """Alternate between the means and the shape. Each hardly moves the other."""

@@ -28,6 +28,8 @@ class Start(NamedTuple):
     moments: Moments | None = None
     params: FloatArray | None = None
     """Its coefficients on the new columns, if those can make it."""
+    is_exact: bool = False
+    """Whether ``params`` are known to make ``eta``, and any ``moments`` are its own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +64,11 @@ class Starts:
         """Carry a similar model over to these columns. The result may not be valid."""
         if start.params is None:
             return self._towards(columns, start.eta, start.moments)
-        eta = start.params.dot(columns.matrix) + self.response.offset
-        return self._point(start.params, eta)
+        if not start.is_exact:
+            eta = start.params.dot(columns.matrix) + self.response.offset
+            return self._point(start.params, eta)
+        moments = start.moments or self.likelihood(start.eta)
+        return Point(start.params, start.eta, moments, moments.deviance)
 
     def safe(self, columns: Columns) -> Point:
         """Return the nearest fit to a constant, or if that is not valid any that is."""
