@@ -33,6 +33,8 @@ from modelsel_sm.support.arrays import EPS, FloatArray, IntArray, row_blocks
 from modelsel_sm.support.checks import check_count, warn
 
 _MOST_NODES = 3000
+_MOST_ERROR = 1e-13
+"""In one value of a polynomial whose squares sum to 1."""
 _WELL_OUTSIDE = 0.1
 
 
@@ -125,20 +127,38 @@ def learn_recurrence(
     with np.errstate(over="ignore", invalid="ignore"):
         error = np.abs(recurrence(nodes) * roots - q).max(axis=0)
         # Negated, so that NaN from an overflow counts as unstable.
-        is_unstable = ~(error < 1e-13)
+        is_unstable = ~(error < _MOST_ERROR)
     if is_unstable.any():
         pinned = q[:, is_unstable] / roots[is_unstable]
         recurrence = recurrence._replace(pinned_at=nodes[is_unstable], pinned=pinned)
-    if is_condensed:
-        gram = np.zeros((count, count))
-        for block in row_blocks(len(x), count):
-            p = recurrence(x[block])
-            gram += p @ p.T
-        # With P Pᵀ = L Lᵀ, the rows of L⁻¹ P are orthonormal.
-        lower = cholesky(gram, lower=True)
-        correction = solve_triangular(lower, np.eye(count), lower=True)
-        recurrence = recurrence._replace(correction=correction)
-    return recurrence
+    return _orthonormal_on(x, recurrence, nodes) if is_condensed else recurrence
+
+
+def _orthonormal_on(x: FloatArray, rough: Recurrence, nodes: FloatArray) -> Recurrence:
+    """Make polynomials that were learned on some nodes orthonormal on all the rows."""
+    count = len(rough.a) + 1
+    gram = np.zeros((count, count))
+    for block in row_blocks(len(x), count):
+        p = rough(x[block])
+        gram += p @ p.T
+    # With P Pᵀ = L Lᵀ, the rows of L⁻¹ P are orthonormal.
+    lower = cholesky(gram, lower=True)
+    correction = solve_triangular(lower, np.eye(count), lower=True)
+    corrected = rough._replace(correction=correction)
+    if len(rough.pinned_at):
+        return corrected
+
+    # Those rows have a recurrence of their own, which spares the product with L⁻¹. It
+    # follows from matching the two highest coefficients of each polynomial.
+    diagonal = lower.diagonal()
+    shifts = rough.b * lower.diagonal(-1) / diagonal[:-1]
+    direct = rough._replace(
+        first=float(rough.first / diagonal[0]),
+        a=rough.a + np.diff(shifts, prepend=0),
+        b=rough.b * diagonal[1:] / diagonal[:-1],
+    )
+    error = np.abs(direct(nodes) - corrected(nodes)).max()
+    return direct if error < _MOST_ERROR else corrected
 
 
 def _representatives(nodes: FloatArray) -> IntArray:

@@ -29,8 +29,9 @@ def gate(estimate: ArrayLike, chance: ArrayLike) -> FloatArray:
 def row_variances(squares: FloatArray, leverage: FloatArray) -> FloatArray:
     """Estimate each row's variance as r²/(1 − h). At h = 1 it is unknown, and NaN."""
     slack = 1 - leverage
-    slack[slack < 1e-8] = np.nan
-    return squares / slack
+    if not slack.min(initial=1) >= 1e-8:
+        slack[slack < 1e-8] = np.nan
+    return np.divide(squares, slack, out=slack)
 
 
 class Sums(NamedTuple):
@@ -49,13 +50,17 @@ class Sums(NamedTuple):
     ) -> "Sums":
         """Each set is a row of ``leverage``. ``variances`` has one row, or as many."""
         shares = leverage if copies is None else leverage / copies
-        square = np.einsum("ij,ij->i", leverage, shares)
-        variances = np.broadcast_to(variances, leverage.shape)
-        variance = np.einsum("ij,ij->i", leverage, variances)
+        square = _row_products(leverage, shares)
+        variance = _row_products(leverage, variances)
         if np.isnan(variance).any():
             leverage = np.where(np.isnan(variances), 0, leverage)
-            variance = np.einsum("ij,ij->i", leverage, np.nan_to_num(variances))
-        return cls(leverage.sum(axis=1), variance, square)
+            variance = _row_products(leverage, np.nan_to_num(variances))
+        return cls(leverage.dot(np.ones(leverage.shape[1])), variance, square)
+
+
+def _row_products(left: FloatArray, right: FloatArray) -> FloatArray:
+    """Return the inner product of each pair of rows. ``right`` may have just one."""
+    return (left[:, None, :] @ right[..., None])[:, 0, 0]
 
 
 def excess(

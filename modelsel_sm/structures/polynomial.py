@@ -1,7 +1,7 @@
 """Polynomials of rising degree."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -106,7 +106,7 @@ class Polynomial(Structure):
             word="degree",
             replaced=readers,
             steps=_column_degrees(len(expanded), degree),
-            variable_at=lambda step: _poly_call(expanded, step, through_origin),
+            variable_at=_poly_call(expanded, through_origin),
             basis=learn(variables, distinct) if degree > 0 else None,
             relearn=learn,
             is_complete=degree == min(limits),
@@ -157,12 +157,13 @@ def _column_degrees(n_variables: int, degree: int) -> IntArray:
 
 
 def _poly_call(
-    expanded: Sequence[Variable], degree: int, through_origin: bool
-) -> Variable:
-    """Spell the basis for a formula, as in ``poly(x, z, degree=2)``."""
+    expanded: Sequence[Variable], through_origin: bool
+) -> Callable[[int], Variable]:
+    """Spell the basis of each degree for a formula, as in ``poly(x, z, degree=2)``."""
+    inputs = joined(", ", expanded)
     keyword = "degree=" if len(expanded) > 1 else ""
     option = ", through_origin=True" if through_origin else ""
-    return joined(", ", expanded).inside(f"poly({{}}, {keyword}{degree}{option})")
+    return lambda degree: inputs.inside(f"poly({{}}, {keyword}{degree}{option})")
 
 
 def _lacks_margin(design: Design, expanded: Sequence[Variable]) -> bool:
