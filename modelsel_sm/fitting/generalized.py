@@ -34,18 +34,6 @@ _LEAST_THREADED = 2**19
 """With fewer numbers in the design, threads only wait for each other."""
 
 
-def _triangle(sample: Sample, matrix: FloatArray) -> FloatArray:
-    """Reduce a design matrix that is at hand, and the response."""
-    design = sample.design
-    y = design.y - sample.response.offset
-
-    def block_of(rows: slice) -> FloatArray:
-        return np.vstack([matrix[:, rows], y[rows]]).T
-
-    shape = (design.nobs, len(matrix) + 1)
-    return qr.triangle(block_of, shape, sample.weights, design.formula.intercept)
-
-
 def _finite(values: FloatArray, infinity: float) -> FloatArray:
     if np.isfinite(values).all():
         return values
@@ -65,9 +53,9 @@ def _each(diagnose: Callable[[int], None], count: int, threads: int) -> None:
 
 class Generalized(Fitter):
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
-        self.matrix = sample.design.matrix().T
-        super().__init__(sample, _triangle(sample, self.matrix) if r is None else r)
+        super().__init__(sample, r)
         self.solver = Solver(self.family, sample.response)
+        self.matrix = self.design.matrix().T
         self._kept: dict[bytes, Kept] = {}
         self._firth: dict[bytes, FloatArray] = {}
         self._last: tuple[IntArray, Fit] | None = None
