@@ -370,6 +370,9 @@ def read_extra(
     if (is_missing := missing(cleaned) & is_usable).any():
         rows = Rows({}, len(is_missing), table.frame.index).name(is_missing)
         raise ValueError(f"{key} is missing in {rows}. Fill it in, or drop those rows.")
+    # Positions and most times are in order already, and hashing them is slow.
+    if cleaned.dtype.kind in "iu" and (cleaned[1:] > cleaned[:-1]).all():
+        return np.arange(len(cleaned))
     return pd.factorize(cleaned, sort=True)[0]
 
 

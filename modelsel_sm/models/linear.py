@@ -252,17 +252,27 @@ class _LeastSquares(DesignedModel):
         weights = None if isinstance(self, stock.OLS) else vars(self)["weights"]
         return Reduction.of(self.exog, self.endog, weights)
 
+    @cached_property
+    def pinv_wexog(self) -> FloatArray | None:
+        """X⁺, which is as large as X, and only robust errors and influence need."""
+        if self.exog is None:  # the data were removed
+            return None
+        # With X = QR, X⁺ = R⁻¹Qᵀ, where Q = XR⁻¹.
+        inverse = self.reduction.inverse
+        return inverse @ (self.wexog @ inverse).T
+
     def _prepare(self) -> None:
         """Set what statsmodels' own fit leaves on the model."""
         reduction = self.reduction
         fit = reduction.fit
+        # statsmodels starts this at None, which would hide the property.
+        vars(self).pop("pinv_wexog", None)
         self.rank = reduction.rank
         self.df_model = float(self.rank - self.k_constant)
         self.df_resid = self.nobs - self.rank
-        # With X = QR, (XᵀX)⁻¹ = R⁻¹R⁻ᵀ and X⁺ = R⁻¹Qᵀ, where Q = XR⁻¹.
+        # With X = QR, (XᵀX)⁻¹ = R⁻¹R⁻ᵀ.
         inverse = reduction.inverse
         self.normalized_cov_params = inverse @ inverse.T
-        self.pinv_wexog = inverse @ (self.wexog @ inverse).T
         triangle = reduction.r[:, fit.columns]
         singular = np.linalg.svd(triangle, compute_uv=False)
         # A summary reads the smallest of these, and a fit of rank 0 has none.
