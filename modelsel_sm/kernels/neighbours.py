@@ -17,20 +17,28 @@ the others half each:
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
-from modelsel_sm.kernels.qr import column_norms
-from modelsel_sm.kernels.ties import Rounding, run_starts
-from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
+from modelsel_sm.kernels.ties import Rounding
+from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
+from modelsel_sm.support.threads import in_threads
 
-_TREE_DIMENSIONS = 10
+if TYPE_CHECKING:
+    from modelsel_sm.kernels.nearest.search import Search
+
+Sums: TypeAlias = tuple[IntArray, FloatArray, FloatArray]
+"""For a block of queries: their positions, their sums (load × query × k), and the share
+that each k gives to a point at the query itself."""
 
 # A number this many times the size of others takes too many of their digits.
 _REMOTE = 1e3
+
+# Fetching a few more neighbours than k usually reaches the end of a tie.
+_SPARE_NEIGHBOURS = 8
+
+_FEWEST_ON_LINE = 200
 
 
 class Neighbourhoods:
@@ -44,137 +52,75 @@ class Neighbourhoods:
         is_first = np.ones(len(points), dtype=bool)
         is_first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
         self.points = ordered[is_first]
-        with_counts = np.vstack([np.ones(len(points)), loads])[:, order]
-        self.loads = np.add.reduceat(with_counts, np.flatnonzero(is_first), axis=1)
-        self._has_repeats = len(self.points) < len(points)
+        self.loads = np.vstack([np.ones(len(points)), loads]).take(order, axis=1)
+        if not is_first.all():
+            self.loads = np.add.reduceat(self.loads, np.flatnonzero(is_first), axis=1)
+        self._is_ones = (self.loads == 1).all(axis=1)
+        self._mean_count = len(points) / len(self.points)
         self._rounding = Rounding(self.points)
         self._threads = threads
+        self._is_line = points.shape[1] == 1 and len(self.points) > _FEWEST_ON_LINE
+        if points.shape[1] > 1:
+            together = _close_together(self.points)
+            self.points = self.points.take(together, axis=0)
+            self.loads = self.loads.take(together, axis=1)
 
-    def sums(
-        self, queries: FloatArray, k: IntArray
-    ) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
-        """Yield three arrays for each block of queries.
+    def sums(self, queries: FloatArray, k: IntArray) -> Iterator[Sums]:
+        """Yield the sums over each k, a block of queries at a time."""
+        if self._is_line:
+            return self._along_line(queries[:, 0], k)
+        return self._through_space(queries, k)
 
-        They are the queries' positions, their sums (load × query × k), and the share
-        that each k gives to a point at the query itself.
-        """
-        is_line = self.points.shape[1] == 1 and len(self.points) > 200
-        width = len(self.loads) * len(k)
-        if not is_line:
-            width = max(width // 4, int(k.max()) // 2)
-        if len(queries) > 2000:
-            # Queries that are close in order are close in the cache.
-            order = np.argsort(queries[:, 0])
-        else:
-            order = np.arange(len(queries))
-        for block in row_blocks(len(queries), width, at_least=64):
+    def _along_line(self, queries: FloatArray, k: IntArray) -> Iterator[Sums]:
+        order = np.argsort(queries)
+        for block in row_blocks(len(order), len(self.loads) * len(k), at_least=64):
             rows = order[block]
-            if is_line:
-                sums, shares = self._on_line(queries[rows, 0], k)
-            else:
-                sums, shares = self._in_space(queries[rows], k)
-            yield rows, sums, shares
+            yield rows, *self._on_line(queries[rows], k)
+
+    def _through_space(self, queries: FloatArray, k: IntArray) -> Iterator[Sums]:
+        count = self._count_for(int(k.max()))
+        screens = self._search.should_screen(count)
+
+        def sum_block(rows: IntArray) -> Sums:
+            return rows, *self._in_space(queries[rows], k, count, screens)
+
+        # A block should take some milliseconds, and its sums about a megabyte.
+        width = max(count // 2, len(self.loads) * len(k), 256)
+        order = _close_together(queries)
+        blocks = [order[block] for block in row_blocks(len(order), width, at_least=8)]
+        yield from in_threads(sum_block, blocks, self._threads)
+
+    def _count_for(self, k: int) -> int:
+        """Guess how many distinct points hold k rows."""
+        count = min(k, int(2 * k / self._mean_count))
+        return min(count + _SPARE_NEIGHBOURS, len(self.points))
 
     @cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(self.points, leafsize=32, balanced_tree=False)
+    def _search(self) -> "Search":
+        from modelsel_sm.kernels.nearest.search import Search
 
-    def _nearest(self, queries: FloatArray, count: int) -> tuple[FloatArray, IntArray]:
-        total, dimensions = self.points.shape
-        if dimensions <= _TREE_DIMENSIONS and 8 * count < total:
-            workers = self._threads if len(queries) * count > 20_000 else 1
-            return self._tree.query(queries, count, workers=workers)
-        blocks = row_blocks(len(queries), total // 4, at_least=16)
-        parts = [self._by_brute_force(queries[block], count) for block in blocks]
-        distances, near = zip(*parts, strict=True)
-        return np.vstack(distances), np.vstack(near)
-
-    def _by_brute_force(
-        self, queries: FloatArray, count: int
-    ) -> tuple[FloatArray, IntArray]:
-        if 8 * count >= len(self.points):
-            return self._by_differences(queries, count)
-        # |p − q|²/2 = |p|²/2 − p·q + a constant, so BLAS can find the candidates. Its
-        # distances are too rough to tell ties, so those are measured again.
-        centre, centred, half_squares = self._centred
-        shifted = queries - centre
-        rough = half_squares - shifted @ centred.T
-        near = rough.argpartition(count + 4, axis=1)[:, : count + 4]
-        gaps = self.points[near] - queries[:, None]
-        distances = np.sqrt(np.einsum("ijk,ijk->ij", gaps, gaps))
-        order = distances.argsort(axis=1)[:, :count]
-        distances = np.take_along_axis(distances, order, axis=1)
-        near = np.take_along_axis(near, order, axis=1)
-        # Its error grows with the distance from the centre, and may swamp a cluster.
-        is_remote = column_norms(shifted.T) > _REMOTE * distances[:, -1]
-        if is_remote.any():
-            remote = queries[is_remote]
-            distances[is_remote], near[is_remote] = self._by_differences(remote, count)
-        return distances, near
-
-    @cached_property
-    def _centred(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The median, the points less it, and half of their squared lengths."""
-        centre = np.median(self.points, axis=0)
-        centred = self.points - centre
-        return centre, centred, np.einsum("ij,ij->i", centred, centred) / 2
-
-    def _by_differences(
-        self, queries: FloatArray, count: int
-    ) -> tuple[FloatArray, IntArray]:
-        distances = cdist(queries, self.points)
-        order = distances.argsort(axis=1)[:, :count]
-        return np.take_along_axis(distances, order, axis=1), order
+        return Search(self.points)
 
     def _in_space(
-        self, queries: FloatArray, k: IntArray, count: int = 0
+        self, queries: FloatArray, k: IntArray, count: int, screens: bool
     ) -> tuple[FloatArray, FloatArray]:
         """Fetch ``count`` neighbours, and more for queries whose last tie runs on."""
-        count = min(count or int(k.max()) + 1, len(self.points))
-        distances, near = self._nearest(queries, count)
-        near, is_tied = self._rounding.ties(queries, self.points, near, distances)
-        has_ties = is_tied.any(axis=1) | self._has_repeats
-        sums = np.empty((len(self.loads), len(queries), len(k)))
-        shares = np.ones((len(queries), len(k)))
-        if not has_ties.all():
-            sums[0] = k
-            for total, load in zip(sums[1:], self.loads[1:], strict=True):
-                total[:] = load[near].cumsum(axis=1)[:, k - 1]
-        if has_ties.any():
-            rows = np.flatnonzero(has_ties)
-            sums[:, rows], shares[rows], is_cut = self._with_ties(
-                near[rows], is_tied[rows], k
-            )
-            if is_cut.any() and count < len(self.points):
-                cut = rows[is_cut]
-                wider = 2 * count + 8
-                for block in row_blocks(len(cut), wider // 2, at_least=16):
-                    rows = cut[block]
-                    again = self._in_space(queries[rows], k, wider)
-                    sums[:, rows], shares[rows] = again
-        return sums, shares
+        from modelsel_sm.kernels.nearest.sums import sum_loads
 
-    def _with_ties(
-        self, near: IntArray, is_tied: BoolArray, k: IntArray
-    ) -> tuple[FloatArray, FloatArray, BoolArray]:
-        """Return sums, shares, and the rows whose last tie may go on past ``near``."""
-        count = near.shape[1]
-        running = np.zeros((len(self.loads), len(near), count + 1))
-        np.cumsum(self.loads[:, near], axis=2, out=running[:, :, 1:])
-        starts = run_starts(is_tied)
-        stops = np.full_like(near, count)
-        # A run stops at the first later point that is not tied with the one before.
-        breaks = np.where(is_tied, count, np.arange(1, count))
-        stops[:, :-1] = np.minimum.accumulate(breaks[:, ::-1], axis=1)[:, ::-1]
-        # One search for all rows: lift each row's counts above those of the row before.
-        row = np.arange(len(near))[:, None]
-        lift = row * (self.loads[0].sum() + 1)
-        lifted = (running[0, :, 1:] + lift).ravel()
-        kth = np.searchsorted(lifted, k + lift) - row * count
-        start = starts[row, kth]
-        stop = stops[row, kth]
-        sums, shares = _shared(running[:, row, start], running[:, row, stop], k)
-        return sums, shares, (stop == count).any(axis=1)
+        blur = self._rounding.blur(queries)
+        near, is_tied = self._search.nearest(queries, blur, count, screens)
+        self._rounding.look_closer(queries, blur, self.points, near, is_tied)
+        sums, shares, is_cut = sum_loads(self.loads, self._is_ones, near, is_tied, k)
+        if count == len(self.points):
+            return sums, shares
+        cut = np.flatnonzero(is_cut)
+        wider = min(2 * count, len(self.points))
+        for block in row_blocks(len(cut), wider // 2, at_least=8):
+            rows = cut[block]
+            sums[:, rows], shares[rows] = self._in_space(
+                queries[rows], k, wider, screens
+            )
+        return sums, shares
 
     @cached_property
     def _line(self) -> tuple[FloatArray, "_RunningSums"]:
@@ -218,6 +164,12 @@ class Neighbourhoods:
         nearer = between(left + left_blur, right - right_blur)
         with_tied = between(left - left_blur, right + right_blur)
         return _shared(nearer, with_tied, k)
+
+
+def _close_together(points: FloatArray) -> IntArray:
+    from modelsel_sm.kernels.nearest.search import close_together
+
+    return close_together(points)
 
 
 class _RunningSums:

@@ -8,7 +8,7 @@ own size, and never on the largest in its column: one outlier must not blur the 
 import numpy as np
 
 from modelsel_sm.kernels.qr import column_norms
-from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray
+from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray, row_blocks
 
 _COARSE = 1e-9
 
@@ -36,32 +36,32 @@ class Rounding:
     def of(self, coordinates: FloatArray) -> FloatArray:
         return 16 * EPS * np.maximum(np.abs(coordinates), self._least_size)
 
-    def ties(
+    def blur(self, queries: FloatArray) -> FloatArray:
+        """Return how much of a distance from each query may be rounding."""
+        return column_norms(self.of(queries).T)
+
+    def look_closer(
         self,
         queries: FloatArray,
+        blur: FloatArray,
         points: FloatArray,
         near: IntArray,
-        distances: FloatArray,
-    ) -> tuple[IntArray, BoolArray]:
-        """Return each query's neighbours in order, and which are tied with the next.
+        is_tied: BoolArray,
+    ) -> None:
+        """Undo, in place, the ties where blur could hide a real difference.
 
-        ``near`` has the places of the nearest ``points``, sorted by ``distances``.
+        ``near`` has the places of each query's nearest ``points`` in order, and
+        ``is_tied`` marks those that seem as near as the next.
         """
-        blur = column_norms(self.of(queries).T)
-        tolerance = 64 * EPS * distances[:, 1:] + blur[:, None]
-        is_tied = np.diff(distances, axis=1) <= tolerance
-        # Where the blur could hide real differences in some column, look closer.
-        is_coarse = blur > _COARSE * self._finest_spread
-        rows = np.flatnonzero(is_coarse & is_tied.any(axis=1))
-        if not len(rows):
-            return near, is_tied
+        rows = np.flatnonzero(blur > _COARSE * self._finest_spread)
+        rows = rows[is_tied[rows].any(axis=1)]
         has_all = near.shape[1] == len(points)
-        order, is_tied[rows] = self._separated(
-            queries[rows], points[near[rows]], is_tied[rows], has_all
-        )
-        near = near.copy()
-        near[rows] = np.take_along_axis(near[rows], order, axis=1)
-        return near, is_tied
+        for block in row_blocks(len(rows), near.shape[1] * points.shape[1]):
+            some = rows[block]
+            order, is_tied[some] = self._separated(
+                queries[some], points[near[some]], is_tied[some], has_all
+            )
+            near[some] = np.take_along_axis(near[some], order, axis=1)
 
     def _separated(
         self,

@@ -12,9 +12,10 @@ from modelsel_sm import saving
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.families.losses import one_hot
-from modelsel_sm.kernels.neighbours import Neighbourhoods
+from modelsel_sm.kernels.neighbours import Neighbourhoods, Sums
 from modelsel_sm.models.predictor import Predictor, class_axis, on_complete_rows
 from modelsel_sm.support.arrays import EPS, FloatArray, IntArray
+from modelsel_sm.support.progress import Progress
 from modelsel_sm.support.threads import thread_count
 
 
@@ -45,6 +46,12 @@ class Smoother:
         self._loads = np.vstack([self._weights, self._weights * responses])
         self._near = Neighbourhoods(self.points, self._loads, thread_count(n_jobs))
 
+    def _sums(self, queries: FloatArray, k: IntArray) -> Iterator[Sums]:
+        with Progress("neighbours", "rows", len(queries)) as progress:
+            for block in self._near.sums(queries, k):
+                yield block
+                progress.advance(len(block[0]))
+
     def _means(self, loads: FloatArray) -> FloatArray:
         means = loads[1:] / loads[0]
         if class_axis(self.design):
@@ -56,7 +63,7 @@ class Smoother:
 
         def predict(matrix: FloatArray) -> FloatArray:
             predictions = np.empty((len(matrix), *shape))
-            for positions, sums, _ in self._near.sums(matrix * self._scale, k):
+            for positions, sums, _ in self._sums(matrix * self._scale, k):
                 predictions[positions] = self._means(sums[1:])
             return predictions
 
@@ -64,14 +71,14 @@ class Smoother:
 
     def fitted(self, k: IntArray) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
         """Yield positions of training rows, their fitted values and their leverages."""
-        for positions, sums, shares in self._near.sums(self.points, k):
+        for positions, sums, shares in self._sums(self.points, k):
             leverages = shares * self._weights[positions, None] / sums[1]
             yield positions, self._means(sums[1:]), leverages
 
     def left_out(self, k: IntArray) -> Iterator[tuple[IntArray, FloatArray]]:
         """Predict each training row from the others, any duplicate of it included."""
         wider = np.minimum(k + 1, self.design.nobs)
-        for positions, sums, shares in self._near.sums(self.points, wider):
+        for positions, sums, shares in self._sums(self.points, wider):
             own = shares * self._loads[:, positions, None]
             yield positions, self._means(sums[1:] - own)
 

@@ -31,6 +31,8 @@ _NOISE_K = 5
 _FIRST_RANGE = 64
 _CHEAP_PAIRS = 10**6
 _MOST_PAIRS = 10**8
+_ROWS_PER_NEIGHBOUR = 64
+"""More rows take a larger k, and in many dimensions make each search dearer."""
 _SQUARED = resolve_loss("squared", None, False)
 
 
@@ -93,17 +95,34 @@ class KNN(Structure):
     def _fit_default_range(self, sample: Sample, smoother: Smoother) -> Path:
         """Double the largest k until the best is well inside, or it costs too much."""
         nobs = sample.nobs
-        is_cheap = smoother.points.shape[1] == 1 or nobs**2 <= _CHEAP_PAIRS
-        largest = nobs if is_cheap else _FIRST_RANGE
-        while True:
-            path = NeighbourPath(self, sample, smoother, _grid(largest)[::-1])
-            wider = min(2 * largest, nobs, _MOST_PAIRS // nobs)
-            if wider <= largest or 1.5 * path.promising_k <= largest:
-                return path
-            largest = wider
+        if smoother.points.shape[1] == 1 or nobs**2 <= _CHEAP_PAIRS:
+            return NeighbourPath(self, sample, smoother, _grid(nobs)[::-1])
+        ranges = _doublings(nobs)
+        # One search serves several ranges, and its sums are kept for all of them.
+        reach = max(2 * _FIRST_RANGE, nobs // _ROWS_PER_NEIGHBOUR)
+        searched = None
+        for largest in ranges:
+            if searched is None or largest > searched.k[0]:
+                ends = [end for end in ranges if end <= reach]
+                k = np.union1d(_grid(ends[-1]), ends)
+                searched = NeighbourPath(self, sample, smoother, k[::-1])
+                reach *= 8
+            path = searched.narrowed(_grid(largest)[::-1])
+            if 1.5 * path.promising_k <= largest:
+                break
+        return path
 
     def restore(self, sample: Sample, state: saving.State) -> Path:
         return KNN(state["k"], self.complexity, self.standardize).fit(sample)
+
+
+def _doublings(nobs: int) -> list[int]:
+    """Return the values that the largest k may take by default."""
+    most = min(nobs, _MOST_PAIRS // nobs)
+    ranges = [_FIRST_RANGE]
+    while ranges[-1] < most:
+        ranges.append(min(2 * ranges[-1], most))
+    return ranges
 
 
 def _grid(largest: int) -> IntArray:
@@ -137,6 +156,13 @@ class NeighbourPath(Path, Saved):
 
     def state(self) -> saving.State:
         return {"k": self.keys}
+
+    def narrowed(self, k: IntArray) -> "NeighbourPath":
+        """Return the path of some of these k, with no new search."""
+        path = NeighbourPath(self._options, self.sample, self._smoother, k)
+        is_kept = np.append(np.isin(self.k, k), True)
+        path._training = _Training(*(sums[is_kept] for sums in self._training))
+        return path
 
     @cached_property
     def _training(self) -> _Training:

@@ -228,3 +228,42 @@ def test_ties_survive_rounding_and_outliers(rows, columns, levels, shift, outlie
     k = [1, 3, 8]
     expected = np.column_stack([smoother(grid[1:], grid, 1, size) @ y for size in k])
     assert predictions(points[1:], points, y, k) == close(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize(("columns", "levels"), [(2, 40), (2, 400), (16, 3)])
+def test_ties_among_many_rows_follow_the_rule(columns, levels):
+    rng = np.random.default_rng(0)
+    grid = rng.integers(levels, size=(4000, columns))
+    y = rng.normal(size=len(grid))
+    k = [1, 7, 150]
+    queries = grid[:600]
+    expected = np.column_stack([smoother(queries, grid, 1, size) @ y for size in k])
+    found = predictions(0.1 * queries + 7, 0.1 * grid + 7, y, k)
+    assert found == close(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("columns", [2, 20])
+def test_threads_and_row_order_change_nothing_among_many_rows(columns):
+    frame = noise(3000, columns).round(2)
+    one, three, shuffled = (
+        ms.select("y ~ .", rows, ms.KNN([1, 9, 100]), criteria="loo", n_jobs=jobs)
+        for rows, jobs in [(frame, 1), (frame, 3), (frame[::-1], 3)]
+    )
+    pd.testing.assert_frame_equal(one.table, three.table, check_exact=True)
+    assert_same_scores(one, shuffled)
+
+
+@pytest.mark.parametrize("signal", [0, 0.3, 3, 30])
+def test_the_default_range_is_the_first_doubling_that_is_wide_enough(signal):
+    frame = noise(1500, 2)
+    frame["y"] = np.random.default_rng(1).normal(size=1500) + signal * frame.x0
+    table = ms.select("y ~ .", frame, ms.KNN(), criteria="gcv").table
+    given = ms.select("y ~ .", frame, ms.KNN(table.k), criteria="gcv").table
+    assert values(table.gcv) == close(values(given.gcv))
+    largest = table.k.max()
+    assert largest in (64, 128, 256, 512, 1024, 1500)
+    assert largest == 1500 or 1.5 * table.k[table.gcv.idxmin()] <= largest
+    if 64 < largest < 1500:
+        half = [largest // 2, *table.k[table.k < largest // 2]]
+        fewer = ms.select("y ~ .", frame, ms.KNN(half), criteria="gcv").table
+        assert 1.5 * fewer.k[fewer.gcv.idxmin()] > largest // 2
