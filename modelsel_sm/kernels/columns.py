@@ -24,6 +24,8 @@ from modelsel_sm.support.arrays import FloatArray
 
 _LEAST_PIVOT = 1e-4
 """A Cholesky root whose pivots differ by more has lost over half its digits."""
+_LEAST_CURVATURE = 1e-12
+"""The share of its terms that must be left of δᵀXᵀWXδ, to trust a step δ."""
 
 
 class Step(NamedTuple):
@@ -45,10 +47,11 @@ class Columns:
         self.matrix = matrix
         self.whitener = whitener
         self.is_plain = is_plain
+        self._tries_cholesky = matrix.size > SMALL
         self._basis: FloatArray | None = None
         self._gram: Gram | None = None
         self._root: FloatArray | None = None
-        self._rooted: FloatArray | None = None
+        self._rooted: FloatArray = whitener[:0]
 
     @classmethod
     def spanning(cls, exog: FloatArray, weights: FloatArray) -> "Columns":
@@ -87,8 +90,10 @@ class Columns:
 
     def under(self, weights: FloatArray) -> "Columns":
         """Return a basis orthonormal under weights, less what they leave unseen."""
-        if self.matrix.size > SMALL and (quick := self._under_mild(weights)):
+        if self._tries_cholesky and (quick := self._under_mild(weights)):
             return quick
+        # One model's weights seldom grow milder.
+        self._tries_cholesky = False
 
         def block_of(rows: slice) -> FloatArray:
             block = np.zeros((len(self.matrix) + 1, rows.stop - rows.start))
@@ -159,7 +164,11 @@ class Columns:
         if self._root is None:
             return None
         gradient = self._working.dot(score)
-        return self._along(lapack.dpotrs(self._root, gradient)[0], gradient)
+        direction = lapack.dpotrs(self._root, gradient)[0]
+        step = self._along(direction, gradient)
+        # Sound pivots can hide a direction whose curvature is only rounding error.
+        uncancelled = (direction * direction).dot(self._rooted.diagonal())
+        return step if step.gain >= _LEAST_CURVATURE * uncancelled else None
 
     def _sound_root(self, products: FloatArray) -> FloatArray | None:
         root, failure = lapack.dpotrf(products)

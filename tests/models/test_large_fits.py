@@ -120,6 +120,17 @@ def test_a_tall_ladder_has_the_deviances_and_leverages_of_statsmodels():
         assert_allclose(squares[degree], expected.resid_pearson**2, 1e-7, 1e-8)
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_descent_does_not_crawl_on_rounding_error(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(size=1500)
+    y = rng.random(1500) < 1 / (1 + np.exp(-np.sin(2 * x)))
+    structure = ms.Polynomial(max_degree=22)
+    frame = pd.DataFrame({"x": x, "y": y})
+    path = ms.select("y ~ x", frame, structure, family="binomial", criteria="bic").path
+    assert max(path.fitter.scored(step).steps for step in path.column_sets) < 150
+
+
 def test_fits_and_diagnoses_report_progress(monkeypatch):
     counts = {}
 
