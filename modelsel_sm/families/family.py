@@ -14,7 +14,7 @@ from statsmodels.genmod import families as stock
 
 from modelsel_sm.families.links import Curve, Link
 from modelsel_sm.kernels.newton import Likelihood, Moments
-from modelsel_sm.support.arrays import BoolArray, FloatArray
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 
 class RowMoments(NamedTuple):
@@ -54,10 +54,9 @@ class Response:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: slice) -> "Response":
-        trials = None if self.trials is None else self.trials[rows].copy()
-        y = self.y[rows].copy()
-        return Response(y, self.weights[rows].copy(), trials, self.offset[rows].copy())
+    def take(self, rows: IntArray) -> "Response":
+        trials = None if self.trials is None else self.trials[rows]
+        return Response(self.y[rows], self.weights[rows], trials, self.offset[rows])
 
     @cached_property
     def is_weighted(self) -> bool:

@@ -2,9 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import Family
+from modelsel_sm.fitting.chain import Chain, chain_of
 from modelsel_sm.fitting.fitter import Diagnosis, Fitter, Totals, Working
 from modelsel_sm.fitting.kept import Kept, pack_fits, unpack_fits
 from modelsel_sm.kernels import qr
@@ -26,29 +26,22 @@ from modelsel_sm.models.separation import describe_separation
 from modelsel_sm.models.solver import Fit, Solver, Start
 from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
 from modelsel_sm.support.progress import tracked
-from modelsel_sm.support.threads import thread_count
+from modelsel_sm.support.threads import in_threads, thread_count
+
+_Result = TypeVar("_Result")
 
 _MOST_FIRTH_SAVED = 1000
 """With more candidates, only those Firth fits that were asked for are saved."""
 _LEAST_THREADED = 2**19
 """With fewer numbers in the design, threads only wait for each other."""
+_FACTORISING = threading.Lock()
+"""Keeps one thread from clearing the factorisations that another is reading."""
 
 
 def _finite(values: FloatArray, infinity: float) -> FloatArray:
     if np.isfinite(values).all():
         return values
     return np.nan_to_num(values, posinf=infinity, neginf=-infinity)
-
-
-def _each(diagnose: Callable[[int], None], count: int, threads: int) -> None:
-    """Diagnose every model, under a progress bar."""
-    with ThreadPoolExecutor(threads) as pool:
-        done = (pool.map if threads > 1 else map)(diagnose, range(count))
-        try:
-            for _ in tracked(done, "Diagnosing", "models", count):
-                pass
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 class Generalized(Fitter):
@@ -60,6 +53,7 @@ class Generalized(Fitter):
         self._firth: dict[bytes, FloatArray] = {}
         self._last: tuple[IntArray, Fit] | None = None
         self._last_gram: tuple[IntArray, Gram] | None = None
+        self._chain: Chain | None = None
 
     @property
     def is_native(self) -> bool:
@@ -78,7 +72,8 @@ class Generalized(Fitter):
         if whitener is not None:
             plain = Columns(self._values(columns), whitener, is_plain=True)
             return columns.copy(), plain
-        fit = self.factorise(columns)
+        with _FACTORISING:
+            fit = self.factorise(columns)
         return fit.columns, Columns(self._values(fit.columns), fit.inverse)
 
     def _values(self, columns: IntArray) -> FloatArray:
@@ -104,12 +99,38 @@ class Generalized(Fitter):
             self._last = columns, self.solve(columns, self._start_for(columns))
         return self._kept[columns.tobytes()]
 
+    def _fit_all(self, column_sets: Sequence[IntArray]) -> None:
+        unfitted = [one for one in column_sets if one.tobytes() not in self._kept]
+        if not unfitted:
+            return
+        chain = chain_of(self.solver, unfitted, self._independent)
+        self._chain = chain or self._chain
+        for columns in tracked(unfitted, "Fitting", "models", len(unfitted)):
+            if chain and (kept := chain.fit(columns)):
+                self._kept[columns.tobytes()] = kept
+                self._last = columns, kept.fit
+            fit = self._remembered(columns).fit
+            if chain and columns is unfitted[0]:
+                chain.start_at(fit)
+
+    def _each(
+        self,
+        function: Callable[[IntArray], _Result],
+        column_sets: Sequence[IntArray],
+        label: str,
+    ) -> Iterator[_Result]:
+        """Work on models that are fitted already, and so need not wait for others."""
+        is_large = self.matrix.size > _LEAST_THREADED
+        threads = thread_count(self.sample.n_jobs) if is_large else 1
+        results = in_threads(function, column_sets, threads)
+        return tracked(results, label, "models", len(column_sets))
+
     def _start_for(self, columns: IntArray) -> Start | None:
         """Start from the last fit, unless the answer could depend on which that was."""
         if self._last is None or not self._last[1].is_converged:
             return None
         earlier, fit = self._last
-        if not self.family.is_convex:
+        if not self.family.is_convex or not len(fit.eta):
             return self._nested_start(columns, earlier)
         params = self._nested_params(columns, earlier)
         is_exact = params is not None and not fit.is_separated
@@ -155,8 +176,7 @@ class Generalized(Fitter):
         return fit._replace(eta=eta)
 
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:
-        for columns in tracked(column_sets, "Fitting", "models", len(column_sets)):
-            self._remembered(columns)
+        self._fit_all(column_sets)
         if not self.family.is_convex and self.family.minimises_deviance:
             self._mend_rises(column_sets)
         fits = [self._remembered(columns).fit for columns in column_sets]
@@ -183,22 +203,24 @@ class Generalized(Fitter):
     def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
         params = np.zeros((len(self.everything), len(column_sets)))
         ranks = np.empty(len(column_sets), dtype=int)
-        listed = tracked(column_sets, "Estimating", "models", len(column_sets))
-        for place, columns in enumerate(listed):
+        separated = list(filter(self.is_separated, column_sets))
+        finite = list(self._each(self._finite_params, separated, "Penalising"))
+        for place, columns in enumerate(column_sets):
             kept, fit = self._remembered(columns)
-            params[kept, place] = (
-                self._finite_params(columns) if fit.is_separated else fit.params
-            )
+            params[kept, place] = finite.pop(0) if fit.is_separated else fit.params
             ranks[place] = len(kept)
         return params, ranks
 
     def _finite_params(self, columns: IntArray) -> FloatArray:
         key = columns.tobytes()
         if key not in self._firth:
-            firth = self.solver.fit_firth(
-                self.columns_of(columns), self.scored(columns)
-            )
-            self._firth[key] = firth.params
+            span = self.columns_of(columns)
+            limit = self.scored(columns)
+            chain = self._chain
+            params = chain.firth_params(columns, span, limit) if chain else None
+            if params is None:
+                params = self.solver.fit_firth(span, limit).params
+            self._firth[key] = params
         return self._firth[key]
 
     def state(self, column_sets: Callable[[], Sequence[IntArray]]) -> saving.State:
@@ -281,25 +303,20 @@ class Generalized(Fitter):
             leverage[:, place] = np.square(orthonormal).sum(axis=1)
         return leverage
 
+    def _diagnosis(self, columns: IntArray) -> tuple[FloatArray, FloatArray]:
+        """Return a fit's squared Pearson residuals, and its leverages."""
+        residuals, weights = self._linearised(self.scored(columns))
+        lengths = self._chain.row_squares(columns, weights) if self._chain else None
+        if lengths is None:
+            lengths = self.columns_of(columns).under(weights).row_squares()
+        return residuals**2, weights * lengths
+
     def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
+        self._fit_all(column_sets)
         squares, leverage = np.empty((2, len(column_sets), self.sample.nobs))
-        for columns in column_sets:
-            self._remembered(columns)
-
-        remembering = threading.Lock()
-
-        def diagnose(place: int) -> None:
-            columns = column_sets[place]
-            residuals, weights = self._linearised(self.scored(columns))
-            with remembering:
-                span = self.columns_of(columns)
-            whitened = span.under(weights)
-            np.square(residuals, out=squares[place])
-            np.multiply(weights, whitened.row_squares(), out=leverage[place])
-
-        is_large = self.matrix.size > _LEAST_THREADED
-        threads = thread_count(self.sample.n_jobs) if is_large else 1
-        _each(diagnose, len(column_sets), threads)
+        diagnosed = self._each(self._diagnosis, column_sets, "Diagnosing")
+        for place, diagnosis in enumerate(diagnosed):
+            squares[place], leverage[place] = diagnosis
         for block in row_blocks(self.sample.nobs, len(column_sets), at_least=1024):
             matrix = self.matrix[:, block]
             yield Diagnosis(block, matrix, squares[:, block], leverage[:, block])

@@ -62,6 +62,15 @@ class Objective(NamedTuple):
     has_barrier: bool = False
     """Whether even a very short step may cross a wall."""
 
+    def penalised(self, likelihood: Likelihood) -> "Objective":
+        """Take the deviance with a penalty that keeps the coefficients finite."""
+        return self._replace(
+            likelihood=likelihood,
+            may_vanish=np.zeros_like(self.may_vanish),
+            negligible=0.0,
+            tolerance=1e-16,
+        )
+
 
 class Point(NamedTuple):
     """Coefficients, with all that follows from them."""
@@ -93,7 +102,7 @@ def minimise(objective: Objective, columns: Columns, start: Point) -> Solution:
         return Solution(point, point.deviance < np.inf)
 
     for steps in range(1, _MOST_STEPS + 1):
-        enough = _enough(objective, point)
+        enough = least_gain(objective, point)
         step = _newton_step(objective, columns, point, enough)
         if step.gain < enough:
             if step.is_full_rank and _is_all_short(step, point):
@@ -131,7 +140,7 @@ def weighted_solution(
     return step.params, step.eta
 
 
-def _enough(objective: Objective, point: Point) -> float:
+def least_gain(objective: Objective, point: Point) -> float:
     """Return the gain below which a step is not worth taking."""
     relative = objective.tolerance * abs(point.deviance)
     return relative + objective.negligible + 1e-24 * objective.size

@@ -75,13 +75,11 @@ class Solver:
     def fit_firth(self, columns: Columns, limit: Fit) -> Fit:
         """Return finite coefficients for a separated fit, by Firth's penalty."""
         solver = Solver(limit.family, self.response)
-        # The penalty is worth half a count, and only true counts have that unit.
-        has_unit = self.response.holds_counts and not self.family.has_scale
-        dispersion = 1.0 if has_unit else solver.pearson_dispersion(limit)
+        dispersion = solver.firth_dispersion(limit)
         with np.errstate(all="ignore"):
             likelihood = penalties.with_jeffreys_prior(
                 solver.objective.likelihood,
-                solver._jeffreys_weights,
+                solver.jeffreys_weights,
                 columns,
                 dispersion,
             )
@@ -89,17 +87,21 @@ class Solver:
             # The deviance to report is the one without the penalty.
             params, eta, *_ = solution.point
             point = Point.at(solver.objective.likelihood, params, eta)
-            return solver._as_fit(solution._replace(point=point, is_separated=True))
+            return solver.as_fit(solution._replace(point=point, is_separated=True))
+
+    def firth_dispersion(self, limit: Fit) -> float:
+        # The penalty is worth half a count, and only true counts have that unit.
+        has_unit = self.response.holds_counts and not self.family.has_scale
+        return 1.0 if has_unit else self.pearson_dispersion(limit)
+
+    def safe_start(self, columns: Columns) -> Point:
+        with np.errstate(all="ignore"):
+            return self._starts.safe(columns)
 
     def minimise(self, likelihood: newton.Likelihood, columns: Columns) -> Solution:
         """Minimise the deviance with a penalty that keeps the coefficients finite."""
-        objective = self.objective._replace(
-            likelihood=likelihood,
-            may_vanish=np.zeros(len(self.response), dtype=bool),
-            negligible=0.0,
-            tolerance=1e-16,
-        )
-        safe = self._starts.safe(columns)
+        objective = self.objective.penalised(likelihood)
+        safe = self.safe_start(columns)
         start = Point.at(likelihood, safe.params, safe.eta)
         return descend(objective, columns, start, self.walls)
 
@@ -179,7 +181,7 @@ class Solver:
         is_tall = nrows > max(2000, 100 * columns.rank) and columns.rank > 1
         if not (is_tall and self.family.is_convex) or self.walls:
             return None
-        some = self.response.take(slice(None, None, _STRIDE))
+        some = self.response.take(np.arange(0, len(self.response), _STRIDE))
         matrix = np.ascontiguousarray(columns.matrix[:, ::_STRIDE])
         span = Columns.spanning(matrix.T, some.weights)
         if span.rank < len(columns.matrix):
@@ -215,7 +217,7 @@ class Solver:
         for start in self._starts.in_order(columns, near):
             solutions.append(descend(self.objective, columns, start, self.walls))
             if self.family.is_convex and solutions[-1].is_converged:
-                return self._as_fit(solutions[-1])
+                return self.as_fit(solutions[-1])
         if self.walls and near is not None and near.params is not None:
             # The barrier may have pushed the fit out of this minimum, to a higher one.
             point = self._starts.near(columns, near)
@@ -224,9 +226,9 @@ class Solver:
         lowest = min(solution.point.deviance for solution in solutions)
         limit = lowest + 1e-9 * abs(lowest)
         tied = [one for one in solutions if not one.point.deviance > limit]
-        return self._as_fit(max(tied, key=lambda solution: solution.is_converged))
+        return self.as_fit(max(tied, key=lambda solution: solution.is_converged))
 
-    def _as_fit(self, solution: Solution) -> Fit:
+    def as_fit(self, solution: Solution) -> Fit:
         point, is_converged, is_separated, steps = solution
         deviance = max(point.deviance, self.least_deviance)
         if not self.family.has_exact_curvature:
@@ -243,7 +245,7 @@ class Solver:
             steps=steps,
         )
 
-    def _jeffreys_weights(self, eta: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def jeffreys_weights(self, eta: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return each row's information, and the slope of its logarithm."""
         family = self.family
 
