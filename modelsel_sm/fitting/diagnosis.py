@@ -1,24 +1,20 @@
 """Measure overdispersion and uneven noise, for the criteria that allow for them."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from modelsel_sm.design.readers import Reader
 from modelsel_sm.fitting.fitter import Fitter
-from modelsel_sm.kernels import qr, uneven
-from modelsel_sm.kernels.reduction import Reduction
-from modelsel_sm.kernels.subsets.space import Space, reduce
-from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.kernels import uneven
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 NORMAL_SPREAD = 2.0
 """The variance of a squared standard normal."""
 _TOLL = 4
-_MOST_RANKED = 5000
+MOST_RANKED = 5000
 """With more rows, a real term outweighs its excess without help."""
 _MOST_SPREAD = 20.0
 """A row with a mean near 0 has a huge one, and must not shut the gate for the rest."""
@@ -36,6 +32,9 @@ class Dispersion(NamedTuple):
     """The variance of a squared Pearson residual, if the family is right."""
 
 
+_AS_THE_FAMILY_SAYS = Dispersion(1.0, 1.0, 0.0, NORMAL_SPREAD)
+
+
 def is_bernoulli(fitter: Fitter) -> bool:
     """Whether each observation is one event or none, so its mean fixes its variance."""
     response = fitter.sample.response if fitter.family.is_binomial else None
@@ -47,14 +46,16 @@ def is_bernoulli(fitter: Fitter) -> bool:
 def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
     family = fitter.family
     sample = fitter.sample
+    if is_bernoulli(fitter):
+        return _AS_THE_FAMILY_SAYS
     totals = fitter.measure([columns])
     rank = int(totals.rank[0])
-    nobs = _observations(fitter)
+    nobs = observations(fitter)
     df = max(nobs - rank, 1)
     if family.is_least_squares:
         return Dispersion(float(totals.deviance[0]) / df, 1.0, 0.0, NORMAL_SPREAD)
-    if is_bernoulli(fitter) or not np.isfinite(totals.deviance[0]):
-        return Dispersion(1.0, 1.0, 0.0, NORMAL_SPREAD)
+    if not np.isfinite(totals.deviance[0]):
+        return _AS_THE_FAMILY_SAYS
 
     fit = fitter.working(columns)
     pearson = max(float(fit.residuals @ fit.residuals) / df, 1e-300)
@@ -74,24 +75,24 @@ def dispersion_of(fitter: Fitter, columns: IntArray) -> Dispersion:
 
 
 def _spread(fitter: Fitter, kurtosis: FloatArray) -> float:
-    copies = _copies(fitter)
+    copies = copies_of(fitter)
     # For a standardised residual r, Var(r²) = 2 + the excess kurtosis.
     spreads = 2 + kurtosis * (1 if copies is None else copies)
     capped = np.nan_to_num(spreads).clip(0, _MOST_SPREAD)
     return max(float(np.average(capped, weights=copies)), NORMAL_SPREAD)
 
 
-def _copies(fitter: Fitter) -> FloatArray | None:
+def copies_of(fitter: Fitter) -> FloatArray | None:
     is_tabulated = not fitter.family.has_scale and fitter.sample.weights is not None
     return fitter.sample.response.copies if is_tabulated else None
 
 
-def _observations(fitter: Fitter) -> float:
-    copies = _copies(fitter)
+def observations(fitter: Fitter) -> float:
+    copies = copies_of(fitter)
     return fitter.sample.nobs if copies is None else float(copies.sum())
 
 
-def _row_variances(
+def row_variances(
     squares: FloatArray, leverage: FloatArray, copies: FloatArray | None
 ) -> FloatArray:
     if copies is None:
@@ -105,13 +106,13 @@ def candidate_excess(
     """Return each fit's excess complexity, judged by its own residuals."""
     if is_bernoulli(fitter):
         return np.zeros(len(column_sets))
-    copies = _copies(fitter)
-    nobs = _observations(fitter)
+    copies = copies_of(fitter)
+    nobs = observations(fitter)
     sums = np.zeros((3, len(column_sets)))
     chi2 = np.zeros(len(column_sets))
     for block, _, squares, leverage in fitter.diagnoses(column_sets):
         own = None if copies is None else copies[block]
-        sums += uneven.Sums.of(leverage, _row_variances(squares, leverage, own), own)
+        sums += uneven.Sums.of(leverage, row_variances(squares, leverage, own), own)
         chi2 += squares.sum(axis=1)
     rank = fitter.measure(column_sets).rank
     # An exact fit has only rounding error, whose unevenness means nothing.
@@ -132,7 +133,7 @@ def curve_excess(
     # A high degree passes through its noisiest rows, and so hides their noise. The line
     # cannot, so unless there is a trend every curve pays for what the line shows.
     toll = _TOLL * (excess[1] - excess[0])
-    if fitter.sample.nobs <= _MOST_RANKED:
+    if fitter.sample.nobs <= MOST_RANKED:
         residuals, weights, _ = fitter.working(column_sets[0])
         ranks = pd.Series(variable.values(fitter.design.rows)).rank().to_numpy()
         if not weights.any() or uneven.has_trend(ranks, residuals, weights):
@@ -152,117 +153,3 @@ def surface_excess(
     leverages = (block.leverage for block in fitter.diagnoses(column_sets))
     isolation = sum((h**2 / np.maximum(1 - h, 1e-12)).sum(axis=1) for h in leverages)
     return candidate_excess(fitter, column_sets, spread) + isolation / 10
-
-
-class TermDiagnosis:
-    """The noise as a search sees it: by the largest model that leaves enough of it."""
-
-    def __init__(self, fitter: Fitter, space: Space) -> None:
-        self.fitter = fitter
-        self._space = space
-
-    @cached_property
-    def _columns(self) -> IntArray:
-        fitter = self.fitter
-        space = self._space
-        main_effects = np.flatnonzero(~space.needs.any(axis=1)).tolist()
-        for columns in (fitter.everything, space.columns(main_effects)):
-            df = fitter.saturation - len(fitter.factorise(columns).columns)
-            if df >= min(max(5, fitter.saturation / 4), fitter.saturation / 2):
-                return columns
-        return space.fixed
-
-    @cached_property
-    def dispersion(self) -> Dispersion:
-        return dispersion_of(self.fitter, self._columns)
-
-    @cached_property
-    def excess(self) -> FloatArray:
-        excess = _term_excess(self.fitter, self._space, self._columns, self.dispersion)
-        is_large = excess > 1
-        is_narrow = len(self._columns) > len(self._space.fixed)
-        if is_large.any() and is_narrow and self.fitter.sample.nobs <= _MOST_RANKED:
-            excess[is_large & _plain_in_ranks(self.fitter, self._space)] = 0
-        return excess
-
-
-def _plain_in_ranks(fitter: Fitter, space: Space) -> BoolArray:
-    """Mark the one-column terms whose effect is beyond doubt even in ranks.
-
-    A few wild rows cannot sway ranks. So brain weight follows body weight, although two
-    elephants hold most of the leverage and most of the noise.
-    """
-    nobs = fitter.sample.nobs
-    residuals = fitter.working(space.fixed).residuals
-    values = np.column_stack([fitter.design.matrix(), residuals])
-    ranks = pd.DataFrame(values).rank().to_numpy()
-    predictors = np.column_stack([np.ones(nobs), ranks[:, :-1]])
-    reduction = Reduction.of(predictors, ranks[:, -1])
-    fit = reduction.fit
-    # Dropping column j raises the RSS by βⱼ² / [(XᵀX)⁻¹]ⱼⱼ.
-    gains = np.zeros(values.shape[1])
-    gains[fit.columns] = (fit.params / qr.column_norms(fit.inverse.T)) ** 2
-    # Half as much again as the evidence that a term needs to enter at all.
-    df = max(nobs - reduction.rank, 1)
-    needed = 1.5 * np.log(nobs * len(space) ** 2) * fit.rss / df
-    return (space.widths == 1) & (gains[space.firsts + 1] > needed)
-
-
-def _term_excess(
-    fitter: Fitter, space: Space, columns: IntArray, dispersion: Dispersion
-) -> FloatArray:
-    """Return each free term's excess complexity, by the residuals of ``columns``."""
-    if (
-        is_bernoulli(fitter)
-        or not len(space)
-        or dispersion.pearson <= 1e6 * fitter.sample.least_rss / fitter.sample.nobs
-    ):
-        return np.zeros(len(space))
-    weights, triangle = fitter.weighted_as(columns)
-    recipes, owner = _term_bases(triangle, space)
-    terms, starts, ranks = np.unique(owner, return_index=True, return_counts=True)
-    if not len(terms):
-        return np.zeros(len(space))
-
-    # Most terms need only their own columns and the intercept.
-    combine = sparse.csr_array(recipes) if len(recipes) > 64 else recipes
-    copies = _copies(fitter)
-    sums = np.zeros((3, len(terms)))
-    for block, matrix, squares, leverage in fitter.diagnoses([columns]):
-        own = None if copies is None else copies[block]
-        shares = combine @ matrix
-        np.square(shares, out=shares)
-        if len(terms) < len(owner):
-            shares = np.add.reduceat(shares, starts)
-        if weights is not None:
-            shares *= weights[block]
-        sums += uneven.Sums.of(shares, _row_variances(squares, leverage, own), own)
-    excess = np.zeros(len(space))
-    excess[terms] = uneven.excess(
-        uneven.Sums(*sums),
-        ranks,
-        dispersion.pearson,
-        _observations(fitter),
-        dispersion.spread,
-        dispersion.opening,
-    )
-    return np.nan_to_num(excess)
-
-
-def _term_bases(triangle: FloatArray, space: Space) -> tuple[FloatArray, IntArray]:
-    """Give each term an orthonormal basis of what it adds to the terms that it needs.
-
-    Returns one combination of the design's columns to a row, and the term of each.
-    """
-    reduced = reduce(triangle, space)
-    order = np.argsort(reduced.owner, kind="stable")
-    owner = reduced.owner[order]
-    recipes = reduced.recipes[order]
-    is_kept = np.ones(len(owner), dtype=bool)
-    for term in np.flatnonzero(np.bincount(owner) > 1):
-        own = np.flatnonzero(owner == term)
-        vectors = reduced.vectors[[*order[own], -1]].T
-        fit = qr.factorise(vectors, np.arange(len(own)), reduced.reach[order[own]])
-        is_kept[own] = fit.is_kept
-        recipes[own[fit.is_kept]] = fit.inverse.T @ recipes[own[fit.is_kept]]
-    return recipes[is_kept], owner[is_kept]

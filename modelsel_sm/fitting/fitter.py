@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from modelsel_sm import saving
 from modelsel_sm.core.candidates import Model, Noise
@@ -18,12 +17,12 @@ from modelsel_sm.families import Family
 from modelsel_sm.fitting.undetermined import Metric
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.reduction import Reduction
-from modelsel_sm.kernels.subsets.shortlist import Pruning
-from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
 
 _MOST_REMEMBERED = 2**24
+_MOST_ALWAYS_CONDENSED = 256
+_MOST_ALWAYS_FITTED = 500
 
 
 class Totals(NamedTuple):
@@ -37,16 +36,6 @@ class Totals(NamedTuple):
     def take(self, places: Sequence[int] | IntArray | slice) -> "Totals":
         parts = (None if part is None else part[places] for part in self)
         return Totals(*parts)  # type: ignore[arg-type]
-
-
-class SearchOptions(NamedTuple):
-    triangle: FloatArray
-    """The triangle whose ranks are the subsets' sizes."""
-    nbest: int
-    pruning: Callable[[int], Pruning] | None
-    """Given the rank of the fixed columns."""
-    max_seconds: float | None
-    report: Callable[[int], None]
 
 
 class Working(NamedTuple):
@@ -72,9 +61,6 @@ class Diagnosis(NamedTuple):
 
 class Fitter(ABC):
     """Fits sets of the columns of ``sample.design``."""
-
-    most_searched = 2e3
-    """How many subsets can be scored in a fraction of a second, with no pruning."""
 
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
         self.sample = sample
@@ -104,7 +90,10 @@ class Fitter(ABC):
 
         nrows = design.nobs if positions is None else len(positions)
         shape = (nrows, design.layout.width + 1)
-        return qr.triangle(block_of, shape, weights, design.formula.intercept)
+        intercept = design.formula.intercept
+        if shape[1] > max(_MOST_ALWAYS_CONDENSED, nrows / 4):
+            return qr.uncondensed(block_of(slice(0, nrows)), weights, intercept)
+        return qr.triangle(block_of, shape, weights, intercept)
 
     def on(self, sample: Sample, r: FloatArray | None = None) -> Self:
         """Return the fitter of the same terms on another sample."""
@@ -185,6 +174,12 @@ class Fitter(ABC):
         rss = np.array([qr.factorise(r, columns, norms).rss for columns in column_sets])
         return rss < 1e-20 * self.sample.nobs
 
+    @property
+    def has_full_model(self) -> bool:
+        """Whether to fit all the columns. Past n and 500, that would tell nothing."""
+        most = max(self.sample.nobs - 1, _MOST_ALWAYS_FITTED)
+        return self.design.indicators or len(self.everything) <= most
+
     @cached_property
     def saturation(self) -> int:
         """The rank at which a fit interpolates: the number of rows, less mere copies.
@@ -194,20 +189,26 @@ class Fitter(ABC):
         counts by level, and an exact fit to those is a finding.
         """
         nobs = self.sample.nobs
+        is_dear = len(self.everything) > _MOST_ALWAYS_CONDENSED
+        # A few variables usually tell all the rows apart, and then none is a copy.
+        if is_dear and self._distinct_rows(most_variables=5) == nobs:
+            return nobs
         full = self.factorise(self.everything)
         rank = len(full.columns)
         is_exact = full.rss <= 1e-8 * self.norms[-1] ** 2
         is_small_design = 2 * rank <= nobs and len(self.everything) <= 2 * rank
         if rank == nobs or not is_exact or is_small_design:
             return nobs
-        values = [
-            reader.values(self.design.rows) for reader in self.design.used_readers
-        ]
+        return rank if self._distinct_rows() <= rank else nobs
+
+    def _distinct_rows(self, most_variables: int | None = None) -> int:
+        readers = self.design.used_readers[:most_variables]
+        values = [reader.values(self.design.rows) for reader in readers]
         table = np.column_stack([self.design.y, *values])
         # A basis can round differently in two places of one array.
         rounded = np.round(table / (np.abs(table).max(axis=0) + 1e-300), 11)
-        distinct = nobs - int(pd.DataFrame(rounded).duplicated().sum())
-        return rank if distinct <= rank else nobs
+        # Adding 0 turns −0 into 0, so that equal rows have equal bytes.
+        return len({row.tobytes() for row in rounded + 0.0})
 
     def noise(
         self, columns: IntArray, model: str, totals: Totals | None = None
@@ -254,14 +255,6 @@ class Fitter(ABC):
     def separation(self, columns: IntArray, design: Design) -> str | None:
         """If a fit is separated, name the terms of its own design that cause it."""
         return None
-
-    def moves(
-        self, space: Space, current: Subset, added: list[int], dropped: list[int]
-    ) -> Totals:
-        """Measure a subset with each of ``added``, then without each of ``dropped``."""
-        larger = [[*current, term] for term in added]
-        smaller = [[other for other in current if other != term] for term in dropped]
-        return self.measure([space.columns(subset) for subset in larger + smaller])
 
     @property
     @abstractmethod

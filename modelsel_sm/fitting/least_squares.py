@@ -13,22 +13,16 @@ from modelsel_sm.core.path import Split
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import Family
-from modelsel_sm.fitting.fitter import Diagnosis, Fitter, SearchOptions, Totals, Working
+from modelsel_sm.fitting.fitter import Diagnosis, Fitter, Totals, Working
 from modelsel_sm.kernels import qr, risk
-from modelsel_sm.kernels.steps import Stepper, dropping
-from modelsel_sm.kernels.subsets.shortlist import Found
-from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.models.linear import least_squares
 from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
-from modelsel_sm.support.threads import thread_count
 
 _MOST_FOLD_TRIANGLES = 50
 
 
 class LeastSquares(Fitter):
-    most_searched = 2e8
-
     @property
     def is_native(self) -> bool:
         return self.sample.loss.is_squared
@@ -113,23 +107,6 @@ class LeastSquares(Fitter):
             yield self.on(self.sample.take(train), triangle)
 
     @cached_property
-    def _stepper(self) -> Stepper:
-        return Stepper(self.r)
-
-    def moves(
-        self, space: Space, current: Subset, added: list[int], dropped: list[int]
-    ) -> Totals:
-        columns = space.columns(current)
-        parts = []
-        if added:
-            parts.append(self._stepper.adding(columns, space, np.fromiter(added, int)))
-        if dropped:
-            blocks = [space.blocks[term] for term in dropped]
-            parts.append(dropping(columns, blocks, self.factorise))
-        rss, rank = map(np.concatenate, zip(*parts, strict=True))
-        return Totals(self.sample.floored(rss), rank)
-
-    @cached_property
     def _log_weights(self) -> float:
         weights = self.sample.weights
         return 0.0 if weights is None else float(np.log(weights).sum())
@@ -162,24 +139,6 @@ class LeastSquares(Fitter):
             totals.deviance, null_rss, slopes, self.sample.nobs, log_weight
         )
         return evidence + self._log_weights / 2
-
-    def best_subsets(self, space: Space, options: SearchOptions) -> Found:
-        # Imported here because numba is slow to import.
-        from modelsel_sm.kernels.subsets.search import best_subsets
-
-        sample = self.sample
-        threads = thread_count(sample.n_jobs)
-        return best_subsets(
-            options.triangle,
-            space,
-            nobs=self.saturation,
-            rounding=sample.rounding,
-            nbest=options.nbest,
-            pruning=options.pruning,
-            threads=threads,
-            max_seconds=options.max_seconds,
-            report=options.report,
-        )
 
     def _dispersion(self, columns: IntArray, totals: Totals) -> tuple[Family, float]:
         df = self.sample.nobs - totals.rank[0]

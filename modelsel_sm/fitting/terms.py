@@ -1,7 +1,9 @@
 """A formula's terms as the space that a search moves in."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -9,8 +11,8 @@ from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.layout import Layout
 from modelsel_sm.fitting.choice import make_fitter
-from modelsel_sm.fitting.diagnosis import TermDiagnosis
 from modelsel_sm.fitting.fitter import Fitter
+from modelsel_sm.fitting.term_diagnosis import TermDiagnosis
 from modelsel_sm.formulas.formula import (
     Term,
     Variable,
@@ -30,6 +32,8 @@ def as_names(names: str | Iterable[object]) -> tuple[str, ...]:
 
 def find_terms(names: Sequence[str], design: Design, argument: str) -> list[Term]:
     """Find terms of the formula, each given by its plain name or in formula syntax."""
+    if not names:
+        return []
     by_label = {term_label(term): term for term in design.formula.terms}
     by_variables = {frozenset(term): term for term in design.formula.terms}
     found: list[Term | None] = []
@@ -64,14 +68,11 @@ class Terms:
         design = sample.design
         self.design = design
         self.all = design.formula.terms
-        sets = [frozenset(term) for term in self.all]
-        place = {term: i for i, term in enumerate(sets)}
-        needs = np.zeros((len(sets), len(sets)), dtype=bool)
-        for i, term in enumerate(sets if hierarchy else ()):
-            if len(term) > 1:
-                needs[i] = [other < term for other in sets]
-        self._needs = needs
-        self._place = place
+        self._margins = {
+            place: margins
+            for place, term in enumerate(self.all if hierarchy else ())
+            if len(term) > 1 and (margins := self._contained_in(term))
+        }
 
         is_included = self.closure(find_terms(include, design, "include"))
         self.included = np.flatnonzero(is_included).tolist()
@@ -84,50 +85,86 @@ class Terms:
         self.max_free = len(self.free)
         if max_terms is not None:
             self.max_free = min(max_terms - len(self.included), len(self.free))
-        if not self._keeps_coding(sets, hierarchy):
+        if not self._keeps_coding(hierarchy):
             # patsy recodes a factor whose margin is absent, always to span every level.
             design = design.with_indicators(intercept=design.formula.intercept)
         self.fitter = make_fitter(sample, design)
         self._diagnosis: TermDiagnosis | None = None
-        self._spaces: dict[tuple[Layout, int], Space] = {}
+        self._spaces: dict[Layout, Space] = {}
+
+    @cached_property
+    def _place(self) -> dict[frozenset[Variable], int]:
+        return {frozenset(term): place for place, term in enumerate(self.all)}
+
+    def _contained_in(self, term: Term) -> list[int]:
+        """Return the places of the other terms that an interaction contains."""
+        if 2 ** len(term) > len(self.all):
+            whole = frozenset(term)
+            return [place for other, place in self._place.items() if other < whole]
+        parts = (
+            frozenset(part)
+            for count in range(1, len(term))
+            for part in combinations(term, count)
+        )
+        return sorted(self._place[part] for part in parts if part in self._place)
 
     def closure(self, terms: Sequence[Term]) -> BoolArray:
         """Mark some terms and all that they need."""
         is_in = np.zeros(len(self.all), dtype=bool)
-        is_in[[self._place[frozenset(term)] for term in terms]] = True
-        return is_in | self._needs[is_in].any(axis=0)
+        for term in terms:
+            place = self._place[frozenset(term)]
+            is_in[[place, *self._margins.get(place, ())]] = True
+        return is_in
 
-    def _keeps_coding(
-        self, sets: Sequence[frozenset[Variable]], hierarchy: bool
-    ) -> bool:
+    def _keeps_coding(self, hierarchy: bool) -> bool:
         """Whether each term has the same columns in every subset that contains it."""
-        always: set[frozenset[Variable]] = (
-            {frozenset()} if self.design.formula.intercept else set()
-        )
-        present = always.union(sets) if hierarchy else always
-        readers = self.design.readers
-        return all(
-            term - {variable} in present
-            for term in sets
-            for variable in term
-            if readers[variable].levels is not None
+        readers = self.design.readers.items()
+        factors = {
+            variable for variable, reader in readers if reader.levels is not None
+        }
+
+        def is_always_in(margin: frozenset[Variable]) -> bool:
+            if not margin:
+                return self.design.formula.intercept
+            return hierarchy and margin in self._place
+
+        return not factors or all(
+            is_always_in(frozenset(term) - {factor})
+            for term in self.all
+            for factor in factors.intersection(term)
         )
 
     def space(self, fitter: Fitter) -> Space:
         layout = fitter.design.layout
-        key = (layout, self.max_free)
-        if key not in self._spaces:
-            intercept_width = 1 if self.design.formula.intercept else 0
-            fixed: list[IntArray] = [np.arange(intercept_width)]
-            fixed += [layout.columns[self.all[i]] for i in self.included]
-            blocks = [layout.columns[self.all[i]] for i in self.free]
-            needs = np.ascontiguousarray(self._needs[self.free][:, self.free])
+        if layout not in self._spaces:
             if len(self._spaces) > 2:  # each fold may have a layout of its own
                 self._spaces.clear()
-            self._spaces[key] = Space(
-                np.concatenate(fixed), blocks, needs, self.max_free
+            self._spaces[layout] = self._space_of(layout)
+        if self._spaces[layout].max_terms != self.max_free:
+            self._spaces[layout] = replace(
+                self._spaces[layout], max_terms=self.max_free
             )
-        return self._spaces[key]
+        return self._spaces[layout]
+
+    def _space_of(self, layout: Layout) -> Space:
+        intercept_width = 1 if self.design.formula.intercept else 0
+        fixed: list[IntArray] = [np.arange(intercept_width)]
+        fixed += [layout.columns[self.all[i]] for i in self.included]
+        blocks = [layout.columns[self.all[i]] for i in self.free]
+        return Space(np.concatenate(fixed), blocks, self._free_margins, self.max_free)
+
+    @cached_property
+    def _free_margins(self) -> dict[int, Subset]:
+        """The margins among the free terms, by their numbers among those."""
+        if not self._margins:
+            return {}
+        number = {place: term for term, place in enumerate(self.free)}
+        margins = {
+            number[place]: tuple(number[other] for other in own if other in number)
+            for place, own in self._margins.items()
+            if place in number
+        }
+        return {term: own for term, own in margins.items() if own}
 
     def diagnosis(self, fitter: Fitter) -> TermDiagnosis:
         """Return what the full model says of the noise, which every subset shares."""
@@ -147,6 +184,8 @@ class Terms:
 
     def loses_rank(self, fitter: Fitter) -> bool:
         """Whether another sample determines other coefficients than the whole one."""
+        if not self.fitter.has_full_model:
+            return True
         everything = [tuple(range(len(self.free)))]
         return bool(self.ranks(everything, fitter) != self.ranks(everything))
 
@@ -162,7 +201,7 @@ class Terms:
         whole_widths = self.space(self.fitter).widths
         space = self.space(fitter)
         for term in np.flatnonzero(whole_widths > 1).tolist():
-            margins = tuple(np.flatnonzero(space.needs[term]).tolist())
+            margins = space.margins.get(term, ())
             steps = [margins, (*margins, term)]
             lacking = int(np.diff(self.ranks(steps) - self.ranks(steps, fitter))[0])
             block = space.blocks[term]

@@ -83,6 +83,33 @@ def triangle(
     return r
 
 
+def uncondensed(
+    matrix: FloatArray, weights: FloatArray | None, intercept: bool
+) -> FloatArray:
+    """Overwrite a wide matrix with one that serves as its triangle, at far less cost.
+
+    Any matrix with the same XᵀWX does. So this only reflects the intercept into the
+    first row, as QR's first step would, which centres the other rows.
+
+    >>> r = uncondensed(np.array([[1.0, 2.0], [1.0, 4.0]]), None, intercept=True)
+    >>> (r.T @ r).round(6).tolist(), float(r[1, 0])
+    ([[2.0, 6.0], [6.0, 20.0]], 0.0)
+    """
+    row_weights = np.ones(len(matrix)) if weights is None else weights
+    roots = np.sqrt(row_weights)
+    if intercept:
+        total = row_weights.sum()
+        means = row_weights @ matrix / total
+        means[0] = 1
+        # Householder's reflection subtracts one point, close to the means, from all.
+        share = roots[0] / (total**0.5 + roots[0])
+        matrix -= means + share * (matrix[0] - means)
+        matrix[0] = means * total**0.5 / roots[0]
+    if weights is not None:
+        matrix *= roots[:, None]
+    return matrix
+
+
 def merged(triangles: Sequence[FloatArray]) -> FloatArray:
     """Return the triangle of all the rows behind some triangles."""
     return triangles[0] if len(triangles) == 1 else upper(np.concatenate(triangles))
@@ -187,6 +214,34 @@ def _independent_run(t: FloatArray, scales: FloatArray) -> tuple[int, FloatArray
     passes = np.einsum("ij,ij->j", scaled, scaled) < RANK_TOLERANCE**-2
     size = size if passes.all() else int(passes.argmin())
     return size, inverse[:size, :size]
+
+
+def orthonormal(r: FloatArray, fit: Factorisation) -> FloatArray:
+    """Return ``r[:, fit.columns] @ fit.inverse``, but orthonormal to the last digit."""
+    q, t = np.linalg.qr(r[:, fit.columns])
+    return q * np.sign(t.diagonal() * fit.inverse.diagonal())
+
+
+def projected_off(
+    r: FloatArray, fit: Factorisation, norms: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Regress every column on those of a fit.
+
+    Return the coefficients, the residuals' lengths, and the size of all that went into
+    each residual, against which the rank rule judges it.
+    """
+    basis = orthonormal(r, fit)
+    # The intercept's basis lies in the first row alone, and so leaves the others be.
+    used = int(np.flatnonzero(basis.any(axis=1)).max(initial=-1)) + 1
+    overlap = basis[:used].T @ r[:used]
+    changed = column_norms(r[:used] - basis[:used] @ overlap)
+    slopes = fit.inverse @ overlap
+    subtracted = column_norms(slopes * norms[fit.columns, None])
+    return (
+        slopes,
+        np.hypot(changed, column_norms(r[used:])),
+        np.hypot(norms, subtracted),
+    )
 
 
 def null_directions(r: FloatArray, columns: IntArray, fit: Factorisation) -> FloatArray:

@@ -17,68 +17,118 @@ from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.space import Space
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
+_LEAST_SHARE = 1e-3
+"""A squared length that is found by subtraction may shrink this far, and no further."""
+
 
 class Stepper:
-    """Keeps each column's residual on the current ones, so a step is a rank-one update.
+    """Keeps zᵀz and zᵀe for every column, so that a step reads the data only once.
 
-    Under each residual is its recipe in the columns taken so far, for the rank rule.
+    Each column taken gives a unit vector q, and then zᵀz falls by (qᵀz)². That loses
+    digits as z shrinks, so now and then the pending q are really projected out.
     """
 
-    def __init__(self, r: FloatArray) -> None:
+    def __init__(self, r: FloatArray, norms: FloatArray) -> None:
         self._r = r
-        self._norms = qr.column_norms(r)
+        self._norms = norms
         self._restart()
 
     def _restart(self) -> None:
         rows, width = self._r.shape
-        self._work = np.zeros((rows + min(rows, width), width))
-        self._work[:rows] = self._r
         self._taken = np.empty(0, dtype=int)
+        self._is_taken = np.zeros(width, dtype=bool)
         self._rank = 0
-        self._measure()
+        self._applied = 0
+        # These have a row for each column taken, and memory only once it is written.
+        most = min(rows, width)
+        self._units = np.empty((most, rows))
+        self._overlaps = np.empty((most, width))
+        self._recipes = np.empty((most, width))
+        """Each residual in the columns taken, at length 1, for the rank rule."""
+        self._residuals = self._r
+        self._measure(self._norms**2)
 
-    def _measure(self) -> None:
-        rows = len(self._r)
-        self._lengths = qr.column_norms(self._work[:rows])
-        recipes = self._work[rows : rows + self._rank]
-        self._reach = np.hypot(self._norms, qr.column_norms(recipes))
-        self._is_real = self._lengths > qr.RANK_TOLERANCE * self._reach
+    def _measure(self, squares: FloatArray) -> None:
+        self._squares = squares
+        self._products = self._residuals[:, -1] @ self._residuals
+        is_gone = self._is_taken | (squares <= self._least_squares())
+        self._floors = np.where(is_gone, -np.inf, _LEAST_SHARE * squares)
 
-    def _advance(self, columns: IntArray) -> None:
-        """Project these columns out, going on from those already taken if possible."""
-        if not columns.tobytes().startswith(self._taken.tobytes()):
-            self._restart()
-        rows = len(self._r)
-        for column in columns[len(self._taken) :].tolist():
-            if self._is_real[column] and self._rank < rows:
-                self._rank += 1
-                used = self._work[: rows + self._rank]
-                pivot = np.append(used[:-1, column], self._norms[column])
-                overlaps = pivot[:rows] @ used[:rows]
-                # Each column w becomes w − z·(zᵀw)/zᵀz, in place.
-                scale = -1 / self._lengths[column] ** 2
-                blas.dger(scale, overlaps, pivot, a=used.T, overwrite_a=True)
-                self._measure()
-        self._taken = columns
+    def _reach(self, columns: IntArray | slice = slice(None)) -> FloatArray:
+        recipes = self._recipes[: self._rank, columns]
+        return np.hypot(self._norms[columns], qr.column_norms(recipes))
+
+    def _least_squares(self) -> FloatArray:
+        """Return the squared lengths at which the columns are aliased."""
+        recipes = self._recipes[: self._rank]
+        squares = self._norms**2 + np.einsum("ij,ij->j", recipes, recipes)
+        return qr.RANK_TOLERANCE**2 * squares
+
+    def _residuals_of(self, columns: IntArray | list[int]) -> FloatArray:
+        pending = slice(self._applied, self._rank)
+        units = self._units[pending]
+        residuals = self._residuals[:, columns]
+        residuals -= units.T @ self._overlaps[pending, columns]
+        # Again, since the first pass leaves a little of each q.
+        return residuals - units.T @ (units @ residuals)
+
+    def _take(self, column: int) -> None:
+        residual = self._residuals_of([column])[:, 0]
+        length = float(np.sqrt(residual @ residual))
+        is_real = length > qr.RANK_TOLERANCE * self._reach(np.array([column]))[0]
+        self._is_taken[column] = True
+        self._floors[column] = -np.inf
+        if not is_real or self._rank == len(self._units):
+            return
+        rank = self._rank
+        unit = np.divide(residual, length, out=self._units[rank])
+        overlaps = np.matmul(unit, self._residuals, out=self._overlaps[rank])
+        self._squares -= overlaps**2
+        self._products -= overlaps * overlaps[-1]
+
+        # Each recipe loses qᵀz/|z| of this column's, in place.
+        self._recipes[rank] = 0
+        recipes = self._recipes[: rank + 1]
+        own = np.append(recipes[:-1, column], self._norms[column])
+        blas.dger(-1 / length, overlaps, own, a=recipes.T, overwrite_a=True)
+        self._rank += 1
+        if (self._squares < self._floors).any():
+            self._apply_pending()
+
+    def _apply_pending(self) -> None:
+        pending = slice(self._applied, self._rank)
+        self._residuals = blas.dgemm(
+            alpha=-1.0,
+            a=self._units[pending].T,
+            b=self._overlaps[pending],
+            beta=1.0,
+            c=self._residuals,
+            overwrite_c=self._residuals is not self._r,
+        )
+        self._applied = self._rank
+        self._measure(qr.column_norms(self._residuals) ** 2)
 
     def adding(
         self, columns: IntArray, space: Space, terms: IntArray
     ) -> tuple[FloatArray, IntArray]:
         """Return the RSS and the rank with each term added to ``columns``."""
-        self._advance(columns)
-        residuals = self._work[: len(self._r)]
+        if not columns.tobytes().startswith(self._taken.tobytes()):
+            self._restart()
+        for column in columns[len(self._taken) :].tolist():
+            self._take(column)
+        self._taken = columns
+
         firsts = space.firsts[terms]
-        total = self._lengths[-1] ** 2
-        is_real = self._is_real[firsts]
-        overlaps = (residuals[:, -1] @ residuals)[firsts]
-        effects = overlaps / np.where(is_real, self._lengths[firsts], np.inf)
-        rss = total - effects**2
+        total = self._squares[-1]
+        is_real = ((self._squares > self._least_squares()) & (self._floors > 0))[firsts]
+        squares = np.where(is_real, self._squares[firsts], np.inf)
+        rss = total - self._products[firsts] ** 2 / squares
         rank = np.where(is_real, self._rank + 1, self._rank)
         # That serves for one column, but loses the digits of a nearly exact fit.
-        for place in np.flatnonzero((space.widths[terms] != 1) | (rss < 1e-4 * total)):
+        for place in np.flatnonzero((space.widths[terms] != 1) | (rss < 1e-2 * total)):
             block = space.blocks[terms[place]]
-            with_response = residuals[:, [*block, -1]]
-            fit = qr.factorise(with_response, np.arange(len(block)), self._reach[block])
+            with_response = self._residuals_of([*block, -1])
+            fit = qr.factorise(with_response, np.arange(len(block)), self._reach(block))
             rss[place] = fit.rss
             rank[place] = self._rank + len(fit.columns)
         return rss, rank

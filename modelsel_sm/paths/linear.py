@@ -82,6 +82,8 @@ class Fits(MarginalLikelihood, Residuals):
 
     @cached_property
     def noise(self) -> Noise | None:
+        if not self.fitter.has_full_model:
+            return None
         return self.fitter.noise(self.fitter.everything, "the full model")
 
     @cached_property
@@ -200,6 +202,8 @@ class LinearDescription(Description[Linear]):
 
     def notes(self) -> list[str]:
         fitter = self.path.fitter
+        if not fitter.has_full_model:
+            return []
         is_kept = fitter.factorise(fitter.everything).is_kept
         # With a column for every level, or too few rows, aliasing is no news.
         is_expected = fitter.design.indicators or is_kept.sum() >= fitter.saturation

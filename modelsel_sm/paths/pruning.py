@@ -6,68 +6,123 @@ each rises with the deviance, so that limit is found by bisection.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from modelsel_sm.core.criterion import CriterionLike
-from modelsel_sm.core.sample import Scorer
 from modelsel_sm.fitting.fitter import Fitter, Totals
-from modelsel_sm.fitting.terms import Terms
-from modelsel_sm.kernels import risk
 from modelsel_sm.kernels.subsets.shortlist import Pruning
-from modelsel_sm.kernels.subsets.space import Space
-from modelsel_sm.paths.subsets import SubsetTotals
+from modelsel_sm.kernels.subsets.space import Space, Subset
+from modelsel_sm.paths.subsets import SubsetTotals, SumOverTerms
+from modelsel_sm.searching.engine import Engine
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _GRID = np.linspace(0, 1, 33)
 _REFINEMENTS = 4
 
 
+class Judge:
+    """A criterion as a search sees it: a function of a subset's size and deviance."""
+
+    def __init__(self, criterion: CriterionLike, engine: Engine[Fitter]) -> None:
+        self._engine = engine
+        self._scorer = engine.fitter.sample.scorer_for(criterion)
+
+    def _scores(
+        self, totals: Totals, counts: IntArray, sum_over_terms: SumOverTerms | None
+    ) -> FloatArray:
+        engine = self._engine
+        return self._scorer(
+            SubsetTotals(engine.terms, engine.fitter, totals, counts, sum_over_terms)
+        )
+
+    def winner(self, subsets: Sequence[Subset]) -> tuple[Subset, float]:
+        engine = self._engine
+        totals = engine.fitter.measure(list(map(engine.space.columns, subsets)))
+
+        def sum_over_terms(values: FloatArray) -> FloatArray:
+            return np.array([values[list(subset)].sum() for subset in subsets])
+
+        counts = np.fromiter(map(len, subsets), int)
+        scores = self._scores(totals, counts, sum_over_terms)
+        scores = np.where(np.isnan(scores), np.inf, scores)
+        return subsets[int(scores.argmin())], float(scores.min())
+
+    def scores_by_size(
+        self, counts: IntArray, deviance: FloatArray, is_charged: bool = True
+    ) -> FloatArray:
+        """Score some deviances for each size, which has a row of them.
+
+        Unless ``is_charged``, what a criterion adds for particular terms is left out.
+        """
+        each = deviance.shape[1]
+        ranks = np.arange(len(deviance)) + self._engine.fixed_rank
+        totals = Totals(deviance.ravel(), ranks.repeat(each))
+        nothing = None if is_charged else lambda values: np.zeros(deviance.size)
+        return self._scores(totals, counts.repeat(each), nothing).reshape(
+            deviance.shape
+        )
+
+    def ceilings(self, score: float, count: int) -> FloatArray:
+        engine = self._engine
+        floor = engine.fitter.sample.least_rss
+        top = max(engine.measure(())[1], floor)
+        if not np.isfinite(score + top):
+            return np.full(count, np.inf)
+        # A charge for the number of terms is least at one end of the range.
+        fewest, most = _term_counts(engine.space, count)
+        ends = [fewest] if (fewest == most).all() else [fewest, most]
+        at_best = (partial(self.scores_by_size, n, is_charged=False) for n in ends)
+        return np.max(
+            [_solve(own, score, floor, top, count) for own in at_best], axis=0
+        )
+
+
+def judges_among(
+    criteria: Sequence[CriterionLike], engine: Engine[Fitter]
+) -> dict[int, Judge]:
+    """Return, by place, the criteria that can score a subset from its totals alone."""
+    judges = {}
+    for place, criterion in enumerate(criteria):
+        # The others refuse, each in its own words.
+        with suppress(ValueError):
+            judge = Judge(criterion, engine)
+            judge.winner([()])
+            judges[place] = judge
+    return judges
+
+
 def pruning_by(
-    criteria: Sequence[CriterionLike], terms: Terms, fitter: Fitter, nbest: int
-) -> Callable[[int], Pruning]:
+    criteria: Sequence[CriterionLike], engine: Engine[Fitter], nbest: int
+) -> Pruning:
     """Keep whatever could be among the ``nbest`` under any of the criteria."""
-    space = terms.space(fitter)
-    scorers = [fitter.sample.scorer_for(one) for one in dict.fromkeys(criteria)]
+    judges = [Judge(criterion, engine) for criterion in dict.fromkeys(criteria)]
 
-    def limits(fixed_rank: int, best: FloatArray) -> FloatArray:
-        sizes = np.arange(len(best))
-        kindest, harshest = _term_counts(space, sizes)
-        floor = fitter.sample.least_rss
-        top = max(best[0, 0], floor)
-
-        def scores(
-            scorer: Scorer, counts: IntArray, deviance: FloatArray
-        ) -> FloatArray:
-            """Score some deviances for each size, which has a row of them."""
-            each = deviance.shape[1]
-            totals = Totals(deviance.ravel(), (sizes + fixed_rank).repeat(each))
-            subsets = SubsetTotals(terms, fitter, totals, counts.repeat(each))
-            return scorer(subsets).reshape(deviance.shape)
-
+    def limits(best: FloatArray) -> FloatArray:
+        fewest, most = _term_counts(engine.space, len(best))
+        harshest = np.clip(len(engine.space) // 2, fewest, most)
+        floor = engine.fitter.sample.least_rss
+        deviance = best.clip(floor, max(best[0, 0], floor))
         ceilings = []
-        for scorer in scorers:
-            at_worst = scores(scorer, harshest, best.clip(floor, top))
+        for judge in judges:
+            at_worst = judge.scores_by_size(harshest, deviance)
             known = np.sort(at_worst[np.isfinite(best)])
-            if len(known) < nbest or not np.isfinite(top + known[nbest - 1]):
-                return np.full(len(best), np.inf)
-            at_best = partial(scores, scorer, kindest)
-            ceilings.append(_solve(at_best, known[nbest - 1], floor, top, len(best)))
+            target = known[nbest - 1] if len(known) >= nbest else np.inf
+            ceilings.append(judge.ceilings(target, len(best)))
         return np.max(ceilings, axis=0)
 
-    return lambda fixed_rank: partial(limits, fixed_rank)
+    return limits
 
 
-def _term_counts(space: Space, sizes: IntArray) -> tuple[IntArray, IntArray]:
-    """For each size, the numbers of terms with the fewest and the most alternatives."""
-    terms = len(space)
+def _term_counts(space: Space, count: int) -> tuple[IntArray, IntArray]:
+    """For each of so many sizes, return the fewest and the most terms it can have."""
+    sizes = np.arange(count)
     widest_first = np.sort(space.widths)[::-1]
     reach = np.concatenate([[0], widest_first.cumsum()])
-    fewest = np.searchsorted(reach, sizes).clip(max=terms)
-    most = sizes.clip(max=terms)
-    is_fewest_kinder = risk.log_choose(terms, fewest) <= risk.log_choose(terms, most)
-    return np.where(is_fewest_kinder, fewest, most), np.clip(terms // 2, fewest, most)
+    fewest = np.searchsorted(reach, sizes)
+    return fewest.clip(max=len(space)), sizes.clip(max=len(space))
 
 
 def _solve(

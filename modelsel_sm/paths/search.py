@@ -25,6 +25,7 @@ from modelsel_sm.formulas.formula import term_code
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.paths.linear import LinearDescription, LinearPath
 from modelsel_sm.paths.subsets import SubsetCharges
+from modelsel_sm.searching.sizes import needs_resampling
 from modelsel_sm.support.arrays import FloatArray, IntArray
 from modelsel_sm.support.checks import listing
 
@@ -42,6 +43,8 @@ class Listing(NamedTuple):
     """The searcher's own column, such as whether each subset is proved best."""
     totals: Totals | None = None
     """Their fits, if the search has them at hand."""
+    proved_for: str | None = None
+    """The criterion whose winner is proved, even if some rows are not."""
 
 
 class Searcher(ABC):
@@ -83,6 +86,7 @@ class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
         self.terms = terms
         self.subsets = found.subsets
         self.marks = np.array(found.marks, dtype=bool)
+        self.proved_for = found.proved_for
         self.term_counts = np.fromiter(map(len, found.subsets), int)
         self._space = terms.space(fitter)
         totals = found.totals or fitter.measure(self.column_sets)
@@ -202,12 +206,16 @@ class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
 
 class SearchDescription(LinearDescription[SearchPath]):
     def advice(self) -> Advice:
-        return WIDE_ADVICE if self.path.terms.is_wide else NARROW_ADVICE
+        terms = self.path.terms
+        if needs_resampling(terms):
+            return WIDE_ADVICE
+        return NARROW_ADVICE._replace(is_alone=terms.is_wide)
 
     def columns(self) -> Columns:
         path = self.path
         formula = path.terms.design.formula
-        codes = list(map(term_code, path.terms.all))
+        listed = set().union(*path.places_in_formula)
+        codes = {place: term_code(path.terms.all[place]) for place in listed}
         return {
             "terms": path.term_names(),
             "n_terms": path.term_counts + len(path.terms.included),

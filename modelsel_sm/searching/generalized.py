@@ -1,82 +1,139 @@
-"""Search among the subsets of a GLM."""
+"""Search among GLMs, where every subset that cannot be ruled out needs a fit."""
 
-from collections.abc import Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
-from modelsel_sm.fitting.fitter import SearchOptions
 from modelsel_sm.fitting.generalized import Generalized
-from modelsel_sm.kernels import qr
+from modelsel_sm.kernels.local.quadratic import Quadratic
 from modelsel_sm.kernels.subsets import deviance
-from modelsel_sm.kernels.subsets.shortlist import Found
-from modelsel_sm.kernels.subsets.space import Space, Subset
+from modelsel_sm.kernels.subsets.shortlist import Shortlist
+from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.models.solver import Fit, Start
-from modelsel_sm.support.arrays import IntArray
+from modelsel_sm.searching.bounded_moves import BoundedMoves, fit_with_moments
+from modelsel_sm.searching.engine import Engine, Moves, Prover
+from modelsel_sm.support.arrays import FloatArray, IntArray
+
+_MOST_COUNTED_ROWS = 10_000
+"""More rows make each fit dearer, but do not reduce how many a search may make."""
 
 
-def best_subsets(fitter: Generalized, space: Space, options: SearchOptions) -> Found:
-    if not fitter.family.minimises_deviance:
-        raise ValueError(
-            f"A fit under the {fitter.family.describe()} does not minimise that "
-            "family's deviance, so no subset can be ruled out. Use nbest='all', "
-            "or Stepwise."
-        )
-    norms = qr.column_norms(options.triangle)
+class GeneralizedEngine(Engine[Generalized]):
+    is_quadratic = False
+    most_enumerated = 2e3
+    most_outright = 26
 
-    def rank_of(subset: Sequence[int]) -> int:
-        columns = space.columns(subset)
-        return len(qr.factorise(options.triangle, columns, norms).columns)
+    @property
+    def rounding(self) -> float:
+        return (1 + 1e-9) * self.fitter.solver.least_deviance**0.5
 
-    fixed_rank = rank_of(())
-    widths = space.widths.tolist()
-    is_full_rank = rank_of(range(len(space))) == fixed_rank + sum(widths)
+    @cached_property
+    def is_full_rank(self) -> bool:
+        everything = tuple(range(len(self.space)))
+        if self.cost_of(everything) > 1e8:  # each subset's own rank costs less
+            return False
+        rank = len(self.factorise(everything).columns)
+        return rank == self.fixed_rank + self.space.widths.sum()
 
-    owner = np.full(len(fitter.everything), len(space))
-    for term, block in enumerate(space.blocks):
-        owner[block] = term
+    @cached_property
+    def _widths(self) -> list[int]:
+        return self.space.widths.tolist()
 
-    def size_of(subset: Subset) -> int:
-        if is_full_rank:
-            return sum(widths[term] for term in subset)
-        return rank_of(subset) - fixed_rank
+    def _width_of(self, subset: Subset) -> int:
+        return sum(map(self._widths.__getitem__, subset))
 
-    def fit(subset: Subset, near: Fit | None) -> deviance.Fit:
-        columns = space.columns(subset)
+    def size_of(self, subset: Subset) -> int:
+        if self.is_full_rank:
+            return self._width_of(subset)
+        return len(self.factorise(subset).columns) - self.fixed_rank
+
+    def cost_of(self, subset: Subset) -> float:
+        width = self.fixed_rank + self._width_of(subset)
+        nobs = min(self.fitter.sample.nobs, _MOST_COUNTED_ROWS)
+        once = 3e5 + nobs * (60 + 4 * width + width**2 / 10) + width**3 / 2
+        family = self.fitter.family
+        return once if family.is_convex and not family.free_shape else 5 * once
+
+    def measure(self, subset: Subset) -> tuple[int, float]:
+        totals = self.fitter.measure([self.space.columns(subset)])
+        size = len(self.factorise(subset).columns) - self.fixed_rank
+        return size, float(totals.deviance[0])
+
+    def is_sound(self, subset: Subset) -> bool:
+        is_sound = self.fitter.measure([self.space.columns(subset)]).is_sound
+        return is_sound is None or bool(is_sound[0])
+
+    @cached_property
+    def _centred(self) -> FloatArray:
+        """A row for each column. Centring changes no fit that has an intercept."""
+        matrix = self.fitter.matrix
+        if not self.fitter.design.formula.intercept:
+            return matrix
+        means = matrix.mean(axis=1, keepdims=True)
+        means[0] = 0
+        centred = matrix - means
+        # A constant column must not leave its rounding error to pass for data.
+        centred[np.ptp(matrix, axis=1) <= 1e-13 * np.abs(means[:, 0])] = 0
+        centred[0] = 1
+        return centred
+
+    @cached_property
+    def _peaks(self) -> FloatArray:
+        return np.maximum(self._centred.max(axis=1), -self._centred.min(axis=1))
+
+    def quadratic(self, centre: Subset, anchor: Subset) -> Quadratic:
+        response = self.fitter.sample.response
+        fit = fit_with_moments(self.fitter, self.space.columns(centre))
+        score = np.nan_to_num(fit.moments.score, posinf=0, neginf=0)
+        weights = np.nan_to_num(np.abs(fit.moments.curvature), posinf=0)
+        # A separated row has no weight left, yet its columns still count.
+        weights += 1e-6 * weights.mean() + 1e-200
+        target = weights * np.nan_to_num(fit.eta - response.offset) + score
+        return Quadratic(self._centred, weights, score, target)
+
+    def moves(self, current: Subset, added: IntArray, dropped: IntArray) -> Moves:
+        moves = BoundedMoves(self.fitter, self.space, current, added, dropped)
+        moves.bound(self._centred, self._peaks)
+        return moves
+
+    def prover(self, shortlist: Shortlist) -> Prover:
+        family = self.fitter.family
+        if not family.minimises_deviance:
+            raise ValueError(
+                f"A fit under the {family.describe()} does not minimise that family's "
+                "deviance, so no subset can be ruled out. Use exact=False, "
+                "nbest='all', or Stepwise."
+            )
+        room = self.fitter.saturation - self.fixed_rank
+        return deviance.Tree(self.space, self, shortlist, room)
+
+    def attempt(self, subset: Subset, near: Fit | None) -> deviance.Fit:
+        """Fit a node of the tree, starting from a superset's fit."""
+        columns = self.space.columns(subset)
         start = None
-        if near is not None and fitter.family.is_convex:
+        if near is not None and self.fitter.family.is_convex:
             start = Start(near.family, near.eta, near.moments)
-        found = fitter.solve(columns, start)
-        bound = found.misfit * (1 - 1e-9) if found.is_converged else 0.0
-        return deviance.Fit(
-            found.misfit,
-            bound,
-            found.is_converged,
-            lambda: _importance(fitter, owner, len(space), columns, found),
-            found,
-        )
+        fit = self.fitter.solve(columns, start)
+        bound = fit.misfit * (1 - 1e-9) if fit.is_converged else 0.0
+        importance = partial(self._importance, columns, fit)
+        return deviance.Fit(fit.misfit, bound, fit.is_converged, importance, fit)
 
-    return deviance.best_subsets(
-        space,
-        fit,
-        size_of,
-        room=fitter.saturation - fixed_rank,
-        rounding=(1 + 1e-9) * fitter.solver.least_deviance**0.5,
-        nbest=options.nbest,
-        pruning=options.pruning and options.pruning(fixed_rank),
-        max_seconds=options.max_seconds,
-        report=options.report,
-    )
+    @cached_property
+    def _owner(self) -> IntArray:
+        """The term of each column, or one past the last for a fixed column."""
+        owner = np.full(len(self.fitter.everything), len(self.space))
+        for term, block in enumerate(self.space.blocks):
+            owner[block] = term
+        return owner
 
-
-def _importance(
-    fitter: Generalized, owner: IntArray, terms: int, columns: IntArray, fit: Fit
-) -> list[float]:
-    """Return each term's Wald statistic: a guide to the search, not a proof."""
-    kept = fitter.factorise(columns).columns
-    # Under separation those vanish, and the terms that run away matter most.
-    variance = fitter.norms[kept] ** -2.0
-    if fit.is_converged and not fit.is_separated:
-        variance = fitter.columns_of(columns).variances(
-            np.abs(fit.moments.curvature), variance
-        )
-    return np.bincount(owner[kept], fit.params**2 / variance, terms).tolist()
+    def _importance(self, columns: IntArray, fit: Fit) -> list[float]:
+        """Return each term's Wald statistic: a guide to the search, not a proof."""
+        fitter = self.fitter
+        kept = fitter.factorise(columns).columns
+        # Under separation those vanish, and the terms that run away matter most.
+        variance = fitter.norms[kept] ** -2.0
+        if fit.is_converged and not fit.is_separated:
+            weights = np.abs(fit.moments.curvature)
+            variance = fitter.columns_of(columns).variances(weights, variance)
+        wald = fit.params**2 / variance
+        return np.bincount(self._owner[kept], wald, len(self.space)).tolist()

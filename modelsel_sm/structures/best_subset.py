@@ -1,9 +1,9 @@
 """The best subset of terms at each complexity."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, cast
+from functools import cache, partial
+from typing import Literal
 
 import numpy as np
 
@@ -14,37 +14,41 @@ from modelsel_sm.core.description import Advice
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
-from modelsel_sm.fitting.fitter import Fitter, SearchOptions, Totals
-from modelsel_sm.fitting.generalized import Generalized
-from modelsel_sm.fitting.least_squares import LeastSquares
+from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.terms import Terms, as_names
-from modelsel_sm.kernels.subsets.shortlist import Found
+from modelsel_sm.kernels.subsets.shortlist import Pruning
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.paths.all_subsets import AllSubsets
-from modelsel_sm.paths.pruning import pruning_by
-from modelsel_sm.paths.search import Listing, SearchDescription, Searcher, SearchPath
-from modelsel_sm.searching import generalized
+from modelsel_sm.paths.pruning import Judge, judges_among, pruning_by
+from modelsel_sm.paths.search import (
+    NARROW_ADVICE,
+    Listing,
+    SearchDescription,
+    Searcher,
+    SearchPath,
+)
+from modelsel_sm.searching import sizes
+from modelsel_sm.searching.choice import make_engine
+from modelsel_sm.searching.engine import Engine
+from modelsel_sm.searching.plan import Exact, Plan, best_subsets
 from modelsel_sm.support.checks import check_count, check_positive, warn
 from modelsel_sm.support.progress import Progress
-
-_MOST_UNLIMITED_TERMS = 50
 
 
 @dataclass(frozen=True)
 class BestSubset(Structure, Searcher):
     """The subset of the terms with the lowest RSS, or deviance, at each complexity.
 
-    The search is exact. A factor enters whole, and subsets are ranked per number of
-    coefficients.
+    A factor enters whole, and subsets are ranked per number of coefficients. The
+    table's ``exact`` column says which rows are proved to be the best.
 
     Parameters
     ----------
     include : str or list of str
         Terms that are in every candidate.
     max_terms : int, optional
-        Counting the included ones. Where little can be pruned (more columns than rows,
-        or over 50 terms in under twice as many rows), the default stops where the
-        search takes seconds.
+        Counting the included ones. With over 66 terms, or wide data, the default stops
+        well past the winner, and while the leading criterion is still safe.
     nbest : int or "all", default 1
         How many subsets to list at each complexity.
     hierarchy : bool, default True
@@ -53,7 +57,11 @@ class BestSubset(Structure, Searcher):
         Find only the ``nbest`` winners under this analytic criterion, which is far
         faster.
     max_seconds : float, optional
-        Stop each search then, with ``exact`` false on the rows that are not yet proved.
+        Stop each search then, in place of the fixed amount of work.
+    exact : "auto", True or False
+        True proves every size, however long that takes. False only searches locally,
+        which reaches tens of thousands of columns. "auto" also proves what a fixed
+        amount of work can: the leading criterion's winner, and then the other sizes.
 
     Examples
     --------
@@ -68,6 +76,7 @@ class BestSubset(Structure, Searcher):
     hierarchy: bool = True
     prune_by: CriterionLike | None = None
     max_seconds: float | None = None
+    exact: Exact = "auto"
 
     is_likelihood_based = True
     mark = "exact"
@@ -77,6 +86,15 @@ class BestSubset(Structure, Searcher):
         check_count("max_terms", self.max_terms, 0, optional=True)
         if self.max_seconds is not None:
             check_positive("max_seconds", self.max_seconds)
+        if isinstance(self.exact, np.bool_):
+            object.__setattr__(self, "exact", bool(self.exact))
+        if not isinstance(self.exact, bool) and self.exact != "auto":
+            raise ValueError(f"exact={self.exact!r} must be True, False or 'auto'.")
+        if self.exact is False and (self.prune_by or self.nbest == "all"):
+            raise ValueError(
+                "exact=False searches only locally, so leave prune_by and nbest='all' "
+                "out."
+            )
         if self.nbest != "all":
             check_count("nbest", self.nbest, 1)
         elif self.prune_by is not None or self.max_seconds is not None:
@@ -87,7 +105,8 @@ class BestSubset(Structure, Searcher):
     def fit(self, sample: Sample) -> Path:
         terms = self._terms(sample)
         path = SearchPath(self, terms, terms.fitter, self.search(terms, terms.fitter))
-        if self.max_seconds is not None and _is_unfinished(path):
+        is_timed = self.max_seconds is not None and self.exact is not False
+        if is_timed and _is_unfinished(path):
             warn(
                 f"The search stopped at max_seconds={self.max_seconds}. "
                 "Rows with exact=False may not be the best."
@@ -95,18 +114,35 @@ class BestSubset(Structure, Searcher):
         return path
 
     def restore(self, sample: Sample, state: saving.State) -> Path:
-        return SearchPath.restored(self, self._terms(sample), state)
+        terms = Terms(sample, self.include, self.hierarchy, self.max_terms)
+        if state["max_free_terms"] is None and self._has_default_limit(terms):
+            terms.max_free = int(state["term_counts"].max())  # format 1 did not say
+        return SearchPath.restored(self, terms, state)
 
     def search(self, terms: Terms, fitter: Fitter) -> Listing:
         if self.nbest == "all":
             return AllSubsets(self, terms, fitter).listing()
-        found = self._branch_and_bound(terms, fitter)
-        space = terms.space(fitter)
-        totals = fitter.measure([space.columns(subset) for subset in found.subsets])
+        engine = make_engine(terms, fitter)
+        judges = cache(partial(self._judges, engine))
+        plan = Plan(
+            exact=self.exact,
+            nbest=int(self.nbest),
+            max_seconds=self.max_seconds,
+            pruning=self._pruning(engine),
+            judges=lambda: list(judges().values()),
+            is_open_ended=self._is_open_ended(engine),
+        )
+        message = "Searching (max_terms or exact=False shorten this)"
+        with Progress(message, "nodes") as progress:
+            found = best_subsets(engine, plan, progress.advance)
+
+        totals = fitter.measure(list(map(engine.space.columns, found.subsets)))
         order = np.argsort(totals.rank, kind="stable").tolist()
         subsets = [found.subsets[place] for place in order]
         is_exact = [found.is_exact[place] for place in order]
-        return Listing(subsets, is_exact, totals.take(order))
+        is_partly_proved = found.is_winner_proved and not all(is_exact)
+        proved_for = next(iter(judges()), None) if is_partly_proved else None
+        return Listing(subsets, is_exact, totals.take(order), proved_for)
 
     def measure(self, terms: Terms, subsets: Sequence[Subset]) -> Totals | None:
         if self.nbest != "all":
@@ -123,55 +159,48 @@ class BestSubset(Structure, Searcher):
     def describe(self, path: SearchPath) -> SearchDescription:
         return _SubsetDescription(path, self)
 
+    def _has_default_limit(self, terms: Terms) -> bool:
+        return self.max_terms is None and self.nbest != "all" and sizes.is_hard(terms)
+
     def _terms(self, sample: Sample) -> Terms:
         terms = Terms(sample, self.include, self.hierarchy, self.max_terms)
-        # Branch and bound prunes little when large models fit almost exactly.
-        is_saturated = terms.columns + 1 >= terms.fitter.saturation
-        is_hard = is_saturated or (
-            terms.is_wide and len(terms.free) > _MOST_UNLIMITED_TERMS
-        )
-        if self.max_terms is None and self.nbest != "all" and is_hard:
-            terms.max_free = _affordable_terms(terms)
+        if not self._has_default_limit(terms):
+            return terms
+        if self.exact is True or self.prune_by is not None:
+            engine = make_engine(terms, terms.fitter)
+            terms.max_free = sizes.most_enumerated_terms(engine)
+        else:
+            terms.max_free = sizes.most_wide_terms(terms)
         return terms
 
-    def _branch_and_bound(self, terms: Terms, fitter: Fitter) -> Found:
-        space = terms.space(fitter)
-        nbest = int(self.nbest)
-        pruning = None
-        if self.prune_by is not None:
-            criteria = [self.prune_by, *fitter.sample.criteria]
-            pruning = pruning_by(criteria, terms, fitter, nbest)
-        message = "Searching (max_terms, prune_by or max_seconds shorten this)"
-        with Progress(message, "nodes") as progress:
-            options = SearchOptions(
-                triangle=terms.sizing_triangle(fitter),
-                nbest=nbest,
-                pruning=pruning,
-                max_seconds=self.max_seconds,
-                report=progress.advance,
-            )
-            if isinstance(fitter, LeastSquares):
-                return fitter.best_subsets(space, options)
-            return generalized.best_subsets(cast(Generalized, fitter), space, options)
+    def _is_open_ended(self, engine: Engine[Fitter]) -> bool:
+        """Whether the search itself decides how many terms to list. No fold does."""
+        terms = engine.terms
+        is_limited = self.max_terms is not None or self.prune_by is not None
+        if is_limited or self.exact is True or engine.fitter is not terms.fitter:
+            return False
+        return len(terms.free) > sizes.MOST_LISTED_WHOLE and (
+            terms.max_free > sizes.USUAL_TERMS
+        )
 
+    def _pruning(self, engine: Engine[Fitter]) -> Pruning | None:
+        if self.prune_by is None:
+            return None
+        criteria = [self.prune_by, *engine.fitter.sample.criteria]
+        return pruning_by(criteria, engine, int(self.nbest))
 
-def _affordable_terms(terms: Terms) -> int:
-    """Return the most terms at which trying all subsets takes well under a second."""
-    space = terms.space(terms.fitter)
-    budget = terms.fitter.most_searched
-    is_structured = (space.widths > 1) | space.needs.any(axis=0)
-    n_structured = int(np.count_nonzero(is_structured))
-    # The last two plain terms of a subset are tried in bulk. A factor costs a matrix
-    # update each.
-    update_cost = min(terms.columns**2 / 8, budget / 2e3)
-    cost = 0.0
-    for count in range(1, len(space) + 1):
-        n_subsets = math.comb(len(space), count)
-        n_updates = math.comb(n_structured, count)
-        cost += n_subsets + update_cost * n_updates
-        if cost > budget and count > 2:
-            return count - 1
-    return len(space)
+    def _judges(self, engine: Engine[Fitter]) -> dict[str, Judge]:
+        """Return, by name, the criteria that will choose and can guide a search."""
+        asked = engine.fitter.sample.criteria
+        judges = judges_among(asked, engine)
+        if judges:
+            return {asked[place].name: judge for place, judge in judges.items()}
+        lead = self.prune_by or NARROW_ADVICE.lead
+        if self.prune_by is None and sizes.needs_resampling(engine.terms):
+            return {}
+        name = lead if isinstance(lead, str) else lead.name
+        judges = judges_among([lead], engine)
+        return {name: judges[0]} if judges else {}
 
 
 def _is_unfinished(path: SearchPath) -> bool:
@@ -192,7 +221,7 @@ class _SubsetDescription(SearchDescription):
         options = self._options
         if options.prune_by is not None:
             return Advice(options.prune_by, "the search was pruned by it", True)
-        if options.nbest != 1 and self.path.terms.is_wide:
+        if options.nbest != 1 and sizes.needs_resampling(self.path.terms):
             reason = "cv needs nbest=1, although it is safer with over n/2 columns"
             return Advice("robust_ebic", reason)
         return super().advice()
@@ -203,16 +232,29 @@ class _SubsetDescription(SearchDescription):
         options = self._options
         if options.max_terms is None and terms.max_free < len(terms.free):
             notes.append(
-                f"With {terms.columns} columns and {self.path.nobs} rows little can be "
-                "pruned, so the search stopped at "
-                f"max_terms={terms.max_free + len(terms.included)}. "
-                "Stepwise('forward') goes further."
+                f"With {terms.columns:,} columns and {self.path.nobs:,} rows, the list "
+                f"stops at max_terms={terms.max_free + len(terms.included)}."
             )
         if options.prune_by is not None:
             notes.append("Sizes that cannot win were pruned, and are not listed.")
         if _is_unfinished(self.path):
-            notes.append(
-                f"The search stopped after {options.max_seconds} s. "
-                "Rows with exact=False are not proved best."
-            )
+            notes += self._what_is_proved()
         return notes
+
+    def _what_is_proved(self) -> list[str]:
+        path = self.path
+        options = self._options
+        count = int((~path.marks & path.is_sound).sum())
+        doubt = f"{count} of the {len(path)} rows (exact=False) may not be the best."
+        if options.exact is False:
+            return [f"The search was local, so {doubt}"]
+        if options.max_seconds is None:
+            limit = "at its limit on work"
+            remedy = " exact=True goes on, however long that takes."
+        else:
+            limit = f"after {options.max_seconds} s"
+            remedy = ""
+        winner = "A better winner may exist."
+        if path.proved_for is not None:
+            winner = f"But the winner by {path.proved_for} is proved."
+        return [f"The search stopped {limit}, so {doubt}", winner + remedy]

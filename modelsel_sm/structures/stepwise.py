@@ -30,8 +30,11 @@ from modelsel_sm.fitting.terms import Terms, as_names, find_terms
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.paths.search import Listing, Searcher, SearchPath
 from modelsel_sm.paths.subsets import SubsetTotals
+from modelsel_sm.searching.choice import make_engine
+from modelsel_sm.searching.engine import moved
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import check_count, check_option
+from modelsel_sm.support.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,7 @@ class _Walk:
         self._terms = terms
         self._fitter = fitter
         self._space = terms.space(fitter)
+        self._engine = make_engine(terms, fitter)
         self._score = fitter.sample.scorer_for(options.criterion)
         if options.start is None:
             self._start = self._default_start()
@@ -162,6 +166,8 @@ class _Walk:
     def _saturates(self, subset: Subset) -> bool:
         columns = self._space.columns(subset)
         nobs = self._fitter.sample.nobs
+        if len(subset) == len(self._space) and not self._fitter.has_full_model:
+            return True
         rank = len(self._fitter.factorise(columns).columns)
         if rank >= self._fitter.saturation:
             return True
@@ -170,7 +176,8 @@ class _Walk:
 
     def listed(self) -> tuple[list[Subset], Subset]:
         """Return the subsets on the way, by complexity, and the one where R stops."""
-        visited, stop = self._walk()
+        with Progress("Stepping", "steps") as progress:
+            visited, stop = self._walk(progress)
 
         def simplest_first(subset: Subset) -> tuple[int, float, int]:
             step = visited[subset]
@@ -183,12 +190,12 @@ class _Walk:
             return [nested[subset] for subset in allowed], nested[stop]
         return allowed, stop
 
-    def _walk(self) -> tuple[dict[Subset, _Step], Subset]:
+    def _walk(self, progress: Progress) -> tuple[dict[Subset, _Step], Subset]:
         """Move until the search ends. Return every step, and where R stops."""
         current = self._first_step()
         visited = {current.subset: current}
         stop = None
-        while (move := self._best_move(current)) is not None:
+        while (move := self._best_move(current, progress)) is not None:
             if not self._is_progress(current, move):
                 if stop is None:
                     stop = current.subset
@@ -199,6 +206,7 @@ class _Walk:
                 move = move._replace(deviance=current.deviance)
             current = move
             visited[current.subset] = current
+            progress.advance()
         if stop is None:
             stop = current.subset
         return visited, stop
@@ -206,7 +214,7 @@ class _Walk:
     def _first_step(self) -> _Step:
         totals = self._fitter.measure([self._space.columns(self._start)])
         no_move = np.zeros(1, dtype=int)
-        scores = self._scores(totals, self._start, [], no_move)
+        scores = self._scores(totals, self._start, no_move[:0], no_move)
         return _Step(self._start, scores[0], totals.rank[0], totals.deviance[0])
 
     def _is_progress(self, current: _Step, move: _Step) -> bool:
@@ -220,32 +228,37 @@ class _Walk:
             return True
         return _is_lower(move.score, current.score)
 
-    def _best_move(self, current: _Step) -> _Step | None:
+    def _best_move(self, current: _Step, progress: Progress) -> _Step | None:
         """Return the best model that is one term away, even if it is worse."""
         added, dropped = self._movable(current.subset)
-        moved = added + dropped
-        if not moved:
+        terms = np.concatenate([added, dropped])
+        if not len(terms):
             return None
-        totals = self._fitter.moves(self._space, current.subset, added, dropped)
-        is_added = np.arange(len(moved)) < len(added)
+        moves = self._engine.moves(current.subset, added, dropped)
+        totals = moves.totals
+        is_added = np.arange(len(terms)) < len(added)
         signs = np.where(is_added, 1, -1)
-        scores = self._scores(totals, current.subset, moved, signs)
+        # A move that is not settled is scored at its best, so a settled one that leads
+        # is the true leader.
+        while True:
+            scores = self._scores(totals, current.subset, terms, signs)
+            place = self._choose(totals, scores, is_added, current.rank)
+            if place is None:
+                return None
+            if moves.is_settled[place]:
+                subset = moved(current.subset, int(terms[place]))
+                rank = totals.rank[place]
+                return _Step(subset, scores[place], rank, totals.deviance[place])
+            moves.refine(place)
+            progress.advance(0)
 
-        place = self._choose(totals, scores, is_added, current.rank)
-        if place is None:
-            return None
-        if is_added[place]:
-            subset = (*current.subset, moved[place])
-        else:
-            subset = tuple(term for term in current.subset if term != moved[place])
-        return _Step(subset, scores[place], totals.rank[place], totals.deviance[place])
-
-    def _movable(self, subset: Subset) -> tuple[list[int], list[int]]:
+    def _movable(self, subset: Subset) -> tuple[IntArray, IntArray]:
         """Return the terms that may be added, and those that may be dropped."""
         may_add = self._direction != "backward"
         may_drop = self._direction != "forward" or len(subset) > self._space.max_terms
-        added = self._space.addable(subset) if may_add else []
-        dropped = self._space.droppable(subset) if may_drop else []
+        nothing = np.empty(0, dtype=int)
+        added = self._space.addable(subset) if may_add else nothing
+        dropped = self._space.droppable(subset) if may_drop else nothing
         return added, dropped
 
     def _choose(
@@ -268,14 +281,14 @@ class _Walk:
         return _first_lowest(np.where(is_open, merits, np.inf))
 
     def _scores(
-        self, totals: Totals, current: Subset, moved: Sequence[int], signs: IntArray
+        self, totals: Totals, current: Subset, terms: IntArray, signs: IntArray
     ) -> FloatArray:
         """Score the subsets that add (sign 1) or drop (sign −1) each of some terms."""
 
         def summed(values: FloatArray) -> FloatArray:
             """Given a value for each term, return its sum over each subset."""
             before = values[list(current)].sum()
-            change = values[list(moved)] if moved else 0.0
+            change = values[terms] if len(terms) else 0.0
             return before + signs * change
 
         n_terms = len(current) + signs

@@ -208,11 +208,10 @@ def test_the_search_equals_brute_force_when_ill_conditioned(seed, log_condition)
 def test_threads_equal_the_listing_of_every_subset(seed, log_condition, monkeypatch):
     from modelsel_sm.kernels.subsets import search
 
-    for name, size in (
-        ("_FIRST_SLICE", 1000),
-        ("_SHARED_SLICE", 300),
-    ):  # share the work from the first node on
-        monkeypatch.setattr(search, name, size)
+    # Share the work from the first node on.
+    monkeypatch.setattr(search, "_FIRST_SLICE", 300)
+    monkeypatch.setattr(search, "_LAST_SLICE", 1000)
+    monkeypatch.setattr(search, "_WORK_PER_DOUBLING", (0, 0))
     frame = ill_conditioned(seed, log_condition, 12).assign(
         g=list("abcd") * 10, twin=lambda f: -f.x2
     )
@@ -285,7 +284,7 @@ def test_pruning_reaches_200_predictors():
 def test_a_time_limit_marks_what_is_not_proved():
     frame = noise(400, 150)
     with pytest.warns(UserWarning, match="max_seconds"):
-        sel = ms.select("y ~ .", frame, ms.BestSubset(max_seconds=0.2))
+        sel = ms.select("y ~ .", frame, ms.BestSubset(max_seconds=0.2, exact=True))
     proved = ms.select("y ~ .", frame, ms.BestSubset(max_terms=1))
     assert (sel.table.candidate[1], sel.table.exact[1]) == (
         proved.table.candidate[1],
@@ -314,7 +313,7 @@ def test_what_cannot_fit_in_memory_is_refused():
     ):
         ms.select("y ~ .", noise(100, 40), ms.BestSubset(nbest="all"))
     with pytest.raises(ValueError, match=r"limit is 2 GB.*max_terms"):
-        ms.select("y ~ .", noise(1300, 600), ms.BestSubset())
+        ms.select("y ~ .", noise(1300, 600), ms.BestSubset(exact=True))
 
 
 def test_include_brings_in_what_it_needs(d):

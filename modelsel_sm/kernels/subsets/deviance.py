@@ -10,14 +10,19 @@ of 30 for {x} and 25 for {x, z}. The branch that drops x then fits {z, w}, and g
 That misses both limits, so {z} and {w} are never fitted.
 """
 
-import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from modelsel_sm.kernels.subsets.shortlist import Found, Pruning, Shortlist
+from modelsel_sm.kernels.subsets.effort import Effort
+from modelsel_sm.kernels.subsets.shortlist import Shortlist
 from modelsel_sm.kernels.subsets.space import Space, Subset
+from modelsel_sm.support.arrays import FloatArray
+
+_FEWEST_BOUNDS = 20
+_NODE_COST = 20_000
+_TERM_COST = 300
 
 
 class Fit(NamedTuple):
@@ -42,70 +47,57 @@ class _Node(NamedTuple):
     """Known once ``fit`` is this node's own."""
 
 
-def best_subsets(
-    space: Space,
-    fit: Callable[[Subset, Any], Fit],
-    size_of: Callable[[Subset], int],
-    *,
-    room: int,
-    rounding: float,
-    nbest: int = 1,
-    pruning: Pruning | None = None,
-    max_seconds: float | None = None,
-    report: Callable[[int], None] = lambda nodes: None,
-) -> Found:
-    """Find the lowest deviances at each size below ``room``, where fits interpolate."""
-    search = _Search(space, fit, size_of, room, rounding, nbest, pruning)
-    deadline = time.monotonic() + (np.inf if max_seconds is None else max_seconds)
-    while search.waiting:
-        search.visit(search.waiting.pop())
-        report(1)
-        if time.monotonic() > deadline:
-            break
-    found = search.shortlist.result(
-        size for node in search.waiting for size in range(node.size, node.high + 1)
-    )
-    # A size with no sound subset lists the best that was seen, so that it is reported.
-    listed = {size_of(subset) for subset in found.subsets}
-    unsound = [
-        subset for size, (_, subset) in search.unsound.items() if size not in listed
-    ]
-    return Found(found.subsets + unsound, found.is_exact + [False] * len(unsound))
+class Fits(Protocol):
+    """What the search needs of a model."""
+
+    def attempt(self, subset: Subset, start: Any) -> Fit: ...
+
+    def size_of(self, subset: Subset) -> int: ...
+
+    def cost_of(self, subset: Subset) -> float:
+        """Return the operations that a fit takes."""
+
+    @property
+    def is_full_rank(self) -> bool: ...
 
 
-class _Search:
+class Tree:
+    """Proves sizes below ``room``, where fits interpolate, and fills the shortlist."""
+
     def __init__(
-        self,
-        space: Space,
-        fit: Callable[[Subset, Any], Fit],
-        size_of: Callable[[Subset], int],
-        room: int,
-        rounding: float,
-        nbest: int,
-        pruning: Pruning | None,
+        self, space: Space, fits: Fits, shortlist: Shortlist, room: int
     ) -> None:
         self.space = space
-        self.fit = fit
-        self.size_of = size_of
+        self.fits = fits
+        self.size_of = fits.size_of
+        self.shortlist = shortlist
         self.room = room
-        everything = tuple(range(len(space)))
         self.widths = space.widths.tolist()
-        reachable = min(size_of(everything), self._most_added(everything, 0), room - 1)
-        largest = max(reachable, 0)
-        self.deviances: dict[Subset, float] = {}
-        self.unsound: dict[int, tuple[float, Subset]] = {}
-        self.shortlist = Shortlist(
-            space, self._measure, largest, nbest, rounding, pruning
-        )
-        self.checks_each = nbest > 1 and size_of(everything) < sum(self.widths)
-        self.needs = [set(np.flatnonzero(row).tolist()) for row in space.needs]
-        self._offer((), None)
-        self.waiting = [_Node((), everything, 0, largest, None, None)]
+        self.needs = [set(space.margins.get(term, ())) for term in range(len(space))]
+        self.checks_each = shortlist.nbest > 1 and not fits.is_full_rank
+        self.offered: set[Subset] = set()
+        self.waiting: list[_Node] = []
 
-    def _measure(self, subset: Subset) -> tuple[int, float]:
-        if subset not in self.deviances:
-            self.deviances[subset] = self.fit(subset, None).deviance
-        return self.size_of(subset), self.deviances[subset]
+    def search(self, ceilings: FloatArray, effort: Effort) -> set[int]:
+        """Look for subsets below each size's ceiling. Return the sizes left open."""
+        self.ceilings = ceilings
+        self.effort = effort
+        # A bound that took most of the effort would leave none to use it.
+        self.dearest_bound = effort.work / _FEWEST_BOUNDS
+        if () not in self.offered:
+            self._offer((), None)
+        everything = tuple(range(len(self.space)))
+        self.waiting = [_Node((), everything, 0, len(ceilings) - 1, None, None)]
+        while self.waiting and not effort.is_spent:
+            node = self.waiting.pop()
+            effort.spend(_NODE_COST + _TERM_COST * len(node.free), 1)
+            self.visit(node)
+        return {
+            size
+            for node in self.waiting
+            for size in range(node.size, node.high + 1)
+            if self._may_improve(node, size)
+        }
 
     def _most_added(self, free: Subset, terms: int) -> int:
         widths = sorted((self.widths[term] for term in free), reverse=True)
@@ -113,25 +105,28 @@ class _Search:
 
     def _offer(self, subset: Subset, near: Fit | None) -> Fit:
         """Fit a subset, and enter it if it is within the limit."""
-        fit = self.fit(subset, near.start if near and near.is_sound else None)
+        self.effort.spend(self.fits.cost_of(subset))
+        fit = self.fits.attempt(subset, near.start if near and near.is_sound else None)
+        self.offered.add(subset)
         size = self.size_of(subset)
         limit = self.shortlist.limit
         is_too_large = size >= len(limit) or len(subset) > self.space.max_terms
         if is_too_large or fit.deviance > limit[size]:
             return fit
         if not fit.is_sound:
-            best = self.unsound.get(size, (np.inf, subset))
-            self.unsound[size] = min(best, (fit.deviance, subset))
+            self.shortlist.add_unsound(subset, size, fit.deviance)
         elif not (self.checks_each and self.space.is_redundant(subset, self.size_of)):
-            self.deviances[subset] = fit.deviance
             self.shortlist.add_measured(subset)
             self.shortlist.tighten()
         return fit
 
+    def _may_improve(self, node: _Node, size: int) -> bool:
+        bound = node.fit.bound if node.fit else 0.0
+        return bool(bound <= min(self.shortlist.limit[size], self.ceilings[size]))
+
     def _highest(self, node: _Node, high: int) -> int:
         """Return the node's largest size up to ``high`` that may still improve."""
-        bound = node.fit.bound if node.fit else 0.0
-        while high >= node.size and bound > self.shortlist.limit[high]:
+        while high >= node.size and not self._may_improve(node, high):
             high -= 1
         return high
 
@@ -145,14 +140,16 @@ class _Search:
         # Below a perfect fit the bound will be useless, so small nodes go without.
         is_informative = node.fit is None or node.fit.bound > 1e-6 or high > size + 2
         wants_bound = node.importance is None and high > size and is_informative
-        if wants_bound and self.size_of(union) < self.room:
+        is_affordable = wants_bound and self.fits.cost_of(union) <= self.dearest_bound
+        if is_affordable and self.size_of(union) < self.room:
             fit = self._offer(union, node.fit)
             node = node._replace(fit=fit, importance=fit.importance())
             high = self._highest(node, min(high, self.size_of(union)))
         # The terms that are in get a fit of their own as late as possible, since a
         # bound may yet spare it, unless their size still has no limit.
         is_due = high == size or self.shortlist.limit[size] == np.inf
-        if is_due and high >= size and inside not in self.deviances:
+        is_open = high >= size and self._may_improve(node, size)
+        if is_due and is_open and inside not in self.offered:
             self._offer(inside, node.fit)
         if high > size and free:
             self._branch(node._replace(high=high))

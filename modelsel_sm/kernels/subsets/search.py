@@ -1,117 +1,85 @@
-"""Run the compiled search in short slices, on one thread or several.
+"""Run the compiled search in rounds, with the same outcome on any number of threads.
 
-Between slices Python collects the finds, answers Ctrl-C, watches the clock, and hands
-the oldest waiting node to any idle thread.
+In a round, each worker explores its own node for a fixed number of operations, and
+sees nothing of the others. Between rounds Python collects their finds, shares their
+limits, answers Ctrl-C, and gives each idle worker the open node nearest to a root.
+
+How many workers there are depends only on the work done so far, and threads merely
+take turns to run them. So even a search that is cut short stops at the same place.
 """
 
 import math
-import threading
-import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
 from modelsel_sm.kernels.subsets import workspace
-from modelsel_sm.kernels.subsets.cases import Case, split
+from modelsel_sm.kernels.subsets.cases import Case
 from modelsel_sm.kernels.subsets.compiling import check_compiled
+from modelsel_sm.kernels.subsets.effort import Effort
 from modelsel_sm.kernels.subsets.lanes import LANES
-from modelsel_sm.kernels.subsets.refactor import project, rebuild
-from modelsel_sm.kernels.subsets.shortlist import Found, Pruning, Shortlist
-from modelsel_sm.kernels.subsets.space import Space, Subset, duplicates
+from modelsel_sm.kernels.subsets.shortlist import Shortlist
+from modelsel_sm.kernels.subsets.space import duplicates
 from modelsel_sm.kernels.subsets.tree import explore
-from modelsel_sm.kernels.subsets.workspace import Workspace
+from modelsel_sm.kernels.subsets.worker import Task, Worker
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 MOST_BYTES = 2**31
 
-# Operations in a slice: about 0.2 ms at first, when limits change fast, and up to about
-# 10 ms. Slices stay short while threads share work, so that none idles for long.
+# A worker's operations in a round: about 0.2 ms at first, when limits change fast, and
+# up to about 10 ms.
 _FIRST_SLICE = 2**17
-_SHARED_SLICE = 2**19
 _LAST_SLICE = 2**23
+_WORK_PER_DOUBLING = (2**21, 2**25, 2**28, 2**31)
+"""The number of workers doubles as the work done passes each of these."""
+
+_Done: TypeAlias = tuple[int, int]
+_Map: TypeAlias = Callable[[Callable[[Worker], _Done], list[Worker]], Iterable[_Done]]
 
 
-class _Task(NamedTuple):
-    """A node that any thread can rebuild: each term's status, and the open sizes."""
+class Tree:
+    """Proves sizes by branch and bound, and puts what it finds on the shortlist.
 
-    status: IntArray
-    low: int
-    high: int
-
-
-def best_subsets(
-    r: FloatArray,
-    space: Space,
-    *,
-    nobs: int,
-    rounding: float,
-    nbest: int = 1,
-    pruning: Callable[[int], Pruning] | None = None,
-    threads: int = 1,
-    max_seconds: float | None = None,
-    report: Callable[[int], None] = lambda nodes: None,
-) -> Found:
-    """Find the ``nbest`` subsets with the lowest RSS at each rank, from a triangle.
-
-    ``pruning`` is given the rank of the fixed columns, and ``report`` the number of
-    nodes since its last call.
+    A subset of ``nobs`` columns interpolates. The first case has no wide term in.
     """
-    check_compiled(explore)
-    cases = split(r, space)
-    fixed_rank = cases[frozenset()].lowest_rank
-    wide = frozenset(space.wide)
 
-    def measure(subset: Subset) -> tuple[int, float]:
-        rank, rss = cases[wide.intersection(subset)].measure(subset)
-        return rank - fixed_rank, rss
+    def __init__(
+        self, cases: list[Case], nobs: int, shortlist: Shortlist, threads: int
+    ) -> None:
+        check_compiled(explore)
+        self._threads = threads
+        self._searches = [
+            _Search(case, case.lowest_rank - cases[0].lowest_rank, nobs, shortlist)
+            for case in cases
+        ]
+        for case in cases:
+            if shortlist.nbest == 1 or not shortlist.is_redundant(case.inside):
+                shortlist.add_measured(case.inside)
 
-    highest_rank = max(case.highest_rank for case in cases.values())
-    largest = max(min(highest_rank, nobs - 1) - fixed_rank, 0)
-    limits = pruning(fixed_rank) if pruning else None
-    shortlist = Shortlist(space, measure, largest, nbest, rounding, limits)
-    for case in cases.values():
-        if nbest == 1 or not shortlist.is_redundant(case.inside):
-            shortlist.add_measured(case.inside)
-
-    clock = _Clock(np.inf if max_seconds is None else max_seconds)
-    searches = [
-        _Search(case, case.lowest_rank - fixed_rank, nobs, shortlist)
-        for case in cases.values()
-    ]
-    waiting = deque(searches)
-    while waiting:
-        # Each case gets its share of the time, and another turn if others leave some.
-        clock.start_turn(shares=len(waiting))
-        search = waiting.popleft()
-        affordable = max(MOST_BYTES // (search.bytes_each + 1), 1)
-        search.run(min(threads, affordable), clock, report)
-        if search.tasks and time.monotonic() < clock.deadline:
-            waiting.append(search)
-    return shortlist.result(size for search in searches for size in search.unproved())
-
-
-class _Clock:
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self.start_turn(shares=1)
-
-    @cached_property
-    def deadline(self) -> float:
-        """The clock starts after the first slice, so that compiling does not count."""
-        return time.monotonic() + self._seconds
-
-    def start_turn(self, shares: int) -> None:
-        self._shares = shares
-        self._turn_ends: float | None = None
-
-    def is_turn_over(self) -> bool:
-        now = time.monotonic()
-        if self._turn_ends is None:
-            self._turn_ends = now + (self.deadline - now) / self._shares
-        return now > self._turn_ends
+    def search(self, ceilings: FloatArray, effort: Effort) -> set[int]:
+        """Look for subsets below each size's ceiling. Return the sizes left open."""
+        for search in self._searches:
+            search.start(ceilings)
+        waiting = deque(search for search in self._searches if search.may_run(effort))
+        with ThreadPoolExecutor(self._threads) as pool:
+            run_all: _Map = pool.map if self._threads > 1 else map
+            while waiting and not effort.is_spent:
+                # Each case gets its share, and another turn if others leave some.
+                share = effort.share(1 / len(waiting))
+                search = waiting.popleft()
+                search.run(run_all, share)
+                if search.tasks:
+                    waiting.append(search)
+        return {
+            search.offset + size
+            for search in self._searches
+            for task in search.tasks
+            for size in range(task.low, task.high + 1)
+        }
 
 
 class _Search:
@@ -120,35 +88,21 @@ class _Search:
     def __init__(
         self, case: Case, offset: int, nobs: int, shortlist: Shortlist
     ) -> None:
+        self.case = case
         self.space = space = case.space
         self.reduced = reduced = case.reduced
         self.offset = offset
         self.shortlist = shortlist
-        # A view, so that every case gains from the limits that the others reach.
-        self.limit = shortlist.limit[offset:]
-        rows = len(case.r)
-        padded_rows = math.ceil(rows / LANES) * LANES
-        self.data = np.zeros((len(reduced.vectors), padded_rows))
-        self.data[:, :rows] = reduced.vectors
+        self.tasks: list[Task] = []
 
         room = nobs - case.lowest_rank
-        largest = max(min(case.highest_rank - case.lowest_rank, room - 1), 0)
-        self.levels = min(largest, case.spare_terms) + 3
-        self.bytes_each = workspace.bytes_needed(len(reduced.owner), self.levels)
-        if self.bytes_each > MOST_BYTES:
-            raise ValueError(
-                f"Searching {len(reduced.owner)} columns up to {largest} at a time "
-                f"needs {self.bytes_each / 2**30:.1f} GB, and the limit is "
-                f"{MOST_BYTES >> 30} GB. "
-                "Use a smaller max_terms, or Stepwise('forward')."
-            )
-
-        is_singular = case.free_rank < len(reduced.owner)
-        has_links = bool(space.needs.any())
+        self.largest = max(min(case.highest_rank - case.lowest_rank, room - 1), 0)
+        self.is_singular = case.free_rank < len(reduced.owner)
+        has_links = bool(space.margins)
         has_blocks = bool((case.widths > 1).any())
         # A subset can hide a useless term only among dependent blocks, behind
         # hierarchy, or among the terms that the case put in unasked.
-        may_hide = bool(case.inside) or (is_singular and (has_blocks or has_links))
+        may_hide = bool(case.inside) or (self.is_singular and (has_blocks or has_links))
         self.checks_each = may_hide and shortlist.nbest > 1
         self.rules = np.zeros(1, workspace.RULES)
         self.rules["max_terms"] = space.max_terms
@@ -157,182 +111,141 @@ class _Search:
         self.rules["has_blocks"] = has_blocks
         self.rules["has_links"] = has_links
         self.rules["depth"] = -1
-        has_empty = is_singular or not case.widths.all()
+        has_empty = self.is_singular or not case.widths.all()
         may_exceed = has_links and has_empty and space.max_terms < len(space)
         self.rules["may_tighten"] = shortlist.nbest == 1 and not may_exceed
-        status = np.full(len(space), workspace.FREE, np.int8)
-        status[case.is_in] = workspace.IN
-        status[case.is_out] = workspace.OUT
-        if is_singular and shortlist.nbest == 1:
-            status[duplicates(reduced, space)] = workspace.OUT
 
-        self.tasks = [_Task(status, 1, largest)] if largest else []
-        self.turn = threading.Condition()
-        self.busy = self.idle = self.visited = 0
-        self.error: BaseException | None = None
+    @cached_property
+    def _root_status(self) -> IntArray:
+        status = np.full(len(self.space), workspace.FREE, np.int8)
+        status[self.case.is_in] = workspace.IN
+        status[self.case.is_out] = workspace.OUT
+        if self.is_singular and self.shortlist.nbest == 1:
+            status[duplicates(self.reduced, self.space)] = workspace.OUT
+        return status
 
-    def run(self, threads: int, clock: _Clock, report: Callable[[int], None]) -> None:
-        """Search until done or out of time. What is left stays in ``tasks``."""
-        self.clock = clock
-        self.is_stopped = False
-        self.helpers: list[threading.Thread] = []
+    @cached_property
+    def _data(self) -> FloatArray:
+        count, rows = self.reduced.vectors.shape
+        data = np.zeros((count, math.ceil(rows / LANES) * LANES))
+        data[:, :rows] = self.reduced.vectors
+        return data
 
-        def between_slices(budget: int) -> None:
-            visited = self.visited
-            self.visited = 0
-            report(visited)
-            # Only a search that has outlasted its first slices repays more threads.
-            while budget > 4 * _SHARED_SLICE and len(self.helpers) < threads - 1:
-                self.helpers.append(threading.Thread(target=self._help, daemon=True))
-                self.helpers[-1].start()
+    def start(self, ceilings: FloatArray) -> None:
+        """Make the root the only task, with the sizes that have a ceiling."""
+        self.limit = ceilings[self.offset :].copy()
+        sizes = np.flatnonzero(self.limit[1 : self.largest + 1] >= 0) + 1
+        self.tasks = []
+        if len(sizes):
+            self.tasks.append(Task(self._root_status, int(sizes[0]), int(sizes[-1])))
+        self.highest = int(sizes.max(initial=0))
+        self.levels = min(self.highest, self.case.spare_terms) + 3
+        self.bytes_each = workspace.bytes_needed(len(self.reduced.owner), self.levels)
 
-        try:
-            self._work(between_slices)
-        finally:
-            self._stop()
-            for helper in self.helpers:
-                helper.join()
-        if self.error is not None:
-            raise self.error
+    def may_run(self, effort: Effort) -> bool:
+        if self.bytes_each > MOST_BYTES and not effort.is_bounded:
+            raise ValueError(
+                f"Proving the best of {len(self.reduced.owner)} columns, up to "
+                f"{self.highest} at a time, needs {self.bytes_each / 2**30:.1f} GB, "
+                f"and the limit is {MOST_BYTES >> 30} GB. "
+                "Use a smaller max_terms, or leave exact=True out."
+            )
+        return bool(self.tasks) and self.bytes_each <= MOST_BYTES
 
-    def unproved(self) -> list[int]:
-        """Return the shortlist's sizes that were still open when the search stopped."""
-        return [
-            self.offset + size
-            for task in self.tasks
-            for size in range(task.low, task.high + 1)
-        ]
+    def run(self, run_all: _Map, effort: Effort) -> None:
+        """Search until done or out of effort. What is left stays in ``tasks``."""
+        workers = [self._new_worker()]
+        most_workers = MOST_BYTES // (self.bytes_each + 1)
+        self._hand_out(workers)
+        with effort.off_the_clock():
+            done = self._round(workers, map, _FIRST_SLICE, effort)
+        while not effort.is_spent:
+            wanted = 2 ** sum(done > enough for enough in _WORK_PER_DOUBLING)
+            if len(workers) < min(wanted, most_workers) and self._has_work(workers):
+                workers.append(self._new_worker())
+            busy = self._hand_out(workers)
+            if not busy:
+                break
+            # Later rounds are longer, but never a large part of the whole.
+            budget = done if wanted == 1 else done // (4 * wanted)
+            budget = min(max(budget, _FIRST_SLICE), _LAST_SLICE)
+            done += self._round(busy, run_all if busy[1:] else map, budget, effort)
+        for worker in workers:
+            self._collect(worker)
+            self.tasks += map(worker.give_up, worker.waiting())
 
-    def _stop(self) -> None:
-        with self.turn:
-            self.is_stopped = True
-            self.turn.notify_all()
-
-    def _help(self) -> None:
-        try:
-            self._work(lambda budget: None)
-        except BaseException as error:
-            self.error = error
-            self._stop()
-
-    def _work(self, between_slices: Callable[[int], None]) -> None:
+    def _new_worker(self) -> Worker:
         columns = len(self.reduced.owner)
         memory = workspace.allocate(
-            columns, self.levels, self.rules, self.space.needs, self.limit
+            columns, self.levels, self.rules, self.space.needs, self.limit.copy()
         )
-        count, rows = self.data.shape
-        work = workspace.aligned(count, rows + workspace.stride(count))
-        budget = _FIRST_SLICE
-        while self._start_task(memory):
-            while memory.rules["depth"][0] >= 0:
-                self._slice(memory, work, budget)
-                with self.turn:
-                    self.is_stopped |= self.clock.is_turn_over()
-                    if self.is_stopped or (self.idle and not self.tasks):
-                        self._give_up_nodes(memory)
-                    memory = self._collect(memory)
-                budget = min(2 * budget, _SHARED_SLICE if self.helpers else _LAST_SLICE)
-                between_slices(2 * budget if memory.rules["depth"][0] >= 0 else 0)
-            with self.turn:
-                self.busy -= 1
-                self.turn.notify_all()
+        return Worker(memory, self.reduced, self._data)
 
-    def _slice(self, memory: Workspace, work: FloatArray, budget: int) -> None:
-        """Explore within a budget, and recompute each node that asks for it."""
-        rules = memory.rules[0]
-        nodes = memory.nodes
-        terms = self.reduced.owner
-        reach = self.reduced.reach
-        rows = self.data.shape[1]
-        room = int(rules["room"])
-        rules["budget"] = budget
-        while True:
-            explore(*memory)
-            d = int(rules["depth"])
-            if d < 0 or rules["budget"] <= 0 or _is_half_full(memory):
-                return
-            status = memory.status[d]
-            owner = memory.owner[d]
-            vectors = memory.vectors[d]
-            project(nodes, d, status, owner, vectors, self.data, terms, reach, work)
-            rebuild(nodes, d, owner, vectors, memory.matrices, work, rows, room)
-            rules["budget"] -= 5000 + len(terms) ** 2 * rows // 8
+    def _has_work(self, workers: list[Worker]) -> bool:
+        return bool(self.tasks) or any(worker.is_busy for worker in workers)
 
-    def _start_task(self, memory: Workspace) -> bool:
-        """Wait for a task, and make it the root. Return False if none will come."""
-        with self.turn:
-            self.idle += 1
-            while not self.tasks and self.busy and not self.is_stopped:
-                self.turn.wait(0.1)
-            self.idle -= 1
-            if self.is_stopped or not self.tasks:
-                return False
-            task = self.tasks.pop()
-            self.busy += 1
-        memory.status[0] = task.status
-        root = memory.nodes[0]
-        root["low"] = task.low
-        root["high"] = task.high
-        # A stale node is computed from the triangle before it is visited.
-        root["is_stale"] = True
-        root["rss"] = root["base"] = root["slack"] = 0
-        memory.rules["depth"] = 0
-        return True
+    def _hand_out(self, workers: list[Worker]) -> list[Worker]:
+        """Give idle workers tasks, or others' nodes. Return those that are busy."""
+        for idle in [worker for worker in workers if not worker.is_busy]:
+            if not self.tasks:
+                # A worker keeps its deepest node, so that it still has work.
+                spare = [(w, d) for w in workers for d in w.waiting()[:-1][:1]]
+                if not spare:
+                    break
+                giver, depth = max(spare, key=_free_columns)
+                self.tasks.append(giver.give_up(depth))
+            idle.start(self.tasks.pop())
+        return [worker for worker in workers if worker.is_busy]
 
-    def _give_up_nodes(self, memory: Workspace) -> None:
-        """Queue the waiting node nearest the root, or on stopping all of them."""
-        nodes = memory.nodes[: memory.rules["depth"][0] + 1]
-        waiting = np.flatnonzero(nodes["low"] <= nodes["high"])
-        if not self.is_stopped:
-            # The thread keeps its deepest node, so that it still has work.
-            waiting = waiting[:-1][:1]
-        for d in waiting:
-            status = memory.status[d].copy()
-            self.tasks.append(_Task(status, nodes["low"][d], nodes["high"][d]))
-            nodes["high"][d] = -1
-        self.turn.notify()
-
-    def _collect(self, memory: Workspace) -> Workspace:
-        """Move the finds to the shortlist. Return the workspace, grown if need be."""
-        rules = memory.rules[0]
-        shortlist = self.shortlist
-        count = int(rules["find_count"])
-        self.visited += int(rules["visited"])
-        rules["visited"] = 0
+    def _round(
+        self, workers: list[Worker], run_all: _Map, budget: int, effort: Effort
+    ) -> int:
+        """Let each worker go on for a while, and return the work done."""
+        np.minimum(self.limit, self.shortlist.limit[self.offset :], out=self.limit)
+        for worker in workers:
+            worker.memory.limit[:] = self.limit
+        done = list(run_all(lambda worker: worker.explore(budget), workers))
+        for worker in workers:
+            np.minimum(self.limit, worker.memory.limit, out=self.limit)
         # Where the compiled code lowers the limits, most finds are beaten if they wait.
-        tightens_itself = rules["may_tighten"] and not shortlist.is_pruned
-        may_wait = tightens_itself and not _is_half_full(memory)
-        if not count or (may_wait and rules["depth"] >= 0):
-            return memory
-        rules["find_count"] = 0
-        finds = memory.finds[:count]
-        before = self.limit.copy()
-        alive = np.flatnonzero(finds["least"] <= before[finds["size"]])
-        members = memory.members[alive] > 0
-        if rules["has_links"]:
+        may_wait = self.rules["may_tighten"][0] and not self.shortlist.is_pruned
+        for worker in workers:
+            if worker.is_half_full or not may_wait:
+                self._collect(worker)
+        work, nodes = map(sum, zip(*done, strict=True))
+        effort.spend(work, nodes)
+        return work
+
+    def _collect(self, worker: Worker) -> None:
+        """Move a worker's finds to the shortlist."""
+        shortlist = self.shortlist
+        finds, marks = worker.take_finds()
+        if not len(finds):
+            return
+        before = shortlist.limit.copy()
+        alive = np.flatnonzero(finds["least"] <= self.limit[finds["size"]])
+        members = marks[alive] > 0
+        if self.space.margins:
             members |= members @ self.space.needs
         for is_in, find in zip(members, finds[alive].tolist(), strict=True):
             size, least, most = find[:3]
+            size += self.offset
             subset = tuple(is_in.nonzero()[0].tolist())
-            if len(subset) > self.space.max_terms or least > self.limit[size]:
+            if len(subset) > self.space.max_terms or least > shortlist.limit[size]:
                 continue
             if self.checks_each and shortlist.is_redundant(subset):
                 continue
             # A wide interval, or a fit that may be exact, needs an accurate fit.
             if shortlist.rounding**2 < least and most < least * (1 + 1e-4):
-                shortlist.add(subset, self.offset + size, least, most)
+                shortlist.add(subset, size, least, most)
             else:
                 shortlist.add_measured(subset, least)
         shortlist.tighten()
-        if count == len(memory.finds) and np.array_equal(before, self.limit):
-            # One node has more ties than there is room for.
-            return memory._replace(
-                finds=np.zeros(2 * count, workspace.FIND),
-                members=np.empty((2 * count, len(self.space)), np.int8),
-            )
-        return memory
+        is_full = len(finds) == len(worker.memory.finds)
+        if is_full and np.array_equal(before, shortlist.limit):
+            worker.make_more_room()  # one node has more ties than there was room for
 
 
-def _is_half_full(memory: Workspace) -> bool:
-    """Whether so many finds have piled up that ``explore`` will not go on."""
-    return 2 * memory.rules[0]["find_count"] >= len(memory.finds)
+def _free_columns(spare: tuple[Worker, int]) -> int:
+    worker, depth = spare
+    return int(worker.memory.nodes[depth]["free"])

@@ -9,9 +9,9 @@ whatever cannot reach it. (0,) ties, so it enters, and the result is (1,) and th
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,13 +23,6 @@ TIE = 1e-11
 
 Pruning: TypeAlias = Callable[[FloatArray], FloatArray]
 """From the best losses (sizes × nbest), the loss that each size must beat to matter."""
-
-
-class Found(NamedTuple):
-    """The outcome of a search."""
-
-    subsets: list[Subset]
-    is_exact: list[bool]
 
 
 class Shortlist:
@@ -49,6 +42,7 @@ class Shortlist:
         self.rounding = rounding
         self.nbest = nbest
         self.is_pruned = pruning is not None
+        self.unsound: dict[int, tuple[float, Subset]] = {}
         self._space = space
         self._measure = cache(measure)
         self._pruning = pruning
@@ -78,6 +72,10 @@ class Shortlist:
                 if len(subsets) == self.nbest:
                     self.limit[larger] = -1
 
+    def add_unsound(self, subset: Subset, size: int, loss: float) -> None:
+        """Note a fit that failed. It is listed only if its size has no other."""
+        self.unsound[size] = min(self.unsound.get(size, (loss, subset)), (loss, subset))
+
     def is_redundant(self, subset: Subset) -> bool:
         return self._space.is_redundant(subset, lambda terms: self._measure(terms)[0])
 
@@ -104,19 +102,13 @@ class Shortlist:
         """Return the highest loss that ties with this one."""
         return (np.sqrt(np.abs(loss)) * (1 + TIE) + self.rounding) ** 2
 
-    def result(self, unproved: Iterable[int]) -> Found:
-        """Rank the entries. ``unproved`` has the sizes that the search left open."""
+    def result(self) -> dict[int, list[Subset]]:
+        """Return the best subsets of each size so far, smallest and best first."""
         self.tighten()
         ranked = {size: self._ranked(size) for size in self._entries}
         if self._smallest_exact_fit in ranked and self._pruning is None:
             ranked |= self._extensions(ranked[self._smallest_exact_fit][:1])
-        open_sizes = set(unproved)
-        rows = [
-            (subset, size not in open_sizes)
-            for size in sorted(ranked)
-            for subset in ranked[size]
-        ]
-        return Found([subset for subset, _ in rows], [is_exact for _, is_exact in rows])
+        return {size: ranked[size] for size in sorted(ranked) if ranked[size]}
 
     def _ranked(self, size: int) -> list[Subset]:
         limit = self.limit[size]
@@ -142,7 +134,7 @@ class Shortlist:
         while waiting:
             subset = waiting.pop(0)
             size = self._measure(subset)[0]
-            for term in self._space.addable(subset):
+            for term in self._space.addable(subset).tolist():
                 hoped = min(size + len(self._space.blocks[term]), len(self.limit) - 1)
                 if len(grown.get(hoped, ())) == self.nbest:
                     continue

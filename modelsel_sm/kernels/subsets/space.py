@@ -1,7 +1,7 @@
 """The subsets that may be chosen, and a well-conditioned form of their regressions."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -27,12 +27,40 @@ class Space:
     fixed: IntArray
     """The columns of every subset: the intercept and the included terms."""
     blocks: Sequence[IntArray]
-    needs: BoolArray
-    """``needs[t, u]`` says that t enters only with u. It is transitive."""
+    margins: Mapping[int, Subset]
+    """For each term that enters only with others, all of those."""
     max_terms: int
 
     def __len__(self) -> int:
         return len(self.blocks)
+
+    @cached_property
+    def needs(self) -> BoolArray:
+        """``needs[t, u]`` says that t enters only with u. Wide spaces do without it."""
+        needs = np.zeros((len(self), len(self)), dtype=bool)
+        needs[self._linked] = True
+        return needs
+
+    def needs_among(self, terms: IntArray) -> BoolArray:
+        """Return the rows and columns of ``needs`` for some terms."""
+        place = np.full(len(self), -1)
+        place[terms] = np.arange(len(terms))
+        rows, columns = (place[linked] for linked in self._linked)
+        is_inside = (rows >= 0) & (columns >= 0)
+        needs = np.zeros((len(terms), len(terms)), dtype=bool)
+        needs[rows[is_inside], columns[is_inside]] = True
+        return needs
+
+    def closure(self, terms: Iterable[int]) -> Subset:
+        """Return some terms and all that they need."""
+        closed = set(terms)
+        for term in closed & self.margins.keys():
+            closed.update(self.margins[term])
+        return tuple(sorted(closed))
+
+    def most_columns(self, count: int) -> int:
+        """Return the most columns that so many terms can have."""
+        return int(np.sort(self.widths)[::-1][:count].sum())
 
     @cached_property
     def wide(self) -> Subset:
@@ -44,7 +72,7 @@ class Space:
         counts = range(min(len(terms), self.max_terms) + 1)
         if sum(math.comb(len(terms), count) for count in counts) > _MOST_CASES:
             return ()
-        return tuple(sorted(terms, key=lambda term: self.needs[term].sum()))
+        return tuple(sorted(terms, key=lambda term: len(self.closure([term]))))
 
     @cached_property
     def order(self) -> IntArray:
@@ -59,7 +87,8 @@ class Space:
     @cached_property
     def _linked(self) -> tuple[IntArray, IntArray]:
         """Each pair of a term and one that it needs."""
-        terms, needed = np.nonzero(self.needs)
+        pairs = [(term, u) for term, own in self.margins.items() for u in own]
+        terms, needed = np.array(pairs, dtype=int).reshape(-1, 2).T
         return terms, needed
 
     @cached_property
@@ -69,11 +98,16 @@ class Space:
     @cached_property
     def firsts(self) -> IntArray:
         """Each term's first column, or -1 if it has none."""
-        firsts = [block[0] if len(block) else -1 for block in self.blocks]
-        return np.array(firsts, dtype=int)
+        columns = np.concatenate([*self.blocks, [-1]])
+        starts = self.widths.cumsum() - self.widths
+        return np.where(self.widths > 0, columns[starts], -1)
+
+    @cached_property
+    def _is_one_each(self) -> bool:
+        return bool((self.widths == 1).all())
 
     def columns(self, subset: Sequence[int]) -> IntArray:
-        if len(subset) > 8 and (self.widths == 1).all():
+        if len(subset) > 8 and self._is_one_each:
             return np.concatenate([self.fixed, self.firsts[np.fromiter(subset, int)]])
         return np.concatenate([self.fixed, *map(self.blocks.__getitem__, subset)])
 
@@ -82,17 +116,17 @@ class Space:
         is_in[list(subset)] = True
         return is_in
 
-    def addable(self, subset: Sequence[int]) -> list[int]:
+    def addable(self, subset: Sequence[int]) -> IntArray:
         terms, needed = self._linked
         is_out = ~self.marked(subset)
         is_out[terms[is_out[needed]]] = False
-        return np.flatnonzero(is_out).tolist() if len(subset) < self.max_terms else []
+        return np.flatnonzero(is_out & (len(subset) < self.max_terms))
 
-    def droppable(self, subset: Sequence[int]) -> list[int]:
+    def droppable(self, subset: Sequence[int]) -> IntArray:
         terms, needed = self._linked
         is_in = self.marked(subset)
         is_in[needed[is_in[terms]]] = False
-        return np.flatnonzero(is_in).tolist()
+        return np.flatnonzero(is_in)
 
     def is_redundant(self, subset: Subset, size_of: Callable[[Subset], int]) -> bool:
         """Whether some term adds nothing to the others."""
@@ -104,7 +138,7 @@ class Space:
     def subsets(self) -> Iterator[Subset]:
         """Yield every admissible subset."""
         order = self.order.tolist()
-        needed = [set(np.flatnonzero(row).tolist()) for row in self.needs]
+        needed = [set(self.margins.get(term, ())) for term in range(len(self))]
         waiting: list[tuple[Subset, int]] = [((), 0)]
         while waiting:
             subset, start = waiting.pop()
@@ -140,7 +174,7 @@ def reduce(r: FloatArray, space: Space, norms: FloatArray | None = None) -> Redu
     if norms is None:
         norms = qr.column_norms(r)
     fixed = qr.factorise(r, space.fixed, norms)
-    basis = _orthonormal(r, fixed)
+    basis = qr.orthonormal(r, fixed)
     overlap = basis.T @ r
     vectors = (r - basis @ overlap).T
     recipes = np.eye(len(norms))
@@ -152,14 +186,14 @@ def reduce(r: FloatArray, space: Space, norms: FloatArray | None = None) -> Redu
     vectors = vectors * scales
     recipes = recipes * scales
 
-    for term in np.flatnonzero(space.needs.any(axis=1)).tolist():
+    for term, margins in space.margins.items():
         block = space.blocks[term]
-        with_needs = space.columns([*np.flatnonzero(space.needs[term]), term])
+        with_needs = space.columns([*margins, term])
         fit = qr.factorise(r, with_needs, norms)
         is_kept[block] = fit.is_kept[len(fit.is_kept) - len(block) :]
         own = block[is_kept[block]]
         last = slice(len(fit.columns) - len(own), None)
-        vectors[own] = _orthonormal(r, fit)[:, last].T
+        vectors[own] = qr.orthonormal(r, fit)[:, last].T
         recipes[own] = 0
         recipes[np.ix_(own, fit.columns)] = fit.inverse[:, last].T
 
@@ -178,12 +212,6 @@ def reduce(r: FloatArray, space: Space, norms: FloatArray | None = None) -> Redu
         recipes[columns, :-1],
         len(fixed.columns),
     )
-
-
-def _orthonormal(r: FloatArray, fit: qr.Factorisation) -> FloatArray:
-    """Return ``r[:, fit.columns] @ fit.inverse``, but orthonormal to the last digit."""
-    q, t = np.linalg.qr(r[:, fit.columns])
-    return q * np.sign(t.diagonal() * fit.inverse.diagonal())
 
 
 def duplicates(reduced: Reduced, space: Space) -> BoolArray:

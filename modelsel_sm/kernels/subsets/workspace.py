@@ -1,4 +1,4 @@
-"""The memory of one thread of the compiled search."""
+"""The memory of one worker of the compiled search."""
 
 import math
 from typing import NamedTuple, TypeAlias, get_type_hints
@@ -56,7 +56,7 @@ class Node:
 
 
 class Rules:
-    """What holds for the whole search, and the counters of one thread."""
+    """What holds for the whole search, and the counters of one worker."""
 
     max_terms: int
     room: int  # the size at which a subset interpolates
@@ -109,7 +109,7 @@ class Workspace(NamedTuple):
     rules: Records
     needs: BoolArray
     limit: FloatArray
-    """The RSS to beat at each size. Threads share it: any value written stays valid."""
+    """The RSS to beat at each size."""
     finds: Records
     members: IntArray
     """For each find, 1 for the terms that it has."""

@@ -1,0 +1,231 @@
+"""Find good subsets of every size, among any number of terms, with no proof.
+
+The numbers of terms are taken in *windows*, such as 7 to 11. For each, the loss is
+expanded around the best fit so far, the terms that would help it most make a pool, and
+``kernels.local.beam`` adds, drops and swaps within the pool. What it proposes is then
+really fitted. A pass goes up through the windows, and then down again, so that a term
+which entered early and by chance can still be replaced.
+"""
+
+from collections import defaultdict
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from modelsel_sm.fitting.fitter import Fitter
+from modelsel_sm.kernels.local import quadratic as quadratics
+from modelsel_sm.kernels.local.quadratic import Quadratic
+from modelsel_sm.kernels.subsets.effort import Effort
+from modelsel_sm.kernels.subsets.shortlist import TIE
+from modelsel_sm.kernels.subsets.space import Subset
+from modelsel_sm.searching.engine import Engine
+from modelsel_sm.support.arrays import FloatArray, IntArray
+
+_MOST_UNSCREENED = 256
+"""Up to so many columns, the pool is all of them."""
+_SCREENED_COLUMNS = 96
+_FEWEST_SCREENED_TERMS = 8
+_OVERLAP = 2
+"""A window also looks at subsets with so many terms fewer, or more."""
+_COLLAPSE = 1e-4
+"""A loss this far below another's is lost in the rounding of that one's Gram matrix."""
+
+
+class LocalSearch:
+    """``slots`` is how many subsets of each size have their neighbours tried."""
+
+    def __init__(
+        self, engine: Engine[Fitter], nbest: int, slots: int, effort: Effort
+    ) -> None:
+        self._engine = engine
+        self._space = engine.space
+        self._nbest = nbest
+        self._slots = max(slots, nbest)
+        self._effort = effort
+        self._is_screened = self._space.widths.sum() > _MOST_UNSCREENED
+        self._screened: dict[int, list[int]] = {}
+        self._plain_squares: FloatArray | None = None
+        self._losses: dict[Subset, float] = {}
+        self._best: dict[int, list[Subset]] = defaultdict(list)
+        self.unsound: list[Subset] = []
+        self.top = 0
+        """The most terms that the search has gone up to."""
+        self._try(())
+
+    @property
+    def subsets(self) -> list[Subset]:
+        """The best that were found of each size."""
+        return [subset for size in sorted(self._best) for subset in self._best[size]]
+
+    def go_up_to(self, top: int) -> None:
+        low = self.top
+        self.top = top
+        for window in self._windows(low):
+            self._search_window(*window, centre_count=window[0], is_fresh=True)
+
+    def go_down(self, is_fresh: bool) -> bool:
+        """Search each window again, and say whether anything improved.
+
+        Unless ``is_fresh``, the terms are not screened again.
+        """
+        before = self.subsets
+        if self._is_screened or not self._engine.is_quadratic:
+            for low, high in reversed(self._windows(0)):
+                self._search_window(low, high, (low + high + 1) // 2, is_fresh)
+        return self.subsets != before
+
+    def _windows(self, low: int) -> list[tuple[int, int]]:
+        if self._engine.is_quadratic and not self._is_screened:
+            return [(0, self.top)]
+        edges = [low]
+        while edges[-1] < self.top:
+            edges.append(min(int(1.3 * edges[-1]) + 2, self.top))
+        return list(pairwise(edges))
+
+    def _search_window(
+        self, low: int, high: int, centre_count: int, is_fresh: bool
+    ) -> None:
+        if self._effort.is_spent:
+            return
+        centre = self._best_within(centre_count)
+        anchor: Subset | None = ()
+        while anchor is not None:
+            if not set(anchor) <= set(centre):
+                centre = anchor
+            quadratic = self._engine.quadratic(centre, anchor)
+            if is_fresh or anchor or high not in self._screened:
+                self._screened[high] = self._screen(quadratic, centre, high - low)
+            seeds = [
+                subset
+                for subset in self.subsets
+                if low - _OVERLAP <= len(subset) <= high + _OVERLAP
+            ]
+            seeds.append(centre)
+            for subset in self._proposals(quadratic, anchor, seeds, low, high):
+                self._try(subset)
+            anchor = self._collapsed(anchor, high)
+
+    def _best_within(self, count: int) -> Subset:
+        """Return the best fit of up to so many terms that has something left to fit."""
+        floor = 1e-6 * self._losses[()] * (not self._engine.is_quadratic)
+        usable = [
+            subset
+            for subset in self.subsets
+            if len(subset) <= count and self._losses[subset] >= floor
+        ]
+        return min(usable, key=self._losses.__getitem__, default=())
+
+    def _collapsed(self, anchor: Subset, high: int) -> Subset | None:
+        """Return the first subset that fits so well that it must be the next anchor."""
+        if not self._engine.is_quadratic:
+            return None
+        for subset in self.subsets:
+            loss = self._losses[subset]
+            if (
+                len(anchor) < len(subset) < high
+                and loss < _COLLAPSE * self._losses[anchor]
+            ):
+                return subset if loss > self._engine.rounding**2 else None
+        return None
+
+    # The pool.
+
+    @cached_property
+    def _groups(self) -> tuple[IntArray, list[IntArray]]:
+        """The terms by width, and their columns with those of their margins."""
+        space = self._space
+        is_plain = (space.widths == 1) & ~space.marked(list(space.margins))
+        terms = {1: np.flatnonzero(is_plain).tolist()}
+        blocks = {1: space.firsts[is_plain, None].tolist()}
+        for term in np.flatnonzero(~is_plain & (space.widths > 0)).tolist():
+            columns = space.columns(space.closure([term]))[len(space.fixed) :]
+            terms.setdefault(len(columns), []).append(term)
+            blocks.setdefault(len(columns), []).append(columns.tolist())
+        in_order = np.array([term for own in terms.values() for term in own], dtype=int)
+        return in_order, [np.array(own) for own in blocks.values() if own]
+
+    def _screen(self, quadratic: Quadratic, centre: Subset, steps: int) -> list[int]:
+        """Return the terms that would help the centre's fit most, for each column."""
+        space = self._space
+        if not self._is_screened:
+            return list(range(len(space)))
+        terms, groups = self._groups
+        squares = self._squares(quadratic)
+        gains = quadratics.gains(quadratic, space.columns(centre), groups, squares)
+        widths = space.widths[terms]
+        most_columns = _SCREENED_COLUMNS + 4 * steps
+        merits = np.concatenate(gains) / widths
+        best = np.argpartition(-merits, min(most_columns, len(terms) - 1))[
+            :most_columns
+        ]
+        best = best[np.lexsort([terms[best], -merits[best]])]
+        count = np.searchsorted(widths[best].cumsum(), most_columns, "right")
+        return terms[best[: max(count, _FEWEST_SCREENED_TERMS, 2 * steps)]].tolist()
+
+    def _squares(self, quadratic: Quadratic) -> FloatArray:
+        rows, weights, _, _ = quadratic
+        if weights is not None:
+            return np.einsum("ij,ij,j->i", rows, rows, weights)
+        if self._plain_squares is None:
+            self._plain_squares = np.einsum("ij,ij->i", rows, rows)
+        return self._plain_squares
+
+    def _proposals(
+        self,
+        quadratic: Quadratic,
+        anchor: Subset,
+        seeds: list[Subset],
+        low: int,
+        high: int,
+    ) -> list[Subset]:
+        """Return the best subsets with the anchor's terms, by the quadratic."""
+        # Imported here because numba is slow to import.
+        from modelsel_sm.kernels.local import beam as beams
+
+        space = self._space
+        wanted = set(self._screened[high]).union(*seeds)
+        pool = np.setdiff1d(space.closure(wanted), anchor).astype(int)
+        columns = space.columns(pool.tolist())[len(space.fixed) :]
+        gram = quadratics.pool_gram(quadratic, space.columns(anchor), columns)
+        is_seeded = np.array([space.marked(seed)[pool] for seed in seeds])
+
+        # With plain terms, a subset that is too large displaces none that is allowed.
+        widths = space.widths[pool]
+        most = high + _OVERLAP if (widths == 1).all() else high
+        rules = beams.Rules(
+            fewest=low - _OVERLAP - len(anchor),
+            most=most - len(anchor),
+            max_terms=most - len(anchor),
+            tolerance=1e-10 * self._losses[anchor],
+        )
+        shape = (min(space.most_columns(most), len(columns)) + 1, self._slots)
+        with self._effort.off_the_clock():
+            beam = beams.search(
+                gram, widths, space.needs_among(pool), is_seeded, shape, rules
+            )
+
+        proposals = []
+        for members, losses in zip(beam.members, beam.losses, strict=True):
+            for slot in np.argsort(losses, kind="stable")[: self._nbest]:
+                subset = tuple(sorted([*pool[members[slot]].tolist(), *anchor]))
+                if losses[slot] < np.inf and low - _OVERLAP <= len(subset) <= high:
+                    proposals.append(subset)
+        return proposals
+
+    def _try(self, subset: Subset) -> None:
+        """Fit a subset, and keep it if it is among the best of its size."""
+        if subset in self._losses:
+            return
+        size, loss = self._engine.measure(subset)
+        self._losses[subset] = loss
+        self._effort.spend(0, 1)
+        if size > self._engine.largest:
+            return
+        if not self._engine.is_sound(subset):
+            self.unsound.append(subset)
+            return
+        best = self._best[size]
+        place = sum(self._losses[other] <= loss * (1 + TIE) for other in best)
+        best.insert(place, subset)
+        del best[self._nbest :]
