@@ -170,11 +170,14 @@ def factorise(r: FloatArray, columns: IntArray, norms: FloatArray) -> Factorisat
     t = _ordered(r, columns)
     places = np.arange(len(columns))
     rank, inverse = _independent_run(t, scales)
+    is_unscreened = len(columns) > 20
     # An aliased column spoils the triangle after it, so delete it and start again.
     while rank < min(len(places), len(t)):
         is_aliased = scales == 0
-        if len(places) == len(columns) > 20:
-            is_aliased |= _plainly_aliased(t, scales)
+        if is_unscreened:
+            count = min(len(scales), 2 * len(t))
+            is_aliased[:count] |= _plainly_aliased(t[:, :count], scales[:count])
+            is_unscreened = count < len(scales)
         is_aliased[rank] = True
         others = np.flatnonzero(~is_aliased)
         places = places[others]
@@ -194,12 +197,8 @@ def _plainly_aliased(t: FloatArray, scales: FloatArray) -> BoolArray:
     A faint ridge gives each its own direction to take up, in place of one that a later
     column needs.
     """
-    count = min(len(scales), 2 * len(t))
-    ridge = np.diag(4 * EPS * scales[:count] + 1e-300)
-    ridged = upper(np.vstack([t[:, :count], ridge]))
-    is_aliased = np.zeros(len(scales), dtype=bool)
-    is_aliased[:count] = np.abs(ridged.diagonal()) < RANK_TOLERANCE * scales[:count]
-    return is_aliased
+    ridged = upper(np.vstack([t, np.diag(4 * EPS * scales + 1e-300)]))
+    return np.abs(ridged.diagonal()) < RANK_TOLERANCE * scales
 
 
 def _independent_run(t: FloatArray, scales: FloatArray) -> tuple[int, FloatArray]:

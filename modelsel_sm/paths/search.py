@@ -43,8 +43,9 @@ class Listing(NamedTuple):
     """The searcher's own column, such as whether each subset is proved best."""
     totals: Totals | None = None
     """Their fits, if the search has them at hand."""
+    is_complete: bool = True
     proved_for: str | None = None
-    """The criterion whose winner is proved, even if some rows are not."""
+    """If the search was not completed, the criterion whose winner is still proved."""
 
 
 class Searcher(ABC):
@@ -86,6 +87,7 @@ class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
         self.terms = terms
         self.subsets = found.subsets
         self.marks = np.array(found.marks, dtype=bool)
+        self.is_complete = found.is_complete
         self.proved_for = found.proved_for
         self.term_counts = np.fromiter(map(len, found.subsets), int)
         self._space = terms.space(fitter)

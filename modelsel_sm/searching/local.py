@@ -7,6 +7,7 @@ really fitted. A pass goes up through the windows, and then down again, so that 
 which entered early and by chance can still be replaced.
 """
 
+import math
 from collections import defaultdict
 from functools import cached_property
 from itertools import pairwise
@@ -24,6 +25,16 @@ from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _MOST_UNSCREENED = 256
 """Up to so many columns, the pool is all of them."""
+_MOST_CHEAP = 128
+_CHEAP_SLOTS = 4
+_THOROUGH_SLOTS = 8
+_THOROUGH_FITS = 3
+_CENTRES_ABOVE = (6, 0, -2)
+"""How far above each window its centre lies, in each pass down.
+
+A GLM's quadratic undervalues its centre's own terms. A larger centre has all the rivals
+for a place, and so is fair to them.
+"""
 _SCREENED_COLUMNS = 96
 _FEWEST_SCREENED_TERMS = 8
 _OVERLAP = 2
@@ -33,15 +44,21 @@ _COLLAPSE = 1e-4
 
 
 class LocalSearch:
-    """``slots`` is how many subsets of each size have their neighbours tried."""
+    """If ``is_thorough``, it screens afresh on the way down, with a wider beam."""
 
     def __init__(
-        self, engine: Engine[Fitter], nbest: int, slots: int, effort: Effort
+        self, engine: Engine[Fitter], nbest: int, is_thorough: bool, effort: Effort
     ) -> None:
         self._engine = engine
         self._space = engine.space
         self._nbest = nbest
+        self._is_thorough = is_thorough
+        # A wide beam costs little beside a GLM's fits, or in a small pool.
+        is_cheap = not engine.is_quadratic or self._space.widths.sum() <= _MOST_CHEAP
+        slots = _THOROUGH_SLOTS if is_thorough else _CHEAP_SLOTS if is_cheap else 1
         self._slots = max(slots, nbest)
+        is_doubted = is_thorough and not engine.is_quadratic
+        self._fits = max(nbest, _THOROUGH_FITS if is_doubted else 1)
         self._effort = effort
         self._is_screened = self._space.widths.sum() > _MOST_UNSCREENED
         self._screened: dict[int, list[int]] = {}
@@ -64,16 +81,13 @@ class LocalSearch:
         for window in self._windows(low):
             self._search_window(*window, centre_count=window[0], is_fresh=True)
 
-    def go_down(self, is_fresh: bool) -> bool:
-        """Search each window again, and say whether anything improved.
-
-        Unless ``is_fresh``, the terms are not screened again.
-        """
-        before = self.subsets
-        if self._is_screened or not self._engine.is_quadratic:
+    def go_down(self) -> None:
+        """Search each window again, now that the larger subsets are known."""
+        if self._engine.is_quadratic and not self._is_screened:
+            return
+        for above in _CENTRES_ABOVE if self._is_thorough else _CENTRES_ABOVE[:1]:
             for low, high in reversed(self._windows(0)):
-                self._search_window(low, high, (low + high + 1) // 2, is_fresh)
-        return self.subsets != before
+                self._search_window(low, high, high + above, self._is_thorough)
 
     def _windows(self, low: int) -> list[tuple[int, int]]:
         if self._engine.is_quadratic and not self._is_screened:
@@ -179,7 +193,7 @@ class LocalSearch:
         low: int,
         high: int,
     ) -> list[Subset]:
-        """Return the best subsets with the anchor's terms, by the quadratic."""
+        """Return each size's best subsets with the anchor's terms, by the quadratic."""
         # Imported here because numba is slow to import.
         from modelsel_sm.kernels.local import beam as beams
 
@@ -205,13 +219,15 @@ class LocalSearch:
                 gram, widths, space.needs_among(pool), is_seeded, shape, rules
             )
 
-        proposals = []
-        for members, losses in zip(beam.members, beam.losses, strict=True):
-            for slot in np.argsort(losses, kind="stable")[: self._nbest]:
-                subset = tuple(sorted([*pool[members[slot]].tolist(), *anchor]))
-                if losses[slot] < np.inf and low - _OVERLAP <= len(subset) <= high:
-                    proposals.append(subset)
-        return proposals
+        # One that ties with the last to be fitted may yet win by the rule for ties.
+        bars = np.sort(beam.losses)[:, self._fits - 1, None] + 2 * rules.tolerance
+        proposals = [
+            tuple(sorted([*pool[members].tolist(), *anchor]))
+            for members in beam.members[
+                np.isfinite(beam.losses) & (beam.losses <= bars)
+            ]
+        ]
+        return [own for own in proposals if low - _OVERLAP <= len(own) <= high]
 
     def _try(self, subset: Subset) -> None:
         """Fit a subset, and keep it if it is among the best of its size."""
@@ -226,6 +242,12 @@ class LocalSearch:
             self.unsound.append(subset)
             return
         best = self._best[size]
-        place = sum(self._losses[other] <= loss * (1 + TIE) for other in best)
+
+        def is_ahead(other: Subset) -> bool:
+            if math.isclose(self._losses[other], loss, rel_tol=2 * TIE):
+                return (len(other), other) < (len(subset), subset)
+            return self._losses[other] < loss
+
+        place = sum(map(is_ahead, best))
         best.insert(place, subset)
         del best[self._nbest :]

@@ -32,9 +32,6 @@ _WINNER_WORK = 3e9
 _OTHER_SIZES_WORK = 1e9
 _FOLD_SHARE = 0.1
 
-_THOROUGH_SLOTS = 4
-_MOST_PASSES = 3
-
 
 class Judge(Protocol):
     """A criterion that follows from a subset's size and loss, and rises with that."""
@@ -60,6 +57,8 @@ class Plan(NamedTuple):
 class Outcome(NamedTuple):
     subsets: list[Subset]
     is_exact: list[bool]
+    is_complete: bool
+    """Whether every size is proved, even one of which no subset was found."""
     is_winner_proved: bool
 
 
@@ -76,7 +75,7 @@ def best_subsets(
     else:
         proof = stages.prove_what_can_be()
     subsets, is_exact = proof.rows()
-    return Outcome(subsets, is_exact, proof.is_complete or stages.is_winner_proved)
+    return Outcome(subsets, is_exact, proof.is_complete, stages.is_winner_proved)
 
 
 class _Stages:
@@ -116,7 +115,9 @@ class _Stages:
         elif self.plan.pruning is not None:
             proof.attempt_all(self._allowed(_OUTRIGHT_WORK, 1))
         else:
-            if not self.is_fold and (judges := self.plan.judges()):
+            # Where large models fit exactly, no bound can rule their sizes out.
+            is_hopeful = not self.is_fold and not is_hard(engine.terms)
+            if is_hopeful and (judges := self.plan.judges()):
                 self._prove_winner(proof, judges[0], self._allowed(_WINNER_WORK, 0.6))
             proof.attempt_from_ends(self._allowed(_OTHER_SIZES_WORK, 0.5))
             if len(engine.space) <= 1.5 * engine.most_outright or self.plan.max_seconds:
@@ -128,8 +129,7 @@ class _Stages:
         plan = self.plan
         terms = self.engine.terms
         is_thorough = plan.exact is not False
-        slots = _THOROUGH_SLOTS if is_thorough else 1
-        local = LocalSearch(self.engine, plan.nbest, slots, self.effort)
+        local = LocalSearch(self.engine, plan.nbest, is_thorough, self.effort)
         most = min(terms.max_free, self.engine.largest)
         if plan.is_open_ended or plan.pruning is not None:
             local.go_up_to(min(USUAL_TERMS, most))
@@ -137,9 +137,7 @@ class _Stages:
                 local.go_up_to(min(2 * local.top, most))
         else:
             local.go_up_to(most)
-        for _ in range(_MOST_PASSES if is_thorough else 1):
-            if not local.go_down(is_fresh=is_thorough):
-                break
+        local.go_down()
         if plan.is_open_ended and local.top < most:
             terms.max_free = local.top
         proof = proof or self.new_proof()

@@ -106,7 +106,7 @@ class BestSubset(Structure, Searcher):
         terms = self._terms(sample)
         path = SearchPath(self, terms, terms.fitter, self.search(terms, terms.fitter))
         is_timed = self.max_seconds is not None and self.exact is not False
-        if is_timed and _is_unfinished(path):
+        if is_timed and not path.is_complete:
             warn(
                 f"The search stopped at max_seconds={self.max_seconds}. "
                 "Rows with exact=False may not be the best."
@@ -140,9 +140,9 @@ class BestSubset(Structure, Searcher):
         order = np.argsort(totals.rank, kind="stable").tolist()
         subsets = [found.subsets[place] for place in order]
         is_exact = [found.is_exact[place] for place in order]
-        is_partly_proved = found.is_winner_proved and not all(is_exact)
-        proved_for = next(iter(judges()), None) if is_partly_proved else None
-        return Listing(subsets, is_exact, totals.take(order), proved_for)
+        proved_for = next(iter(judges())) if found.is_winner_proved else None
+        totals = totals.take(order)
+        return Listing(subsets, is_exact, totals, found.is_complete, proved_for)
 
     def measure(self, terms: Terms, subsets: Sequence[Subset]) -> Totals | None:
         if self.nbest != "all":
@@ -154,7 +154,7 @@ class BestSubset(Structure, Searcher):
         return self.nbest == 1 and self.prune_by is None
 
     def unlisted(self, path: SearchPath) -> Unlisted:
-        return AllSubsets(self, path.terms, path.fitter)
+        return AllSubsets(self, path.terms, path.fitter, self.exact is True)
 
     def describe(self, path: SearchPath) -> SearchDescription:
         return _SubsetDescription(path, self)
@@ -203,12 +203,6 @@ class BestSubset(Structure, Searcher):
         return {name: judges[0]} if judges else {}
 
 
-def _is_unfinished(path: SearchPath) -> bool:
-    """Whether a listed model is not proved to be the best of its size."""
-    is_exact = path.marks
-    return bool((~is_exact & path.is_sound).any())
-
-
 class _SubsetDescription(SearchDescription):
     def __init__(self, path: SearchPath, options: BestSubset) -> None:
         super().__init__(path)
@@ -237,7 +231,7 @@ class _SubsetDescription(SearchDescription):
             )
         if options.prune_by is not None:
             notes.append("Sizes that cannot win were pruned, and are not listed.")
-        if _is_unfinished(self.path):
+        if not self.path.is_complete:
             notes += self._what_is_proved()
         return notes
 
@@ -246,6 +240,8 @@ class _SubsetDescription(SearchDescription):
         options = self._options
         count = int((~path.marks & path.is_sound).sum())
         doubt = f"{count} of the {len(path)} rows (exact=False) may not be the best."
+        if not count:
+            doubt = "some sizes may be missing."
         if options.exact is False:
             return [f"The search was local, so {doubt}"]
         if options.max_seconds is None:

@@ -158,7 +158,7 @@ def test_wide_noise_picks_next_to_nothing():
     sel = ms.select("y ~ .", noise(60, 100), ms.BestSubset())
     assert list(sel.choices.criterion) == ["cv"]
     assert sel.best().complexity <= 2
-    assert "the search stopped at max_terms=5" in repr(sel)
+    assert "the list stops at max_terms=10" in repr(sel)
 
 
 def test_a_saturated_fit_never_wins():

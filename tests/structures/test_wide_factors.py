@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import modelsel_sm as ms
 from modelsel_sm.kernels.subsets import space
 from tests.helpers import close, noise, values
-from tests.structures.test_best_subset import best_by_rank, brute_force, messy_problem
+from tests.structures.brute_force import best_by_rank, brute_force, messy_problem
 
 
 def with_factors(rows, columns, levels):
