@@ -141,7 +141,7 @@ class _Stages:
         if plan.is_open_ended and local.top < most:
             terms.max_free = local.top
         proof = proof or self.new_proof()
-        proof.enter(local.subsets, local.unsound)
+        proof.enter(local.subsets + local.unsound)
         return proof
 
     def _wants_more(self, local: LocalSearch) -> bool:

@@ -31,6 +31,7 @@ class Proof:
         )
         self._is_proved = np.zeros(engine.largest + 1, dtype=bool)
         self._is_proved[0] = True
+        self.enter([()])
 
     @cached_property
     def _prover(self) -> Prover:
@@ -43,13 +44,13 @@ class Proof:
     def is_proved(self, size: int) -> bool:
         return bool(self._is_proved[size])
 
-    def enter(self, subsets: Iterable[Subset], unsound: Iterable[Subset] = ()) -> None:
+    def enter(self, subsets: Iterable[Subset]) -> None:
         shortlist = self._shortlist
         for subset in subsets:
-            if shortlist.nbest == 1 or not shortlist.is_redundant(subset):
+            if not self._engine.is_sound(subset):
+                shortlist.add_unsound(subset, *self._engine.measure(subset))
+            elif shortlist.nbest == 1 or not shortlist.is_redundant(subset):
                 shortlist.add_measured(subset)
-        for subset in unsound:
-            shortlist.add_unsound(subset, *self._engine.measure(subset))
         shortlist.tighten()
 
     def rows(self) -> tuple[list[Subset], list[bool]]:
@@ -119,7 +120,6 @@ class Proof:
                 continue
             while moves.totals.deviance[place] <= bar and not moves.is_settled[place]:
                 moves.refine(place)
-            single = (int(terms[place]),)
-            if moves.totals.deviance[place] <= bar and engine.is_sound(single):
-                self.enter([single])
+            if moves.totals.deviance[place] <= bar:
+                self.enter([(int(terms[place]),)])
         self._is_proved[1] = True

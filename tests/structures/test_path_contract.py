@@ -144,7 +144,7 @@ def test_later_defaults_and_solvers_do_not_change_a_loaded_selection(name, monke
     for owner, method in [
         (ms.BestSubset, "search"),
         (ms.Stepwise, "search"),
-        (Generalized, "_solve"),
+        (Generalized, "solve"),
     ]:
         monkeypatch.setattr(owner, method, None)
     pd.testing.assert_frame_equal(pickle.loads(saved).predict(D), expected, rtol=1e-9)

@@ -84,8 +84,6 @@ class Tree:
         self.effort = effort
         # A bound that took most of the effort would leave none to use it.
         self.dearest_bound = effort.work / _FEWEST_BOUNDS
-        if () not in self.offered:
-            self._offer((), None)
         everything = tuple(range(len(self.space)))
         self.waiting = [_Node((), everything, 0, len(ceilings) - 1, None, None)]
         while self.waiting and not effort.is_spent:

@@ -29,6 +29,8 @@ from modelsel_sm.kernels.subsets.worker import Task, Worker
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 MOST_BYTES = 2**31
+_SPARE_BYTES = 2**27
+"""More than two workers are made only while they all fit in this."""
 
 # A worker's operations in a round: about 0.2 ms at first, when limits change fast, and
 # up to about 10 ms.
@@ -155,7 +157,8 @@ class _Search:
     def run(self, run_all: _Map, effort: Effort) -> None:
         """Search until done or out of effort. What is left stays in ``tasks``."""
         workers = [self._new_worker()]
-        most_workers = MOST_BYTES // (self.bytes_each + 1)
+        spare_bytes = min(max(_SPARE_BYTES, 2 * self.bytes_each), MOST_BYTES)
+        most_workers = spare_bytes // max(self.bytes_each, 1)
         self._hand_out(workers)
         with effort.off_the_clock():
             done = self._round(workers, map, _FIRST_SLICE, effort)
