@@ -25,7 +25,7 @@ from modelsel_sm.support.arrays import FloatArray
 _LEAST_PIVOT = 1e-4
 """A Cholesky root whose pivots differ by more has lost over half its digits."""
 _LEAST_CURVATURE = 1e-12
-"""The share of its terms that must be left of δᵀXᵀWXδ, to trust a step δ."""
+"""The share of its terms that must be left of δᵀXᵀWXδ, to trust an old sum."""
 
 
 class Step(NamedTuple):
@@ -156,6 +156,15 @@ class Columns:
             return self._along(self.whitener.dot(gradient.dot(self.whitener)), gradient)
         return self._along(gradient, gradient)
 
+    def step_under(self, weights: FloatArray, score: FloatArray) -> Step | None:
+        """Solve that under any weights, or under weights that are close to them."""
+        self.gram.approach(weights)
+        step = self.step(score)
+        if step is None and not self.gram.is_exact:
+            self.gram.renew(weights)
+            step = self.step(score)
+        return step
+
     def step(self, score: FloatArray) -> Step | None:
         """Solve that by ``gram``, unless it is indefinite or nearly singular."""
         if self._rooted is not self.gram.products:
@@ -166,7 +175,10 @@ class Columns:
         gradient = self._working.dot(score)
         direction = lapack.dpotrs(self._root, gradient)[0]
         step = self._along(direction, gradient)
-        # Sound pivots can hide a direction whose curvature is only rounding error.
+        if self.gram.is_exact:
+            return step
+        # Sound pivots can hide a direction whose curvature is only rounding error. Kept
+        # from step to step, that error would make the descent crawl.
         uncancelled = (direction * direction).dot(self._rooted.diagonal())
         return step if step.gain >= _LEAST_CURVATURE * uncancelled else None
 

@@ -131,8 +131,7 @@ def weighted_solution(
 ) -> tuple[FloatArray, FloatArray]:
     """Solve XᵀWX β = Xᵀ·target, and return β and Xβ."""
     moments = Moments(0.0, target, weights)
-    columns.gram.approach(weights)
-    step = columns.step(target) if columns.rank else None
+    step = columns.step_under(weights, target) if columns.rank else None
     if step is None:
         step = _careful_step(columns, moments, weights == 0)
     else:
@@ -149,8 +148,7 @@ def least_gain(objective: Objective, point: Point) -> float:
 def _newton_step(
     objective: Objective, columns: Columns, point: Point, enough: float
 ) -> Step:
-    columns.gram.approach(point.moments.curvature)
-    step = columns.step(point.moments.score)
+    step = columns.step_under(point.moments.curvature, point.moments.score)
     if step is not None:
         return step
     # Weights far below the others would only add rounding error.
