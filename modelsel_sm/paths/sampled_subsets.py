@@ -140,9 +140,10 @@ class Estimate:
         count = self._effort.population + len(self._known.members)
         kept, chances = priority_sample(sizes, count, self._rng)
         spread = spread_of(chances, self._rng)
-        population = Population(
-            members_of(masks[kept], terms), -np.log(chances), spread
-        )
+        # One more subset would stand for about this share of the weight.
+        resolution = float(np.max(sizes[kept] / chances, initial=0, where=chances < 1))
+        members = members_of(masks[kept], terms)
+        population = Population(members, -np.log(chances), spread, resolution)
         return population, rough[:, kept]
 
     @cached_property
@@ -228,15 +229,15 @@ class Estimate:
         row: int,
         with_params: bool,
     ) -> SubsetSums:
-        members, log_counts, spread = population
+        members, log_counts, spread, _ = population
         places, chances, _ = sample
         log_rough = log_counts + log_weights
         log_real = log_counts[places] + sample.log_weights[row]
         top = max(log_rough.max(), log_real.max())
         rough = np.exp(log_rough - top)
         real = np.exp(log_real - top)
-        mass = corrected_mass(rough, spread, places, real, chances, self._rng)
-        shares = shares_of(members, *mass)
+        mass, luck = corrected_mass(rough, spread, places, real, chances, self._rng)
+        shares = shares_of(population, mass, luck)
         params = self._params(members[places], real / chances) if with_params else None
         return SubsetSums(
             top + np.log(shares.total),

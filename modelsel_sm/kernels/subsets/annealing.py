@@ -15,11 +15,10 @@ Poor scouting only makes the islands disagree, since none depends on another.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.admissible import Admissible, TooManySubsetsError
 from modelsel_sm.kernels.subsets.flips import Regressions
 from modelsel_sm.kernels.subsets.population import (
@@ -28,29 +27,24 @@ from modelsel_sm.kernels.subsets.population import (
     keys_of,
     normalised,
 )
-from modelsel_sm.kernels.subsets.space import Reduced, reduce
+from modelsel_sm.kernels.subsets.proposals import Proposals, likeness_of
+from modelsel_sm.kernels.subsets.space import reduce
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 _CHAINS = 16 * ISLANDS
+_RESOLUTION = 1 / (4 * _CHAINS)
+"""As if each chain made only four independent draws."""
 _SCOUTING_ROUNDS = 8
+_FIRST_DOUBT = 0.1
 _RESAMPLINGS = 20
 _MOST_RECORDS = 128
 _LEAST_STEPS = 100
-_STEP_WORK = 350_000
+_STEP_WORK = 330_000
 """What a step costs beside its regressions, and for each chain and term ``_MARK``."""
-_MARK_WORK = 11
+_MARK_WORK = 7
 
 LogWeigh: TypeAlias = Callable[[BoolArray, FloatArray, IntArray], FloatArray]
 """Log weights from some subsets' members, RSS and rank."""
-
-
-class _Odds(NamedTuple):
-    """What the scouts learned of each term."""
-
-    overall: FloatArray
-    """Its probability."""
-    when_open: FloatArray
-    """Its probability in the base distribution."""
 
 
 class Sampler:
@@ -61,7 +55,7 @@ class Sampler:
         self.admissible = admissible
         self.rng = rng
         self.regressions = Regressions(reduced, len(admissible))
-        self.likeness = _likeness(reduced, len(admissible))
+        self.likeness = likeness_of(reduced, len(admissible))
 
     def population(
         self,
@@ -75,9 +69,10 @@ class Sampler:
         members = starts[np.arange(_CHAINS) % len(starts)]
         chains = _Chains(self, weigh, members, report)
         seen = []
-        for _ in range(_SCOUTING_ROUNDS):
+        least_doubt = min(0.5 / len(self.admissible), 0.02)
+        for doubt in np.geomspace(_FIRST_DOUBT, least_doubt, _SCOUTING_ROUNDS):
             records, _ = chains.record(chains.steps_for(0.2 * work / _SCOUTING_ROUNDS))
-            chains.learn(records)
+            chains.learn(np.concatenate([*seen[-1:], records]), doubt)
             seen.append(records)
         steps = chains.steps_for(0.4 * work)
         if not is_final:
@@ -110,9 +105,9 @@ class _Chains:
         self._steps = 0
         self._work = 0
         self._members = members
-        self.learn(members, doubt=0.1)
+        self.learn(members, _FIRST_DOUBT)
         self._place(members)
-        self.record(2)
+        self.record(8)
 
     def _place(self, members: BoolArray) -> None:
         self._members = members
@@ -122,29 +117,20 @@ class _Chains:
         return self._weigh(members, *self._sampler.regressions.measure(members))
 
     def _log_base(self, members: BoolArray, is_open: BoolArray) -> FloatArray:
-        heads = self._odds.when_open
-        tails = np.log1p(-heads)
-        return members @ (np.log(heads) - tails) + is_open @ tails
+        log_tails = np.log1p(-self._heads)
+        log_odds = np.log(self._heads) - log_tails
+        if is_open.all():
+            return np.einsum("ij,j->i", members, log_odds) + log_tails.sum()
+        return members @ log_odds + is_open @ log_tails
 
-    def learn(self, members: BoolArray, doubt: float = 0.0) -> None:
-        """Fit the base distribution and the proposals to some subsets."""
-        terms = members.shape[1]
+    def learn(self, members: BoolArray, doubt: float) -> None:
+        """Fit the base and the proposals. Each term gets a chance of ``doubt`` or more."""
         taken = np.count_nonzero(members, axis=0)
         offered = np.count_nonzero(self._admissible.open_terms(members), axis=0)
-        least = max(min(0.25 / terms, 0.02), doubt)
-        overall = (taken / len(members)).clip(least, 1 - least)
-        when_open = ((taken + 0.5) / (offered + 1)).clip(least, 1 - least)
-        self._odds = _Odds(overall, when_open)
-        self._sampler.regressions.centre_on(overall > 0.5)
-
-        # At these rates, a term that acted alone would always have its flip accepted.
-        unsure = np.minimum(overall, 1 - overall)
-        pace = min(1.5 / (2 * unsure.sum()), 0.5)
-        self._entering = (pace * unsure / (1 - overall)).astype(np.float32)
-        self._leaving = (pace * unsure / overall).astype(np.float32)
-        self._log_odds = np.log(overall / (1 - overall))
-        appeal = self._sampler.likeness * np.sqrt(np.outer(unsure, unsure))
-        self._pairs = appeal.cumsum() / appeal.sum()
+        self._heads = ((taken + 0.5) / (offered + 1)).clip(doubt, 1 - doubt)
+        probabilities = (taken / len(members)).clip(doubt, 1 - doubt)
+        self._proposals = Proposals(probabilities, self._sampler.likeness, self._rng)
+        self._sampler.regressions.centre_on(probabilities > 0.5)
 
     def steps_for(self, work: float) -> int:
         """Return how many steps like the latest ones take so much work."""
@@ -181,7 +167,7 @@ class _Chains:
 
     def _drawn(self) -> BoolArray:
         """Draw from the base distribution."""
-        heads = self._rng.random(self._members.shape) < self._odds.when_open
+        heads = self._rng.random(self._members.shape) < self._heads
         members = np.zeros_like(heads)
         # A term's fate hangs only on earlier ones, so each pass settles some more.
         while True:
@@ -208,9 +194,7 @@ class _Chains:
         """Make one Metropolis step towards base¹⁻ʰᵉᵃᵗ × weightʰᵉᵃᵗ."""
         regressions = self._sampler.regressions
         work_before = regressions.work
-        flips, log_ratios = (
-            self._pair_flips() if self._steps % 3 == 2 else self._flips()
-        )
+        flips, log_ratios = self._proposals.at(self._steps, self._members)
         proposed = self._members ^ flips
         is_open = self._admissible.open_terms(proposed)
         is_valid = flips.any(axis=1) & ~(proposed & ~is_open).any(axis=1)
@@ -235,45 +219,6 @@ class _Chains:
         self._work += work
         self._report(1)
 
-    def _flips(self) -> tuple[BoolArray, FloatArray]:
-        """Flip each term at its own rate. Also return ln(chance back/chance there)."""
-        members = self._members
-        draws = self._rng.random(members.shape, dtype=np.float32)
-        flips = (members & (draws < self._leaving)) | (
-            ~members & (draws < self._entering)
-        )
-        chains, terms = np.divmod(np.flatnonzero(flips), flips.shape[1])
-        signs = 2.0 * members[chains, terms] - 1
-        log_ratios = np.bincount(chains, signs * self._log_odds[terms], _CHAINS)
-        return flips, log_ratios.astype(float)
-
-    def _pair_flips(self) -> tuple[BoolArray, FloatArray]:
-        """Flip two like terms at once, which swaps them or moves them together."""
-        flips = np.zeros_like(self._members)
-        picks = np.searchsorted(self._pairs[:-1], self._rng.random(_CHAINS))
-        for terms in np.divmod(picks, flips.shape[1]):
-            flips[np.arange(_CHAINS), terms] = True
-        return flips, np.zeros(_CHAINS)
-
-
-def _likeness(reduced: Reduced, terms: int) -> FloatArray:
-    """Return how well each term could stand in for each other, whatever its coding."""
-    bases = []
-    owner = []
-    matrix = reduced.vectors.T
-    for term in range(terms):
-        columns = np.flatnonzero(reduced.owner == term)
-        fit = qr.factorise(matrix, columns, reduced.reach)
-        bases.append(matrix[:, fit.columns] @ fit.inverse)
-        owner += [term] * len(fit.columns)
-    basis = np.hstack(bases)
-    belongs = np.equal.outer(np.arange(terms), owner).astype(float)
-    overlap = belongs @ (basis.T @ basis) ** 2 @ belongs.T
-    ranks = np.maximum(belongs.sum(axis=1), 1)
-    likeness = (overlap / np.minimum.outer(ranks, ranks)) ** 2
-    np.fill_diagonal(likeness, 0)
-    return likeness + 1e-3 / terms
-
 
 def _counted(
     records: BoolArray, log_weights: FloatArray, log_totals: FloatArray
@@ -289,4 +234,6 @@ def _counted(
     mass = np.bincount(cells, worth[kept], len(firsts) * ISLANDS).reshape(-1, ISLANDS)
     mean = mass.mean(axis=1)
     log_counts = np.log(mean) + top - log_weights[kept[firsts]]
-    return Population(records[kept[firsts]], log_counts, mass / mean[:, None])
+    return Population(
+        records[kept[firsts]], log_counts, mass / mean[:, None], _RESOLUTION
+    )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modelsel_sm.kernels.subsets.population import ISLANDS, Mass, normalised, spread_of
+from modelsel_sm.kernels.subsets.population import normalised, spread_of
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
 
 _FLATTENINGS = {1.0: 1.0, 0.5: 0.4, 0.25: 0.1}
@@ -104,11 +104,12 @@ def corrected_mass(
     real: FloatArray,
     chances: FloatArray,
     rng: np.random.Generator,
-) -> Mass:
-    """Return the weight that each subset of a population stands for.
+) -> tuple[FloatArray, float]:
+    """Return the weight that each subset of a population stands for on each island.
 
     ``rough`` is for all of them, and ``real`` for those that had ``chances`` of being
-    ``fitted``. Both are weights times counts.
+    ``fitted``. Both are weights times counts. Also return the most weight that one
+    fit brought by chance.
     """
     is_sure = chances == 1
     drawn = fitted[~is_sure]
@@ -122,6 +123,4 @@ def corrected_mass(
     surprises = drawn_real - ratio * drawn_rough
     mass[drawn] += surprises[:, None] * spread_of(chances[~is_sure], rng)
     luck = np.abs(surprises) * np.sqrt(1 - chances[~is_sure])
-    is_counted_by_chance = spread[:, 0] != 1
-    grain = (best * spread.max(axis=1) / ISLANDS)[is_counted_by_chance]
-    return Mass(mass, max(luck.max(initial=0), np.median(grain) if len(grain) else 0))
+    return mass, float(luck.max(initial=0))

@@ -108,7 +108,7 @@ def _measure(
         columns[count] = response
         rank[i] = len(inside) + count - 2 * leaving
         rss[i] = _eliminate(swept, least_pivots, columns, leaving, count + 1, scratch)
-        work += count**2 * (count + 100) // 25
+        work += count**2 * (count + 100) // 40
         if rss[i] > 0:
             continue
 
@@ -118,7 +118,7 @@ def _measure(
             count += members[i, owner[column]]
         columns[count] = response
         rss[i], rank[i] = _orthogonalise(vectors, reach, columns, count + 1, scratch)
-        work += count**2 * (vectors.shape[1] + count + 60) // 8
+        work += count**2 * (vectors.shape[1] + count + 60) // 6
     return work
 
 
@@ -132,24 +132,48 @@ def _eliminate(
     block: FloatArray,
 ) -> float:
     """Return the RSS after flipping some columns, or 0 if it cannot be trusted."""
-    for j in range(size):
-        source = swept[columns[j]]
-        for k in range(j, size):
-            block[j * size + k] = source[columns[k]]
-    last = size * size - 1
-    highest = block[last]
+    rss = swept[-1, -1]
+    highest = rss
     smallest = 1.0
-    for j in range(size - 1):
-        row = block[j * size : (j + 1) * size]
-        if j >= leaving:
-            if not row[j] > least_pivots[columns[j]]:
+    for k in range(size - 1):
+        row = block[k * size + k : (k + 1) * size]
+        source = swept[columns[k]]
+        later = columns[k:]
+        for i in range(len(row)):
+            row[i] = source[np.uint64(later[i])]
+        _clear(row, block, k, size)
+        pivot = row[0]
+        if k >= leaving:
+            if not pivot > least_pivots[columns[k]]:
                 return 0.0
-            smallest = min(smallest, row[j])
-        reciprocal = 1 / row[j]
-        for k in range(j + 1, size):
-            _subtract(block[k * size + k :], row[k] * reciprocal, row[k:])
-        highest = max(highest, block[last])
-    return block[last] if block[last] * smallest > _LEAST_KEPT * highest else 0.0
+            smallest = min(smallest, pivot)
+        rss -= row[-1] ** 2 / pivot
+        highest = max(highest, rss)
+        row[0] = 1 / pivot
+    return rss if rss * smallest > _LEAST_KEPT * highest else 0.0
+
+
+@inner
+def _clear(row: FloatArray, block: FloatArray, k: int, size: int) -> None:
+    """Eliminate the rows above row k, whose diagonal holds 1/pivot."""
+    # The rows are short, so four at a time save most of the cost of starting a loop.
+    for j in range(0, k - 3, 4):
+        a, times_a = _above(block, j, k, size)
+        b, times_b = _above(block, j + 1, k, size)
+        c, times_c = _above(block, j + 2, k, size)
+        d, times_d = _above(block, j + 3, k, size)
+        for i in range(len(row)):
+            row[i] -= times_a * a[i] + times_b * b[i] + times_c * c[i] + times_d * d[i]
+    for j in range(k - k % 4, k):
+        a, times_a = _above(block, j, k, size)
+        _subtract(row, times_a, a[: len(row)])
+
+
+@inner
+def _above(block: FloatArray, j: int, k: int, size: int) -> tuple[FloatArray, float]:
+    """Return row j from column k on, and the multiple of it that row k must lose."""
+    row = block[j * size + k :]
+    return row, row[0] * block[j * size + j]
 
 
 @inner

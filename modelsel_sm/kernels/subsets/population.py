@@ -29,11 +29,8 @@ class Population(NamedTuple):
     """How many subsets each stands for."""
     spread: FloatArray
     """For each subset and island, a factor on that count. Each row's mean is 1."""
-
-    @classmethod
-    def certain(cls, members: BoolArray) -> "Population":
-        """Return subsets that stand only for themselves."""
-        return cls(members, np.zeros(len(members)), np.ones((len(members), ISLANDS)))
+    resolution: float
+    """The share of the weight that could well have gone unseen."""
 
     def with_certain(self, members: BoolArray) -> "Population":
         """Put some distinct subsets first, and count each exactly once.
@@ -41,11 +38,11 @@ class Population(NamedTuple):
         They must have been chosen without a look at this population.
         """
         is_other = places_in(members, self.members) < 0
-        first = Population.certain(members)
         return Population(
             np.vstack([members, self.members[is_other]]),
-            np.concatenate([first.log_counts, self.log_counts[is_other]]),
-            np.vstack([first.spread, self.spread[is_other]]),
+            np.concatenate([np.zeros(len(members)), self.log_counts[is_other]]),
+            np.vstack([np.ones((len(members), ISLANDS)), self.spread[is_other]]),
+            self.resolution,
         )
 
 
@@ -97,13 +94,6 @@ def spread_of(chances: FloatArray, rng: np.random.Generator) -> FloatArray:
     return spread
 
 
-class Mass(NamedTuple):
-    by_island: FloatArray
-    """The weight that each subset stands for on each island."""
-    grain: float
-    """How much one more draw might add. No error is put below this."""
-
-
 class Shares(NamedTuple):
     """A total weight and each term's share of it, with standard errors."""
 
@@ -114,8 +104,12 @@ class Shares(NamedTuple):
     inclusion_error: FloatArray
 
 
-def shares_of(members: BoolArray, mass: FloatArray, grain: float) -> Shares:
-    """Add up a ``Mass``."""
+def shares_of(population: Population, mass: FloatArray, luck: float) -> Shares:
+    """Add up the weight that each subset stands for on each island.
+
+    ``luck`` is the most weight that any one real fit brought by chance.
+    """
+    members = population.members
     totals = mass.sum(axis=0)
     blocks = row_blocks(*members.shape)
     with_term = sum(mass[block].T @ members[block].astype(float) for block in blocks)
@@ -129,7 +123,7 @@ def shares_of(members: BoolArray, mass: FloatArray, grain: float) -> Shares:
     error = np.sqrt((ISLANDS - 1) * left_out.clip(0, 1).var(axis=0))
     total_error = np.sqrt((ISLANDS - 1) * np.log(others).var())
     # The islands cannot disagree about a kind of subset that none has met.
-    unseen = grain * ISLANDS / total
+    unseen = max(luck * ISLANDS / total, population.resolution)
     return Shares(
         total / ISLANDS,
         np.hypot(total_error, unseen),
