@@ -189,8 +189,11 @@ class Unlisted(Protocol):
         *,
         with_params: bool = False,
         is_quick: bool = False,
-    ) -> list[SubsetSums]:
-        """``with_params`` is for the first weighting. ``is_quick`` samples fewer."""
+    ) -> Sequence[SubsetSums | None]:
+        """Return each weighting's sums, or None where they are too much work.
+
+        ``with_params`` is for a single weighting, and ``is_quick`` samples fewer.
+        """
 
     def predict(
         self, rows: Rows, params: FloatArray, shares: FloatArray

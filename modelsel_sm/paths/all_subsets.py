@@ -5,6 +5,7 @@ Where that is too much work, ``sampled_subsets`` estimates the sums.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
 from typing import cast
@@ -34,13 +35,11 @@ from modelsel_sm.support.progress import Progress
 
 MOST_LISTED = 2**20
 MOST_FITTED = 2**15
-MOST_SAMPLED_TERMS = 300
-MOST_QUICKLY_SAMPLED_TERMS = 100
 _ALWAYS_WALKED_TERMS = 26
 _MOST_OPERATIONS = 1e9
 
-THOROUGH = Effort(fitting=3e9, sampling=4e9, population=2**17)
-QUICK = Effort(fitting=4e8, sampling=2e9, population=2**15)
+THOROUGH = Effort(fitting=3e9, sampling=3.5e9, population=2**17, most_terms=1000)
+QUICK = Effort(fitting=3e8, sampling=2e9, population=2**15, most_terms=200)
 
 
 class AllSubsets:
@@ -132,68 +131,72 @@ class AllSubsets:
         *,
         with_params: bool = False,
         is_quick: bool = False,
-    ) -> list[SubsetSums]:
+    ) -> Sequence[SubsetSums | None]:
         """Sum each weighting over every subset, exactly if that is affordable."""
+        search = cast(SearchPath, path)
+        effort = QUICK if is_quick else THOROUGH
         with self._fitter.sample.computing():
-            free = self._free_sums(
-                cast(SearchPath, path), weightings, with_params, is_quick
-            )
-        # An included term has all the weight.
-        return [
-            own._replace(
-                inclusion=self._for_all_terms(own.inclusion, 1.0),
-                inclusion_error=None
-                if own.inclusion_error is None
-                else self._for_all_terms(own.inclusion_error, 0.0),
-            )
-            for own in free
-        ]
+            sums = self._sums(search, weightings, with_params, effort)
+        return [own and self._with_included(own) for own in sums]
 
-    def _for_all_terms(self, free: FloatArray, included: float) -> FloatArray:
-        values = np.full(len(self._terms.all), included)
-        values[self._terms.free] = free
-        return values
+    def _with_included(self, sums: SubsetSums) -> SubsetSums:
+        """Add the included terms, which have all the weight and no error."""
+        inclusion = np.ones(len(self._terms.all))
+        inclusion[self._terms.free] = sums.inclusion
+        if sums.inclusion_error is None:
+            return sums._replace(inclusion=inclusion)
+        error = np.zeros(len(inclusion))
+        error[self._terms.free] = sums.inclusion_error
+        return sums._replace(inclusion=inclusion, inclusion_error=error)
 
-    def _free_sums(
+    def _sums(
         self,
         path: SearchPath,
         weightings: Sequence[Weighting],
         with_params: bool,
-        is_quick: bool,
-    ) -> list[SubsetSums]:
+        effort: Effort,
+    ) -> Sequence[SubsetSums | None]:
         if self._is_by_arrays and (
             self._is_exact or self._operations < _MOST_OPERATIONS
         ):
             return self._sums_from_arrays(weightings, with_params)
-        effort = QUICK if is_quick else THOROUGH
-        most_terms = MOST_QUICKLY_SAMPLED_TERMS if is_quick else MOST_SAMPLED_TERMS
-        can_sample = len(self._space) <= most_terms
         most_fits = MOST_FITTED
-        if can_sample and not self._is_exact:
+        if not self._is_exact:
             most_fits = min(self._affordable_fits(path, weightings, effort), most_fits)
         if subsets := self._subsets(most_fits):
             return self._sums_one_by_one(subsets, weightings, with_params)
-        if not can_sample:
-            raise TooManySubsetsError
 
+        sums = self._estimates(path, weightings, with_params, effort)
+        if not all(sums) and (subsets := self._subsets(MOST_FITTED)):
+            return self._sums_one_by_one(subsets, weightings, with_params)
+        return sums
+
+    def _estimates(
+        self,
+        path: SearchPath,
+        weightings: Sequence[Weighting],
+        with_params: bool,
+        effort: Effort,
+    ) -> list[SubsetSums | None]:
+        sums: list[SubsetSums | None] = [None] * len(weightings)
+        if len(self._space) > effort.most_terms:
+            return sums
         stand_in = self._stand_in(path, weightings)
-        try:
-            stand_in.check(weightings)
-        except ValueError:
-            # The criterion reads more of a subset than its deviance.
-            if subsets := self._subsets(MOST_FITTED):
-                return self._sums_one_by_one(subsets, weightings, with_params)
-            raise
-        groups = [[one] for one in weightings]
-        if is_scorable(self._admissible):
-            groups = [list(weightings)]
+        usable = [i for i, own in enumerate(weightings) if stand_in.can_score(own)]
+        groups = [[i] for i in usable]
+        if usable and is_scorable(self._admissible):
+            groups = [usable]
         listed = self._fits.members(path.subsets)
-        share = effort.shared_by(len(groups))
-        estimates = (
-            Estimate(self._fits, self._admissible, stand_in, group, listed, share)
-            for group in groups
-        )
-        return [own for estimate in estimates for own in estimate.sums(with_params)]
+        for group in groups:
+            own = [weightings[i] for i in group]
+            share = effort.shared_by(len(groups))
+            estimate = Estimate(
+                self._fits, self._admissible, stand_in, own, listed, share
+            )
+            with suppress(TooManySubsetsError):
+                for i, found in zip(group, estimate.sums(with_params), strict=True):
+                    sums[i] = found
+        return sums
 
     def _affordable_fits(
         self, path: SearchPath, weightings: Sequence[Weighting], effort: Effort
@@ -222,7 +225,7 @@ class AllSubsets:
             log_total = float(np.logaddexp.reduce(log_weights))
             shares = np.exp(log_weights - log_total)
             params = None
-            if with_params and not sums:
+            if with_params:
                 matter = np.flatnonzero(shares > 1e-13 * shares.max()).tolist()
                 params = self._fits.mixed([subsets[i] for i in matter], shares[matter])
             sums.append(SubsetSums(log_total, shares @ members, params))

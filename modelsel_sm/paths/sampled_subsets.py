@@ -49,9 +49,12 @@ class Effort(NamedTuple):
     sampling: float
     population: int
     """How many subsets to keep, where the stand-in scores them all."""
+    most_terms: int
 
     def shared_by(self, count: int) -> "Effort":
-        return Effort(self.fitting / count, self.sampling / count, self.population)
+        return self._replace(
+            fitting=self.fitting / count, sampling=self.sampling / count
+        )
 
 
 class _Scored(NamedTuple):
@@ -110,7 +113,7 @@ class Estimate:
             sample = self._sample(population, rough, 1 - sum(_LESSONS))
         better = self._better(population.members, rough)
         return [
-            self._summed(population, better[i], sample, i, with_params and i == 0)
+            self._summed(population, better[i], sample, i, with_params)
             for i in range(len(self._weightings))
         ]
 
@@ -162,7 +165,7 @@ class Estimate:
 
         known, (log_weights,) = self._known
         heaviest = np.argsort(-log_weights.round(6), kind="stable")[:_MOST_STARTS]
-        starts = known[heaviest[np.isfinite(log_weights[heaviest])]]
+        starts = known[heaviest[log_weights[heaviest] > log_weights.max() - 30]]
         with Progress("Sampling subsets", "steps") as progress:
             population = self._sampler.population(
                 weigh, starts, work, progress.advance, is_final

@@ -46,12 +46,8 @@ class StandIn:
         subsets = kind(self.terms, self.fitter, totals, counts, members.dot)
         return np.array([weighting.log_weights(subsets) for weighting in weightings])
 
-    def check(self, weightings: Sequence[Weighting]) -> None:
-        """Score the empty subset, so that a criterion that cannot raises its error."""
-        space = self.terms.space(self.fitter)
-        fit = qr.factorise(self.r, space.fixed, qr.column_norms(self.r))
-        rank = np.array([len(fit.columns)])
-        self.log_weights(weightings, space.marked(())[None], np.array([fit.rss]), rank)
+    def can_score(self, weighting: Weighting) -> bool:
+        return True
 
     def _deviance(self, rss: FloatArray) -> FloatArray:
         return self.fitter.sample.floored(rss)
@@ -67,6 +63,16 @@ class Quadratic(StandIn):
         self.r = _working_triangle(fitter, columns)
         self._centre_rss = qr.factorise(self.r, columns, qr.column_norms(self.r)).rss
         self._centre = max(float(fitter.measure([columns]).deviance[0]), 1e-300)
+
+    def can_score(self, weighting: Weighting) -> bool:
+        """Whether a criterion reads no more of a subset than its size and deviance."""
+        nothing = self.terms.space(self.fitter).marked(())[None]
+        rss = np.array([self._centre_rss])
+        try:
+            self.log_weights([weighting], nothing, rss, np.ones(1, dtype=int))
+        except ValueError:
+            return False
+        return True
 
     def _deviance(self, rss: FloatArray) -> FloatArray:
         rise = rss - self._centre_rss

@@ -221,7 +221,8 @@ class Selection:
 
         Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset``
         those cover every admissible subset, by a sample if there are too many.
-        Resampling criteria give stacking weights. ``dee`` weighs the listed rows.
+        Resampling criteria give stacking weights. ``dee`` and ``vc_bound`` weigh the
+        listed rows.
 
         Parameters
         ----------

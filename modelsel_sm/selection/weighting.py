@@ -22,12 +22,13 @@ from modelsel_sm.criteria.registry import unmet
 from modelsel_sm.criteria.resampling import MOST_STACKED
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.kernels.simplex import stacking_weights
-from modelsel_sm.kernels.subsets.admissible import TooManySubsetsError
-from modelsel_sm.paths.all_subsets import MOST_SAMPLED_TERMS
+from modelsel_sm.paths.all_subsets import THOROUGH
 from modelsel_sm.paths.subsets import batchwise
 from modelsel_sm.selection.scoring import score
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
-from modelsel_sm.support.checks import suggestion
+from modelsel_sm.support.checks import suggestion, warn
+
+_MOST_QUIET_ERROR = 0.05
 
 Prior: TypeAlias = float | str | Mapping[str, float] | ArrayLike
 """A weight for each candidate, or for a search "size" or every term's probability."""
@@ -130,16 +131,21 @@ def mixture(
             "probability for every term."
         )
     weighting = _weighting(path, criterion, prior)
-    try:
-        (sums,) = unlisted.sums(
-            cast(Search, path), [weighting], with_params=with_params
-        )
-    except TooManySubsetsError:
+    (sums,) = unlisted.sums(cast(Search, path), [weighting], with_params=with_params)
+    if sums is None:
         reason = (
-            f"even sampling takes at most {MOST_SAMPLED_TERMS} free terms, and fewer "
-            "if they have many columns. Use fewer terms, or include= for some"
+            f"a sample of them takes at most {THOROUGH.most_terms:,} free terms, fewer "
+            "if many are in doubt, and a criterion that follows from the likelihood. "
+            "Use fewer terms, or a stricter criterion such as 'ebic'"
         )
-        raise _cannot_cover(criterion, reason) from None
+        raise _cannot_cover(criterion, reason)
+    errors = sums.inclusion_error
+    if errors is not None and errors.max() > _MOST_QUIET_ERROR:
+        warn(
+            f"The weights by {criterion.name!r} come from a sample of the subsets, and "
+            f"are rough: standard errors reach {errors.max():.2f}, and may be too low. "
+            "Use fewer terms, or for a GLM of up to 15 terms BestSubset(exact=True)."
+        )
     return _mixture_of(weighting, sums)
 
 
@@ -164,9 +170,9 @@ def table_weights(
     unlisted = unlisted_of(path)
     if summed and unlisted is not None:
         weightings = [_weighting(path, criteria[i], None) for i in summed]
-        with suppress(TooManySubsetsError):
-            sums = unlisted.sums(cast(Search, path), weightings, is_quick=True)
-            for i, weighting, own in zip(summed, weightings, sums, strict=True):
+        sums = unlisted.sums(cast(Search, path), weightings, is_quick=True)
+        for i, weighting, own in zip(summed, weightings, sums, strict=True):
+            if own is not None:
                 mixtures[i] = _mixture_of(weighting, own)
     return mixtures
 

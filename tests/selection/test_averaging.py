@@ -79,7 +79,7 @@ def test_inclusion_over_two_to_the_25_orthogonal_subsets():
 
 @pytest.mark.parametrize(
     ("columns", "structure"),
-    [(5, ms.Stepwise("forward")), (301, ms.BestSubset(max_terms=2))],
+    [(5, ms.Stepwise("forward")), (1001, ms.BestSubset(max_terms=2))],
 )
 def test_partial_weights_must_be_asked_for(columns, structure):
     sel = ms.select("y ~ .", noise(90, columns), structure, criteria="bic")

@@ -35,10 +35,12 @@ _CHAINS = 16 * ISLANDS
 _RESOLUTION = 1 / (4 * _CHAINS)
 """As if each chain made only four independent draws."""
 _SCOUTING_ROUNDS = 8
-_FIRST_DOUBT = 0.1
 _RESAMPLINGS = 20
 _MOST_RECORDS = 128
-_LEAST_STEPS = 100
+_COSTLY_WIDTH = 30
+_LEAST_STEPS = 60
+_STEPS_PER_DOUBT = 4
+"""For each term that differs from the likeliest subset, or the errors are not true."""
 _STEP_WORK = 330_000
 """What a step costs beside its regressions, and for each chain and term ``_MARK``."""
 _MARK_WORK = 7
@@ -56,6 +58,8 @@ class Sampler:
         self.rng = rng
         self.regressions = Regressions(reduced, len(admissible))
         self.likeness = likeness_of(reduced, len(admissible))
+        self.ease = 1 / (1 + (admissible.space.widths / _COSTLY_WIDTH) ** 3)
+        """Near 0 for a term so wide that it should be flipped only for good reason."""
 
     def population(
         self,
@@ -67,17 +71,22 @@ class Sampler:
     ) -> Population:
         """Sample, from some good subsets. Unless final, the counts have no scale."""
         members = starts[np.arange(_CHAINS) % len(starts)]
-        chains = _Chains(self, weigh, members, report)
-        seen = []
-        least_doubt = min(0.5 / len(self.admissible), 0.02)
-        for doubt in np.geomspace(_FIRST_DOUBT, least_doubt, _SCOUTING_ROUNDS):
+        terms = len(self.admissible)
+        first_doubt = min(10 / terms, 0.1)
+        last_doubt = min(0.5 / terms, 0.02)
+        chains = _Chains(self, weigh, work, report)
+        chains.learn(members, first_doubt)
+        chains.place(members)
+        chains.record(8)
+        seen: list[BoolArray] = []
+        for doubt in np.geomspace(first_doubt, last_doubt, _SCOUTING_ROUNDS):
             records, _ = chains.record(chains.steps_for(0.2 * work / _SCOUTING_ROUNDS))
             chains.learn(np.concatenate([*seen[-1:], records]), doubt)
             seen.append(records)
         steps = chains.steps_for(0.4 * work)
         if not is_final:
             return _counted(*chains.record(steps), np.zeros(ISLANDS))
-        if steps < _LEAST_STEPS:
+        if steps < max(_LEAST_STEPS, _STEPS_PER_DOUBT * chains.unsure_terms):
             raise TooManySubsetsError
         log_totals = chains.anneal(steps)
         found = _counted(*chains.record(steps), log_totals)
@@ -94,22 +103,19 @@ class _Chains:
         self,
         sampler: Sampler,
         weigh: LogWeigh,
-        members: BoolArray,
+        work: float,
         report: Callable[[int], None],
     ) -> None:
         self._sampler = sampler
-        self._report = report
         self._admissible = sampler.admissible
         self._rng = sampler.rng
         self._weigh = weigh
+        self._report = report
+        self._work_left = 2 * work
         self._steps = 0
         self._work = 0
-        self._members = members
-        self.learn(members, _FIRST_DOUBT)
-        self._place(members)
-        self.record(8)
 
-    def _place(self, members: BoolArray) -> None:
+    def place(self, members: BoolArray) -> None:
         self._members = members
         self._log_weights = self._log_weights_of(members)
 
@@ -124,13 +130,18 @@ class _Chains:
         return members @ log_odds + is_open @ log_tails
 
     def learn(self, members: BoolArray, doubt: float) -> None:
-        """Fit the base and the proposals. Each term gets a chance of ``doubt`` or more."""
+        """Fit the base and the proposals. A term is in, and out, ``doubt`` or more."""
         taken = np.count_nonzero(members, axis=0)
         offered = np.count_nonzero(self._admissible.open_terms(members), axis=0)
-        self._heads = ((taken + 0.5) / (offered + 1)).clip(doubt, 1 - doubt)
-        probabilities = (taken / len(members)).clip(doubt, 1 - doubt)
-        self._proposals = Proposals(probabilities, self._sampler.likeness, self._rng)
-        self._sampler.regressions.centre_on(probabilities > 0.5)
+        sampler = self._sampler
+        least = doubt * sampler.ease
+        self._heads = ((taken + least) / (offered + 2 * least)).clip(least, 1 - least)
+        probabilities = (taken / len(members)).clip(least, 1 - least)
+        self.unsure_terms = np.minimum(probabilities, 1 - probabilities).sum()
+        self._proposals = Proposals(
+            probabilities, sampler.likeness, sampler.ease, self._rng
+        )
+        sampler.regressions.centre_on(probabilities > 0.5)
 
     def steps_for(self, work: float) -> int:
         """Return how many steps like the latest ones take so much work."""
@@ -152,7 +163,7 @@ class _Chains:
 
     def anneal(self, steps: int) -> FloatArray:
         """Go from the base to the weights. Return each island's log total weight."""
-        self._place(self._drawn())
+        self.place(self._drawn())
         log_totals = np.zeros(ISLANDS)
         gains = np.zeros(_CHAINS)
         heats = np.linspace(0, 1, steps + 1) ** 2
@@ -217,6 +228,9 @@ class _Chains:
         work = regressions.work - work_before + _STEP_WORK + _MARK_WORK * flips.size
         self._steps += 1
         self._work += work
+        self._work_left -= work
+        if self._work_left < 0:
+            raise TooManySubsetsError
         self._report(1)
 
 

@@ -16,7 +16,7 @@ rank rule of ``qr``.
 import numpy as np
 
 from modelsel_sm.kernels import qr
-from modelsel_sm.kernels.subsets.compiling import entry_point, inner
+from modelsel_sm.kernels.subsets.compiling import check_compiled, entry_point, inner
 from modelsel_sm.kernels.subsets.space import Reduced
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
@@ -31,6 +31,7 @@ class Regressions:
     """Regresses the response on subsets, and counts the work."""
 
     def __init__(self, reduced: Reduced, terms: int) -> None:
+        check_compiled(_measure)
         self._reduced = reduced
         self._vectors = np.ascontiguousarray(qr.upper(reduced.vectors.T.copy()).T)
         rank_limits = (1e3 * qr.RANK_TOLERANCE * reduced.reach) ** 2

@@ -20,11 +20,19 @@ Move: TypeAlias = tuple[BoolArray, FloatArray]
 
 
 class Proposals:
-    """Moves that suit terms with these probabilities and this ``likeness``."""
+    """Moves that suit terms with these probabilities and this ``likeness``.
+
+    A swap is tried less often if its terms have an ``ease`` below 1.
+    """
 
     def __init__(
-        self, probabilities: FloatArray, likeness: FloatArray, rng: np.random.Generator
+        self,
+        probabilities: FloatArray,
+        likeness: FloatArray,
+        ease: FloatArray,
+        rng: np.random.Generator,
     ) -> None:
+        self._ease = ease
         self._rng = rng
         # At these rates, a term that acted alone would always have its flip accepted.
         unsure = np.minimum(probabilities, 1 - probabilities)
@@ -67,7 +75,8 @@ class Proposals:
         chains = np.flatnonzero(sizes)
         old = cells[starts[chains] + self._rng.integers(sizes[chains])] % terms
         new = np.searchsorted(self._partners, old + self._rng.random(len(old))) % terms
-        is_new = ~members[chains, new]
+        is_tried = self._rng.random(len(old)) < self._ease[old] * self._ease[new]
+        is_new = is_tried & ~members[chains, new]
         flips = np.zeros_like(members)
         flips[chains, old] = is_new
         flips[chains, new] = is_new

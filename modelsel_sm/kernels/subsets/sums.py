@@ -27,6 +27,8 @@ from modelsel_sm.kernels.subsets.space import Reduced, reduce
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 _MOST_CELLS = 2**17
+_WIDE = 8
+"""From this many columns, a term is struck by one QR and not by rotations."""
 
 Weigh: TypeAlias = Callable[[FloatArray, IntArray, IntArray, IntArray], FloatArray]
 """Weights (schemes × subsets) from each subset's RSS, rank, term count and bit mask."""
@@ -51,8 +53,10 @@ def operations(admissible: Admissible) -> float:
         return math.inf
     # The states that decide the term at some place have this many columns.
     widths = admissible.space.widths[admissible.order]
-    columns_left = widths[::-1].cumsum()[::-1]
-    return float(admissible.counts[:-1] @ (widths * (columns_left + 1) ** 2))
+    sizes = widths[::-1].cumsum()[::-1] + 1.0
+    by_rotations = widths * sizes**2
+    by_qr = 2000 + 2 * sizes**2 + sizes * (sizes - widths) ** 2 / 10
+    return float(admissible.counts[:-1] @ np.where(widths < _WIDE, by_rotations, by_qr))
 
 
 class _States(NamedTuple):
@@ -141,9 +145,9 @@ class _Summation:
                 taken = taken[1:, 1:]
             else:
                 taken = np.where(is_real, taken[1:, 1:], _strike(taken))
-            triangles = _strike(triangles)
+        left_out = _strike_several(triangles, width)
         children = _States(
-            np.concatenate([triangles, taken], axis=3), np.hstack([tags, new_tags])
+            np.concatenate([left_out, taken], axis=3), np.hstack([tags, new_tags])
         )
         child_weights, child_params = self.visit(place + 1, children)
 
@@ -215,6 +219,16 @@ def _first_triangles(reduced: Reduced) -> FloatArray:
         ridges.append(qr.RANK_TOLERANCE * reduced.reach)
     twins = [qr.upper(np.vstack([matrix, np.diag(ridge)])) for ridge in ridges]
     return np.stack(twins, axis=2)[..., None]
+
+
+def _strike_several(triangles: FloatArray, count: int) -> FloatArray:
+    """Delete the first columns of every triangle."""
+    if count >= _WIDE:
+        stacked = triangles[:, count:].transpose(2, 3, 0, 1)
+        return np.asarray(np.linalg.qr(stacked, mode="r")).transpose(2, 3, 0, 1)
+    for _ in range(count):
+        triangles = _strike(triangles)
+    return triangles
 
 
 def _strike(triangles: FloatArray) -> FloatArray:
