@@ -78,12 +78,13 @@ class Sampler:
         chains.learn(members, first_doubt)
         chains.place(members)
         chains.record(8)
+        chains.wander(chains.steps_for(0.1 * work))
         seen: list[BoolArray] = []
         for doubt in np.geomspace(first_doubt, last_doubt, _SCOUTING_ROUNDS):
-            records, _ = chains.record(chains.steps_for(0.2 * work / _SCOUTING_ROUNDS))
+            records, _ = chains.record(chains.steps_for(0.15 * work / _SCOUTING_ROUNDS))
             chains.learn(np.concatenate([*seen[-1:], records]), doubt)
             seen.append(records)
-        steps = chains.steps_for(0.4 * work)
+        steps = chains.steps_for(0.375 * work)
         if not is_final:
             return _counted(*chains.record(steps), np.zeros(ISLANDS))
         if steps < max(_LEAST_STEPS, _STEPS_PER_DOUBT * chains.unsure_terms):
@@ -160,6 +161,15 @@ class _Chains:
                 members.append(self._members.copy())
                 log_weights.append(self._log_weights.copy())
         return np.concatenate(members), np.concatenate(log_weights)
+
+    def wander(self, steps: int) -> None:
+        """Let most chains cool from the base, each by itself, to find other peaks."""
+        starts = self._members
+        self.place(self._drawn())
+        for heat in np.linspace(0, 1, steps + 1)[1:] ** 3:
+            self._move(heat)
+        is_home = np.arange(_CHAINS) < _CHAINS // 4
+        self.place(np.where(is_home[:, None], starts, self._members))
 
     def anneal(self, steps: int) -> FloatArray:
         """Go from the base to the weights. Return each island's log total weight."""
