@@ -58,11 +58,11 @@ def frame_for(family):
     return frame
 
 
-def selected(family, frame=None, **options):
+def selected(family, frame=None, exact="auto", **options):
     return ms.select(
         f"y ~ kept + {' + '.join(TERMS)} + offset(exposure)",
         frame_for(family) if frame is None else frame,
-        ms.BestSubset("kept", max_terms=7),
+        ms.BestSubset("kept", max_terms=7, exact=exact),
         family=FAMILIES[family],
         criteria="aic",
         **options,
@@ -86,7 +86,7 @@ def brute_force(family):
     for subset in subsets:
         x = np.hstack([matrix[:, slices[term]] for term in ("Intercept", *subset)])
         model = sm.GLM(values(frame.y), x, FAMILIES[family], values(frame.exposure))
-        fit = model.fit()
+        fit = model.fit(atol=1e-6)
         scale = fit.deviance / 150 if family in ("gamma", "gaussian") else 1
         scores.append(2 * x.shape[1] - 2 * model.loglike(fit.params, scale))
         fitted.append(fit.fittedvalues)
@@ -219,6 +219,14 @@ def test_a_criterion_that_reads_the_rows_gets_every_fit(little_work):
         for n in ("all", 1)
     )
     pd.testing.assert_frame_equal(best.inclusion(), every.inclusion(listed_only=True))
+
+
+def test_an_exact_search_keeps_exact_sums(little_work):
+    subsets, scores, _ = brute_force("poisson")
+    table = selected("poisson", exact=True).inclusion()
+    assert "probability_se" not in table
+    expected = inclusion_of(subsets, softmax(-scores / 2))
+    assert values(table.probability) == close(expected, 1e-5)
 
 
 def test_too_much_doubt_for_the_work_is_refused(monkeypatch):

@@ -2,7 +2,7 @@
 
 This is sequential Monte Carlo. Many chains each hold one subset.
 
-1. *Scouting.* The chains start at subsets known to be good, and learn roughly how
+1. *Scouting.* The chains set out from subsets known to be good, and learn roughly how
    likely each term is. That gives a *base* distribution q, which takes each open term
    by the toss of a biased coin, so that its probabilities are known exactly.
 2. *Annealing.* The chains start afresh from q, and follow q¹⁻ᵗwᵗ as t goes from 0 to 1.
