@@ -18,6 +18,8 @@ from modelsel_sm.kernels import qr, risk
 from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.models.linear import least_squares
 from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
+from modelsel_sm.support.progress import tracked
+from modelsel_sm.support.threads import in_threads, thread_count
 
 _MOST_FOLD_TRIANGLES = 50
 
@@ -76,8 +78,8 @@ class LeastSquares(Fitter):
         weights = self.sample.weights
         runs = list(self._runs(column_sets))
         params, _ = self._params(column_sets)
-        blocks = row_blocks(design.nobs, max(params.shape), at_least=8 * len(params))
-        for block in blocks:
+
+        def diagnose(block: slice) -> Diagnosis:
             rows = design.rows.take(block)
             matrix = design.matrix(rows).T
             offset = design.offset(rows)
@@ -88,7 +90,13 @@ class LeastSquares(Fitter):
             if weights is not None:
                 squares *= weights[block]
                 leverage *= weights[block]
-            yield Diagnosis(block, matrix, squares, leverage)
+            return Diagnosis(block, matrix, squares, leverage)
+
+        least = 8 * len(params)
+        blocks = list(row_blocks(design.nobs, max(params.shape), at_least=least))
+        threads = thread_count(self.sample.n_jobs) if len(blocks) > 8 else 1
+        diagnosed = in_threads(diagnose, blocks, threads)
+        return tracked(diagnosed, "Diagnosing", "blocks", len(blocks))
 
     def folds(self, splits: Sequence[Split]) -> Iterator[Self]:
         """Where the folds partition the rows, read each once and merge triangles."""
