@@ -81,7 +81,11 @@ class Generalized(Fitter):
         return self.matrix[: len(columns)] if is_leading else self.matrix[columns]
 
     def solve(self, columns: IntArray, start: Start | None) -> Fit:
-        kept, span = self._independent(columns)
+        return self._solve(columns, *self._independent(columns), start)
+
+    def _solve(
+        self, columns: IntArray, kept: IntArray, span: Columns, start: Start | None
+    ) -> Fit:
         shares_gram = span.is_plain and span.gram.is_reused
         if shares_gram and start is not None and self._last_gram is not None:
             earlier, gram = self._last_gram
@@ -96,7 +100,9 @@ class Generalized(Fitter):
 
     def _remembered(self, columns: IntArray) -> Kept:
         if columns.tobytes() not in self._kept:
-            self._last = columns, self.solve(columns, self._start_for(columns))
+            kept, span = self._independent(columns)
+            start = self._start_for(kept)
+            self._last = columns, self._solve(columns, kept, span, start)
         return self._kept[columns.tobytes()]
 
     def _fit_all(self, column_sets: Sequence[IntArray]) -> None:
@@ -125,31 +131,31 @@ class Generalized(Fitter):
         results = in_threads(function, column_sets, threads)
         return tracked(results, label, "models", len(column_sets))
 
-    def _start_for(self, columns: IntArray) -> Start | None:
+    def _start_for(self, kept: IntArray) -> Start | None:
         """Start from the last fit, unless the answer could depend on which that was."""
         if self._last is None or not self._last[1].is_converged:
             return None
         earlier, fit = self._last
         if not self.family.is_convex or not len(fit.eta):
-            return self._nested_start(columns, earlier)
-        params = self._nested_params(columns, earlier)
+            return self._nested_start(kept, earlier)
+        params = self._nested_params(kept, earlier)
         is_exact = params is not None and not fit.is_separated
         return Start(fit.family, fit.eta, fit.moments, params, is_exact)
 
-    def _nested_start(self, columns: IntArray, smaller: IntArray) -> Start | None:
+    def _nested_start(self, kept: IntArray, smaller: IntArray) -> Start | None:
         """Start exactly at a smaller model, from which the deviance can only fall."""
-        params = self._nested_params(columns, smaller)
+        params = self._nested_params(kept, smaller)
         if params is None:
             return None
         fit = self.scored(smaller)
         return Start(fit.family, fit.eta, params=params)
 
-    def _nested_params(self, columns: IntArray, smaller: IntArray) -> FloatArray | None:
-        """Return a fit's coefficients on other columns, if those can make it."""
-        kept, fit = self._kept[smaller.tobytes()]
+    def _nested_params(self, kept: IntArray, smaller: IntArray) -> FloatArray | None:
+        """Return a fit's coefficients on independent columns, if those can make it."""
+        fewer, fit = self._kept[smaller.tobytes()]
         params = np.zeros(len(self.everything))
-        params[kept] = fit.params
-        own = params[self.factorise(columns).columns]
+        params[fewer] = fit.params
+        own = params[kept]
         return own if np.count_nonzero(own) == np.count_nonzero(params) else None
 
     def _mend_rises(self, column_sets: Sequence[IntArray]) -> None:
@@ -166,7 +172,8 @@ class Generalized(Fitter):
             if len(inside):
                 columns = column_sets[place]
                 best_inside = inside[misfits[inside].argmin()]
-                start = self._nested_start(columns, column_sets[best_inside])
+                kept = self._remembered(columns).columns
+                start = self._nested_start(kept, column_sets[best_inside])
                 misfits[place] = self.solve(columns, start).misfit
 
     def scored(self, columns: IntArray) -> Fit:

@@ -36,13 +36,13 @@ def sample(name):
 def solved(monkeypatch):
     """The sets of columns that were fitted on all the rows."""
     calls = []
-    solve = Generalized.solve
+    solve = Generalized._solve
 
-    def counted(fitter, columns, start):
+    def counted(fitter, columns, *others):
         calls.append(columns)
-        return solve(fitter, columns, start)
+        return solve(fitter, columns, *others)
 
-    monkeypatch.setattr(Generalized, "solve", counted)
+    monkeypatch.setattr(Generalized, "_solve", counted)
     return calls
 
 
