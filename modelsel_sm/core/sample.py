@@ -1,7 +1,7 @@
 """What a structure is fitted to: a design, and how predictions of it are judged."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, TypeAlias
@@ -16,13 +16,12 @@ from modelsel_sm.families import LEAST_SQUARES, Family, Response
 from modelsel_sm.families.losses import Loss
 from modelsel_sm.kernels.qr import rounding_level
 from modelsel_sm.support.arrays import FloatArray, IntArray, Positions
-from modelsel_sm.support.threads import one_blas_thread
+from modelsel_sm.support.progress import working
+from modelsel_sm.support.threads import blas_threads_for
 
 if TYPE_CHECKING:
     from modelsel_sm.core.candidates import Candidates
     from modelsel_sm.core.criterion import Criterion, CriterionLike
-
-_MOST_NARROW_TERMS = 500
 
 
 class _Convertible(Protocol):
@@ -152,12 +151,12 @@ class Sample:
         """In a fold, a range that is too wide is cut short, and not refused."""
         return self.whole is not None
 
-    def computing(self) -> AbstractContextManager[None]:
-        """Hold BLAS to one thread, unless the matrices are large enough to gain."""
-        is_narrow = len(self.design.formula.terms) < _MOST_NARROW_TERMS
-        if is_narrow and not self.wants_blas_threads:
-            return one_blas_thread()
-        return nullcontext()
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Surround work on this sample: show it if slow, and settle BLAS's threads."""
+        threads = blas_threads_for(len(self.design.formula.terms))
+        with working("Working"), nullcontext() if self.wants_blas_threads else threads:
+            yield
 
     def rng(self, *stream: int) -> np.random.Generator:
         """Return a fresh generator, so no result depends on what was drawn before."""

@@ -1,6 +1,7 @@
 """Criteria that score predictions for held-out rows. Each fold repeats any search."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -14,7 +15,7 @@ from modelsel_sm.design.build import read_labelled
 from modelsel_sm.families.losses import one_hot
 from modelsel_sm.support.arrays import FloatArray, IntArray, Positions
 from modelsel_sm.support.checks import check_count
-from modelsel_sm.support.progress import tracked
+from modelsel_sm.support.progress import Progress, tracked
 
 _FOLD_STREAM = 1
 _HOLDOUT_STREAM = 2
@@ -67,9 +68,13 @@ class Tally:
         return losses
 
     def over(self, held_out: HeldOut) -> Scores:
-        """Return the mean loss of single rows, with its standard error."""
+        """Count all these predictions, and return their scores."""
         for block in held_out:
             self.add(*block)
+        return self.scores()
+
+    def scores(self) -> Scores:
+        """Return the mean loss of single rows so far, with its standard error."""
         mean = self.total / self.count
         with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
             # Var(loss) = E[loss²] − E[loss]², which rounding can take below 0.
@@ -78,8 +83,13 @@ class Tally:
         return Scores(mean, se, self.error_products)
 
 
-def held_out(path: Path, folds: list[Split], label: str) -> Iterator[HeldOut]:
-    """Yield each split's held-out predictions, from a refit to its training rows."""
+def held_out(
+    path: Path, folds: list[Split], label: str
+) -> Generator[HeldOut, None, None]:
+    """Yield each split's held-out predictions, from a refit to its training rows.
+
+    Close it, or Ctrl-C would leave its bar on the screen.
+    """
     rows = path.sample.design.rows
     refits = zip(path.refits(folds), folds, strict=True)
     for fold, (_, test) in tracked(refits, label, "fits", len(folds)):
@@ -191,10 +201,10 @@ class CrossValidation(Resampling):
     def score(self, path: Path) -> Scores:
         folds = self.splits(path.sample)
         tally = Tally(path.sample, len(path))
-        totals = [
-            sum(tally.add(*block).sum(axis=0) for block in fold)
-            for fold in held_out(path, folds, self.name)
-        ]
+        with closing(held_out(path, folds, self.name)) as fits:
+            totals = [
+                sum(tally.add(*block).sum(axis=0) for block in fold) for fold in fits
+            ]
         means = np.array(totals) / [[len(test)] for _, test in folds]
         se = standard_error(means, splits.independent_folds(folds))
         return Scores(means.mean(axis=0), se, tally.error_products)
@@ -228,8 +238,11 @@ class LeaveOneOut(Resampling):
     name: str = "loo"
 
     def score(self, path: Path) -> Scores:
-        blocks = tracked(path.leave_one_out(), self.name, "fits")
-        return Tally(path.sample, len(path)).over(blocks)
+        tally = Tally(path.sample, len(path))
+        with Progress(self.name, "rows", path.nobs) as progress:
+            for block in path.leave_one_out():
+                progress.advance(len(tally.add(*block)))
+        return tally.scores()
 
 
 @dataclass(frozen=True)
@@ -291,5 +304,5 @@ class Holdout(Resampling):
         order = splits.shuffled(sample.nobs, _strata(sample), rng)
         test = splits.spread(order, count)
         train = np.delete(np.arange(sample.nobs), test)
-        folds = held_out(path, [(train, test)], self.name)
-        return Tally(sample, len(path)).over(block for fold in folds for block in fold)
+        with closing(held_out(path, [(train, test)], self.name)) as fits:
+            return Tally(sample, len(path)).over(next(fits))

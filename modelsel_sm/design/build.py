@@ -6,6 +6,7 @@ second row goes first, and so ``scale`` learns the mean 1, and not 34.
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -39,6 +40,7 @@ from modelsel_sm.formulas.probes import find_recipe, missing_results
 from modelsel_sm.formulas.syntax import Variable, quote
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import listing
+from modelsel_sm.support.threads import one_blas_thread
 
 _ARRAYS = (np.ndarray, pd.Series, pd.DataFrame, pd.Categorical, pd.Index, list)
 
@@ -98,13 +100,14 @@ def build_designs(
         if variable.column in ready:
             readers[variable] = column_reader(variable, kinds[variable.column], scope)
             continue
-        readers[variable] = learn_recipe(
-            recipes[variable.code],
-            rows,
-            frame,
-            is_strict=levels is None,
-            levels=(levels or {}).get(variable.name),
-        )
+        with one_blas_thread() if variable.column is None else nullcontext():
+            readers[variable] = learn_recipe(
+                recipes[variable.code],
+                rows,
+                frame,
+                is_strict=levels is None,
+                levels=(levels or {}).get(variable.name),
+            )
     designs = []
     for formula in formulas:
         for offset in formula.offsets:

@@ -22,6 +22,7 @@ from modelsel_sm.models.results import DesignedModel, ExtendedResults, Wrapper
 from modelsel_sm.models.summaries import FrameSummary, Summary
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_option
+from modelsel_sm.support.threads import blas_threads_for
 
 
 class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
@@ -289,7 +290,8 @@ class _LeastSquares(DesignedModel):
     ) -> LeastSquaresResults:
         """Fit, with statsmodels' options. Each ``method`` gives the same QR fit."""
         check_option("method", method, ("pinv", "qr"))
-        self._prepare()
+        with blas_threads_for(self.exog.shape[1]):
+            self._prepare()
         params = self.reduction.inverse @ self.reduction.fit.effects
         options = {"cov_type": cov_type, "cov_kwds": cov_kwds, "use_t": use_t}
         results = self._results_class(

@@ -14,6 +14,7 @@ from modelsel_sm.selection.request import (
     make_sample,
 )
 from modelsel_sm.selection.result import Selection
+from modelsel_sm.support.progress import working
 
 
 def select(
@@ -75,15 +76,16 @@ def select(
     """
     structures = as_structures(structure)
     resolved = resolve_all(criteria)
-    design = build_design(formula, data, caller_namespace(), weights, resolved)
-    sample = make_sample(
-        design,
-        structures,
-        resolved,
-        sigma=sigma,
-        family=family,
-        loss=loss,
-        rng=rng,
-        n_jobs=n_jobs,
-    )
-    return Selection(Origin(sample, structures))
+    with working("Selecting"):
+        design = build_design(formula, data, caller_namespace(), weights, resolved)
+        sample = make_sample(
+            design,
+            structures,
+            resolved,
+            sigma=sigma,
+            family=family,
+            loss=loss,
+            rng=rng,
+            n_jobs=n_jobs,
+        )
+        return Selection(Origin(sample, structures))

@@ -22,6 +22,7 @@ from modelsel_sm.models.estimator import (
 from modelsel_sm.models.estimator_parts import Estimator
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_positive, listing, suggestion
+from modelsel_sm.support.progress import tracked
 
 
 @dataclass(frozen=True)
@@ -128,10 +129,10 @@ class EstimatorPath(Path, Saved):
         if fitted is None:
             matrix = sample.design.matrix()
             seed = int(sample.rng().integers(2**31))
-            fitted = [
-                fit_estimator(options.estimators[name], sample.design, matrix, seed)
-                for name in names
-            ]
+            fitted = []
+            for name in tracked(names, "Estimators", "fits", len(names)):
+                estimator = options.estimators[name]
+                fitted.append(fit_estimator(estimator, sample.design, matrix, seed))
         self._fitted = fitted
         self._check_methods()
 

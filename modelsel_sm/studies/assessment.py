@@ -25,7 +25,14 @@ from modelsel_sm.selection.request import (
 )
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.results import LearningCurve, Study
-from modelsel_sm.studies.runs import Outcome, Rules, each_run, judge, outcome_at
+from modelsel_sm.studies.runs import (
+    Outcome,
+    Rules,
+    each_run,
+    judge,
+    outcome_at,
+    studying,
+)
 from modelsel_sm.support.arrays import IntArray
 from modelsel_sm.support.checks import check_count
 
@@ -159,13 +166,14 @@ def assess(
         weights,
         **options,
     )
-    nested.settle_defaults(np.arange(nested.sample.nobs))
-    runs = each_run(
-        lambda fold: nested.judge(*nested.splits[fold]),
-        len(nested.splits),
-        "Assessing",
-        n_jobs,
-    )
+    with studying("Assessing"):
+        nested.settle_defaults(np.arange(nested.sample.nobs))
+        runs = each_run(
+            lambda fold: nested.judge(*nested.splits[fold]),
+            len(nested.splits),
+            "Assessing",
+            n_jobs,
+        )
     return Study.of(
         runs, f"Held-out {nested.sample.loss.name} loss in {len(runs)} outer folds"
     )
@@ -235,9 +243,6 @@ def learning_curve(
         order = splits.shuffled(len(train), strata, sample.rng(_SIZE_STREAM, fold))
         return train[splits.spread(order, count)]
 
-    if structure is not None:
-        nested.settle_defaults(part(0, counts[0]))
-
     def run(fold: int) -> list[tuple[Any, ...]]:
         return [
             (count, *outcome)
@@ -245,7 +250,10 @@ def learning_curve(
             for outcome in nested.judge(part(fold, count), nested.splits[fold][1])
         ]
 
-    folds = each_run(run, len(nested.splits), "Learning curve", n_jobs)
+    with studying("Learning curve"):
+        if structure is not None:
+            nested.settle_defaults(part(0, counts[0]))
+        folds = each_run(run, len(nested.splits), "Learning curve", n_jobs)
     runs = pd.DataFrame(
         [row for fold in folds for row in fold], columns=["nobs", *Outcome._fields]
     )

@@ -15,7 +15,7 @@ from modelsel_sm.selection.request import LossLike, Seed, Structures, as_structu
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.problem import Draw, Problem, Simulator, draw_inputs
 from modelsel_sm.studies.results import BiasVariance
-from modelsel_sm.studies.runs import in_batches
+from modelsel_sm.studies.runs import in_batches, studying
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_count
 
@@ -77,10 +77,11 @@ def bias_variance(
         return sums
 
     sums = Counter[str]()
-    for batch in in_batches(work, runs, "Simulating", n_jobs, at_least=20):
-        sums.update(batch)
+    with studying("Simulating"):
+        for batch in in_batches(work, runs, "Simulating", n_jobs, at_least=20):
+            sums.update(batch)
+        pilot = fit_path(simulator.run(0)[0], structures)
     mean: dict[str, Any] = {name: total / runs for name, total in sums.items()}
-    pilot = fit_path(simulator.run(0)[0], structures)
     labels = pilot.labels
     if pilot.is_searched:
         labels = [_size_label(size) for size in pilot.complexity.tolist()]

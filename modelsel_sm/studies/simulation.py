@@ -16,7 +16,14 @@ from modelsel_sm.selection.result import Selection, with_true_risk
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.problem import Problem, Simulator, draw_inputs
 from modelsel_sm.studies.results import Study
-from modelsel_sm.studies.runs import Outcome, Rules, each_run, judge, outcome_at
+from modelsel_sm.studies.runs import (
+    Outcome,
+    Rules,
+    each_run,
+    judge,
+    outcome_at,
+    studying,
+)
 from modelsel_sm.support.arrays import FloatArray, Positions
 from modelsel_sm.support.checks import check_count, check_option
 
@@ -106,7 +113,6 @@ def run_study(
 ) -> Study:
     """With ``is_relative``, risk is 0 at the best candidate and 100 at the worst."""
     check_count("runs", runs, 1)
-    rules = rules.with_defaults(lambda: fit_path(simulator.run(0)[0], structures))
 
     def run(number: int) -> list[Outcome]:
         sample, _, rng = simulator.run(number)
@@ -122,7 +128,8 @@ def run_study(
         return outcomes
 
     names = " and ".join(type(unwrap(structure)).__name__ for structure in structures)
-    with simulator.template.computing():
+    with studying("Simulating"):
+        rules = rules.with_defaults(lambda: fit_path(simulator.run(0)[0], structures))
         outcomes = each_run(run, runs, "Simulating", n_jobs)
     return Study.of(
         outcomes, f"{names}: {runs:,} samples of {simulator.problem.nobs:,} rows"
@@ -136,5 +143,6 @@ def one_sample(simulator: Simulator, structures: Sequence[Structure]) -> Selecti
     selection = Selection(Origin(sample, structures))
     test = draw_inputs(simulator.problem, rng, simulator.problem.ntest)
     losses = _against(simulator, test.mean)
-    risk = mean_losses(predicting(selection.path), test.rows, losses)
+    with sample.computing():
+        risk = mean_losses(predicting(selection.path), test.rows, losses)
     return with_true_risk(selection, risk)

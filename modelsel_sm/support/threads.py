@@ -6,12 +6,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
+
+_MOST_NARROW_COLUMNS = 500
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -82,3 +84,12 @@ def one_blas_thread() -> Iterator[None]:
             limiter = _holders.pop()
             if not _holders:
                 limiter.restore_original_limits()
+
+
+def blas_threads_for(width: int) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread, unless this many columns are enough to gain from more.
+
+    Its threads add up in another order, so a result may depend on them by rounding,
+    and must not by more.
+    """
+    return one_blas_thread() if width < _MOST_NARROW_COLUMNS else nullcontext()

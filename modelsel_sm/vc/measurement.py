@@ -19,7 +19,7 @@ from modelsel_sm.models.estimator import fresh_copy
 from modelsel_sm.models.estimator_parts import Learner
 from modelsel_sm.plots.canvas import Place
 from modelsel_sm.selection.request import as_seed
-from modelsel_sm.studies.runs import each_run
+from modelsel_sm.studies.runs import each_run, studying
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_count
 
@@ -129,7 +129,8 @@ def measure(
     def gap(nobs: int, repeat: int) -> float:
         return _gap(estimator, draw, nobs, np.random.default_rng([seed, nobs, repeat]))
 
-    pilot = _pilot(gap)
+    with studying("Measuring"):
+        pilot = _pilot(gap)
     if pilot[max(pilot)].mean() > 0.95:
         return _measurement(pilot, np.inf)
     wanted = (_RATIOS * _fitted_dimension(pilot)).round()

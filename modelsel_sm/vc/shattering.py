@@ -16,6 +16,7 @@ from scipy.optimize import linprog
 
 from modelsel_sm.models.estimator import fresh_copy
 from modelsel_sm.models.estimator_parts import Learner
+from modelsel_sm.studies.runs import studying
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 from modelsel_sm.support.checks import check_count
 from modelsel_sm.support.progress import tracked
@@ -59,7 +60,8 @@ def labellings(points: ArrayLike, classifier: Learner | None = None) -> BoolArra
     if classifier is None:
         made = _linear(_affine_basis(x))
     else:
-        made = [labels for labels in _all(len(x)) if _learns(classifier, x, labels)]
+        with studying("Labellings"):
+            made = [y for y in _all(len(x)) if _learns(classifier, x, y)]
     return np.array(sorted(made), dtype=bool)
 
 
@@ -83,7 +85,8 @@ def shatters(points: ArrayLike, classifier: Learner | None = None) -> bool:
     if classifier is None:
         # Every labelling is separable exactly when the points are affinely independent.
         return _affine_basis(x).shape[1] == len(x)
-    return all(_learns(classifier, x, y) for y in _all(len(x)))
+    with studying("Labellings"):
+        return all(_learns(classifier, x, y) for y in _all(len(x)))
 
 
 def _as_points(points: ArrayLike) -> FloatArray:
