@@ -6,6 +6,7 @@ Where that is too much work, ``sampled_subsets`` estimates the sums.
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import cast
@@ -43,16 +44,27 @@ QUICK = Effort(fitting=3e8, sampling=2e9, population=2**15, most_terms=200)
 
 
 class AllSubsets:
-    """With ``is_exact``, sums are sampled only where they cannot be exact at all."""
+    """The subsets that a search stands for.
+
+    With ``is_exact``, sums are sampled only where they cannot be exact at all. With
+    ``is_any_size``, they go on past the size at which the search chose to stop.
+    """
 
     def __init__(
-        self, searcher: Searcher, terms: Terms, fitter: Fitter, is_exact: bool = False
+        self,
+        searcher: Searcher,
+        terms: Terms,
+        fitter: Fitter,
+        is_exact: bool = False,
+        is_any_size: bool = False,
     ) -> None:
         self._terms = terms
         self._fitter = fitter
         self._is_exact = is_exact
         self._fits = SubsetFits(searcher, terms, fitter)
         self._space = terms.space(fitter)
+        if is_any_size:
+            self._space = replace(self._space, max_terms=len(self._space))
 
     @cached_property
     def _admissible(self) -> Admissible:
@@ -75,9 +87,7 @@ class AllSubsets:
     def _subsets(self, limit: int) -> list[Subset] | None:
         """Return every subset, or None if there are more than this."""
         space = self._space
-        if space.max_terms and len(space) > limit:
-            return None
-        independent = int((~space.needs.any(axis=1)).sum())
+        independent = len(space) - sum(map(bool, space.margins.values()))
         if by_arrays.count_subsets(independent, space.max_terms) > limit:
             return None
         subsets = list(islice(space.subsets(), limit + 1))

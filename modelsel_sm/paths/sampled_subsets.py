@@ -46,7 +46,9 @@ class Effort(NamedTuple):
     """How much work an estimate may take."""
 
     fitting: float
+    """On real fits, in the units of ``subset_fits``."""
     sampling: float
+    """On chains, in like units."""
     population: int
     """How many subsets to keep, where the stand-in scores them all."""
     most_terms: int
@@ -123,6 +125,7 @@ class Estimate:
             population, rough = self._all_scored()
             self._teach(population, rough)
             return population, rough
+        # A GLM's chains take less work, which leaves some for its fits.
         work = self._effort.sampling
         if not self._stand_in.is_exact:
             self._teach(*self._by_chains(work / 8, is_final=False))
@@ -139,7 +142,8 @@ class Estimate:
                 self._weightings, members, rss[block], rank[block]
             )
         sizes = sizes_of(np.zeros(1), rough)
-        sizes[np.isin(masks, keys_of(self._known.members).astype(int))] = 1e300
+        is_listed = np.isin(masks, keys_of(self._known.members).astype(int))
+        sizes[is_listed] = 1e200  # so that they are sure to be kept
         count = self._effort.population + len(self._known.members)
         kept, chances = priority_sample(sizes, count, self._rng)
         spread = spread_of(chances, self._rng)
@@ -171,10 +175,8 @@ class Estimate:
                 weigh, starts, work, progress.advance, is_final
             )
         population = population.with_certain(known)
-        members = population.members
-        return population, rough_of(
-            members, *self._sampler.regressions.measure(members)
-        )
+        rss, rank = self._sampler.regressions.measure(population.members)
+        return population, rough_of(population.members, rss, rank)
 
     def _better(self, members: BoolArray, rough: FloatArray) -> FloatArray:
         pairs = zip(self._trends, rough, strict=True)
@@ -196,19 +198,16 @@ class Estimate:
         sizes = sizes_of(population.log_counts, self._better(members, rough))
         earlier = places_in(self._known.members, members)
         old = np.flatnonzero(earlier >= 0)
+        old_real = self._known.log_weights[:, earlier[old]]
         sizes[old] = 0
         typical, _ = priority_sample(sizes, LEAST_FITS, self._rng)
         if not len(typical):
-            return _Sample(
-                old, np.ones(len(old)), self._known.log_weights[:, earlier[old]]
-            )
+            return _Sample(old, np.ones(len(old)), old_real)
 
         work = self._fits.work(members[typical], self._weightings, self._separated)
         count = int(share * max(self._effort.fitting / work, LEAST_FITS))
         new, chances = priority_sample(sizes, count, self._rng)
-        real = np.hstack(
-            [self._known.log_weights[:, earlier[old]], self._fit(members[new])]
-        )
+        real = np.hstack([old_real, self._fit(members[new])])
         chances = np.concatenate([np.ones(len(old)), chances])
         return _Sample(np.concatenate([old, new]), chances, real)
 

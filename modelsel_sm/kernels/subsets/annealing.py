@@ -40,16 +40,23 @@ _MOST_RECORDS = 128
 _COSTLY_WIDTH = 30
 _LEAST_STEPS = 60
 _STEPS_PER_DOUBT = 4
-"""For each term that differs from the likeliest subset, or the errors are not true."""
+"""With fewer steps for each term in doubt, the stated errors are far too low."""
 _STEP_WORK = 330_000
-"""What a step costs beside its regressions, and for each chain and term ``_MARK``."""
+"""What a step costs beside its regressions."""
 _MARK_WORK = 7
+"""And what it costs for each chain and term."""
+
+# Shares of the work. Annealing and recording each take half of the rest.
+_WANDERING = 0.1
+_SCOUTING = 0.15
 
 LogWeigh: TypeAlias = Callable[[BoolArray, FloatArray, IntArray], FloatArray]
 """Log weights from some subsets' members, RSS and rank."""
 
 
 class Sampler:
+    """Draws subsets for the regressions in the triangle ``r``."""
+
     def __init__(
         self, r: FloatArray, admissible: Admissible, rng: np.random.Generator
     ) -> None:
@@ -70,21 +77,9 @@ class Sampler:
         is_final: bool,
     ) -> Population:
         """Sample, from some good subsets. Unless final, the counts have no scale."""
-        members = starts[np.arange(_CHAINS) % len(starts)]
-        terms = len(self.admissible)
-        first_doubt = min(10 / terms, 0.1)
-        last_doubt = min(0.5 / terms, 0.02)
         chains = _Chains(self, weigh, work, report)
-        chains.learn(members, first_doubt)
-        chains.place(members)
-        chains.record(8)
-        chains.wander(chains.steps_for(0.1 * work))
-        seen: list[BoolArray] = []
-        for doubt in np.geomspace(first_doubt, last_doubt, _SCOUTING_ROUNDS):
-            records, _ = chains.record(chains.steps_for(0.15 * work / _SCOUTING_ROUNDS))
-            chains.learn(np.concatenate([*seen[-1:], records]), doubt)
-            seen.append(records)
-        steps = chains.steps_for(0.375 * work)
+        scouted = np.concatenate([starts, *self._scout(chains, starts, work)])
+        steps = chains.steps_for((1 - _WANDERING - _SCOUTING) / 2 * work)
         if not is_final:
             return _counted(*chains.record(steps), np.zeros(ISLANDS))
         if steps < max(_LEAST_STEPS, _STEPS_PER_DOUBT * chains.unsure_terms):
@@ -92,9 +87,27 @@ class Sampler:
         log_totals = chains.anneal(steps)
         found = _counted(*chains.record(steps), log_totals)
         # The scouts met most of the heavy subsets, and those need no estimate.
-        scouted = np.concatenate([starts, *seen[_SCOUTING_ROUNDS // 2 :]])
         _, firsts = np.unique(keys_of(scouted), return_index=True)
         return found.with_certain(scouted[firsts])
+
+    def _scout(
+        self, chains: "_Chains", starts: BoolArray, work: float
+    ) -> list[BoolArray]:
+        """Teach the chains the terms' odds. Return the subsets met towards the end."""
+        terms = len(self.admissible)
+        first_doubt = min(10 / terms, 0.1)
+        last_doubt = min(0.5 / terms, 0.02)
+        members = starts[np.arange(_CHAINS) % len(starts)]
+        chains.learn(members, first_doubt)
+        chains.place(members)
+        chains.record(8)  # to measure the work of a step
+        chains.wander(chains.steps_for(_WANDERING * work))
+        seen: list[BoolArray] = []
+        for doubt in np.geomspace(first_doubt, last_doubt, _SCOUTING_ROUNDS):
+            steps = chains.steps_for(_SCOUTING * work / _SCOUTING_ROUNDS)
+            seen.append(chains.record(steps)[0])
+            chains.learn(np.concatenate(seen[-2:]), doubt)
+        return seen[_SCOUTING_ROUNDS // 2 :]
 
 
 class _Chains:
