@@ -83,7 +83,7 @@ RACES = [
         2,
         one_fit(family, peer),
         is_available,
-        tolerance=1e-4,
+        tolerance=1e-3,  # glum stops early by default
     )
     for family in FAMILIES
     for name, peer, is_available in (
