@@ -45,22 +45,15 @@ class Neighbourhoods:
     """Points to search, each with a column of ``loads``."""
 
     def __init__(self, points: FloatArray, loads: FloatArray, threads: int) -> None:
-        order = np.argsort(points[:, 0])
-        if points.shape[1] > 1 and not np.diff(points[order, 0]).all():
-            order = np.lexsort(points.T[::-1])
-        ordered = points[order]
-        is_first = np.ones(len(points), dtype=bool)
-        is_first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
-        self.points = ordered[is_first]
-        self.loads = np.vstack([np.ones(len(points)), loads]).take(order, axis=1)
-        if not is_first.all():
-            self.loads = np.add.reduceat(self.loads, np.flatnonzero(is_first), axis=1)
+        with_counts = np.vstack([np.ones(len(points)), loads])
+        self.points, self.loads = _merged(points, with_counts)
         self._is_ones = (self.loads == 1).all(axis=1)
         self._mean_count = len(points) / len(self.points)
         self._rounding = Rounding(self.points)
         self._threads = threads
         self._is_line = points.shape[1] == 1 and len(self.points) > _FEWEST_ON_LINE
         if points.shape[1] > 1:
+            self.points = np.ascontiguousarray(self.points)
             together = _close_together(self.points)
             self.points = self.points.take(together, axis=0)
             self.loads = self.loads.take(together, axis=1)
@@ -164,6 +157,20 @@ class Neighbourhoods:
         nearer = between(left + left_blur, right - right_blur)
         with_tied = between(left - left_blur, right + right_blur)
         return _shared(nearer, with_tied, k)
+
+
+def _merged(points: FloatArray, loads: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Sort the points, and make equal ones into one that has the sum of their loads."""
+    order = np.argsort(points[:, 0])
+    if np.diff(points[order, 0]).all():
+        return points.T.take(order, axis=1).T, loads.take(order, axis=1)
+    if points.shape[1] > 1:
+        order = np.lexsort(points.T[::-1])
+    ordered = points[order]
+    is_first = np.ones(len(points), dtype=bool)
+    is_first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    merged = np.add.reduceat(loads[:, order], np.flatnonzero(is_first), axis=1)
+    return ordered[is_first], np.ascontiguousarray(merged)
 
 
 def _close_together(points: FloatArray) -> IntArray:

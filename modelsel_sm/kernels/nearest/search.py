@@ -26,7 +26,7 @@ from modelsel_sm.kernels.subsets.compiling import entry_point, inner
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 _FEWEST_TO_SCREEN = 2000
-_TRIAL_QUERIES = 16
+_TRIAL_QUERIES = 8
 
 # Measuring a point in a cell costs about as much as screening this many.
 _SCREEN_GAIN = 8
@@ -45,16 +45,19 @@ class Search:
     def __init__(self, points: FloatArray) -> None:
         self._points = np.ascontiguousarray(points)
         self._cells = make_cells(points)
+        self._trials: dict[int, bool] = {}
 
     def should_screen(self, count: int) -> bool:
         """Whether the boxes, in a trial, rule out too few points to be of use."""
         total, dimensions = self._points.shape
         if total < max(_FEWEST_TO_SCREEN, 16 * count) or dimensions < 4:
             return False
-        queries = self._points[:: total // _TRIAL_QUERIES].copy()
-        lists = Shortlists.empty(len(queries))
-        _, _, tried = self._run(queries, np.zeros(len(queries)), count, lists)
-        return _SCREEN_GAIN * tried > total * len(queries)
+        if count not in self._trials:
+            queries = self._points[:: total // _TRIAL_QUERIES].copy()
+            lists = Shortlists.empty(len(queries))
+            _, _, tried = self._run(queries, np.zeros(len(queries)), count, lists)
+            self._trials[count] = _SCREEN_GAIN * tried > total * len(queries)
+        return self._trials[count]
 
     @cached_property
     def _screen(self) -> Screen:
