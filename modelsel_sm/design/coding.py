@@ -2,14 +2,14 @@
 
 Terms with the same numeric variables form a *group*. A factor drops a level only where
 the rest of its group already spans it, so groups never affect one another, and patsy
-is asked only about those that have a factor. ``y ~ x:g + z + g + x`` becomes::
+is asked only where factors interact. ``y ~ x:g + z + g + x`` becomes::
 
     no numbers    Intercept, g[T.b], g[T.c]
     x             x, x:g[T.b], x:g[T.c]
     z             z
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -82,6 +82,14 @@ def _groups(terms: Sequence[Term], factors: Collection[str]) -> list[list[Term]]
     return [group for group in groups.values() if group]
 
 
+def _pick(factors: list[list[str]]) -> Iterable[list[dict[str, bool]]]:
+    """For each term of a group, say which factors keep every level in each product."""
+    if any(len(own) > 1 for own in factors):
+        return pick_codings(factors)
+    # Lone factors share only the constant, which the group's first term spans.
+    return ([dict.fromkeys(own, not place)] for place, own in enumerate(factors))
+
+
 class _Coder:
     """Codes groups, and shares each contrast among factors with the same levels."""
 
@@ -92,7 +100,7 @@ class _Coder:
 
     def code(self, group: Sequence[Term]) -> dict[Term, Products]:
         factors = [[v.code for v in term if v.code in self._factors] for term in group]
-        picks = zip(group, factors, pick_codings(factors), strict=True)
+        picks = zip(group, factors, _pick(factors), strict=True)
         return {
             term: [self._parts(term, is_full) for is_full in codings]
             for term, own_factors, codings in picks

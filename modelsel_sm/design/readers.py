@@ -132,10 +132,11 @@ class Reader:
         unseen = len(place)
         found = values.categories.tolist()
         recode = [
-            place.get(level, place.get(tidy_label(level), unseen)) for level in found
+            place[level] if level in place else place.get(tidy_label(level), unseen)
+            for level in found
         ]
         # pandas codes a gap as -1, which picks the entry that is added last.
-        codes = np.array([*recode, MISSING])[values.codes]
+        codes = np.array([*recode, MISSING]).take(values.codes)
         if self.shares is None and (is_unseen := codes == unseen).any():
             raise ValueError(
                 f"{self.variable.label!r} has the level "
