@@ -193,6 +193,8 @@ class Fitter(ABC):
         # A few variables usually tell all the rows apart, and then none is a copy.
         if is_dear and self._distinct_rows(most_variables=5) == nobs:
             return nobs
+        if not self.has_full_model:
+            return self._distinct_rows()
         full = self.factorise(self.everything)
         rank = len(full.columns)
         is_exact = full.rss <= 1e-8 * self.norms[-1] ** 2

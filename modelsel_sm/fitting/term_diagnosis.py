@@ -28,6 +28,8 @@ class TermDiagnosis:
     def __init__(self, fitter: Fitter, space: Space) -> None:
         self.fitter = fitter
         self._space = space
+        self._excess = np.zeros(len(space))
+        self._is_known = np.zeros(len(space), dtype=bool)
 
     @cached_property
     def _columns(self) -> IntArray:
@@ -49,14 +51,34 @@ class TermDiagnosis:
     def dispersion(self) -> Dispersion:
         return dispersion_of(self.fitter, self._columns)
 
-    @cached_property
-    def excess(self) -> FloatArray:
-        excess = _term_excess(self.fitter, self._space, self._columns, self.dispersion)
+    def excess(self, terms: IntArray | None = None) -> FloatArray:
+        """Return each term's excess complexity. Only that of ``terms`` is sure.
+
+        A table seldom has more than a few dozen of thousands of terms.
+        """
+        is_wanted = np.ones(len(self._space), dtype=bool)
+        if terms is not None:
+            is_wanted = self._space.marked(terms.tolist())
+        new = np.flatnonzero(is_wanted & ~self._is_known)
+        if len(new):
+            self._excess[new] = self._measure(new)
+            self._is_known[new] = True
+        return self._excess
+
+    def _measure(self, terms: IntArray) -> FloatArray:
+        fitter = self.fitter
+        excess = _term_excess(
+            fitter, self._space, terms, self._columns, self.dispersion
+        )
         is_large = excess > 1
         is_narrow = len(self._columns) > len(self._space.fixed)
-        if is_large.any() and is_narrow and self.fitter.sample.nobs <= MOST_RANKED:
-            excess[is_large & _plain_in_ranks(self.fitter, self._space)] = 0
+        if is_large.any() and is_narrow and fitter.sample.nobs <= MOST_RANKED:
+            excess[is_large & self._is_plain_in_ranks[terms]] = 0
         return excess
+
+    @cached_property
+    def _is_plain_in_ranks(self) -> BoolArray:
+        return _plain_in_ranks(self.fitter, self._space)
 
 
 def _plain_in_ranks(fitter: Fitter, space: Space) -> BoolArray:
@@ -82,26 +104,29 @@ def _plain_in_ranks(fitter: Fitter, space: Space) -> BoolArray:
 
 
 def _term_excess(
-    fitter: Fitter, space: Space, columns: IntArray, dispersion: Dispersion
+    fitter: Fitter,
+    space: Space,
+    terms: IntArray,
+    columns: IntArray,
+    dispersion: Dispersion,
 ) -> FloatArray:
-    """Return each free term's excess complexity, by the residuals of ``columns``."""
+    """Return some terms' excess complexity, by the residuals of ``columns``."""
     if (
         is_bernoulli(fitter)
-        or not len(space)
         or dispersion.pearson <= 1e6 * fitter.sample.least_rss / fitter.sample.nobs
     ):
-        return np.zeros(len(space))
+        return np.zeros(len(terms))
     weights, triangle = fitter.weighted_as(columns)
-    bases = _TermBases(triangle, space)
+    bases = _TermBases(triangle, space, terms)
     copies = copies_of(fitter)
-    sums = np.zeros((3, len(space)))
+    sums = np.zeros((3, len(terms)))
     for block, matrix, squares, leverage in fitter.diagnoses([columns]):
         own = None if copies is None else copies[block]
         variances = row_variances(squares, leverage, own)
-        for terms, shares in bases.leverages(matrix):
+        for places, shares in bases.leverages(matrix):
             if weights is not None:
                 shares *= weights[block]
-            sums[:, terms] += uneven.Sums.of(shares, variances, own)
+            sums[:, places] += uneven.Sums.of(shares, variances, own)
     excess = uneven.excess(
         uneven.Sums(*sums),
         bases.ranks,
@@ -116,46 +141,55 @@ def _term_excess(
 class _TermBases:
     """For each term, an orthonormal basis of what it adds to the terms it needs."""
 
-    def __init__(self, triangle: FloatArray, space: Space) -> None:
-        norms = qr.column_norms(triangle)
-        is_plain = (space.widths == 1) & ~space.marked(list(space.margins))
-        self.ranks = np.zeros(len(space), dtype=int)
+    def __init__(self, triangle: FloatArray, space: Space, terms: IntArray) -> None:
+        is_plain = ((space.widths == 1) & ~space.marked(list(space.margins)))[terms]
+        self.ranks = np.zeros(len(terms), dtype=int)
+
+        def factorise(columns: IntArray) -> qr.Factorisation:
+            norms = np.zeros(triangle.shape[1])
+            norms[columns] = qr.column_norms(triangle[:, columns])
+            return qr.factorise(triangle, columns, norms)
 
         # A plain term has only the fixed columns to lose, so those go all at once.
-        fixed = qr.factorise(triangle, space.fixed, norms)
-        self._fixed = fixed.columns
-        self._slopes, lengths, reach = qr.projected_off(triangle, fixed, norms)
+        fixed = factorise(space.fixed)
+        columns = space.firsts[terms[is_plain]]
+        slopes, lengths, reach = qr.projected_off(triangle, fixed, columns)
         is_real = lengths > qr.RANK_TOLERANCE * reach
-        self._plain = np.flatnonzero(is_plain & is_real[space.firsts])
-        self._columns = space.firsts[self._plain]
-        self._scales = lengths[self._columns, None] ** -2.0
+        self._fixed = fixed.columns
+        self._plain = np.flatnonzero(is_plain)[is_real]
+        self._columns = columns[is_real]
+        self._slopes = slopes.T[is_real]
+        self._scales = lengths[is_real, None] ** -2.0
         self.ranks[self._plain] = 1
 
         self._others: dict[int, tuple[IntArray, FloatArray]] = {}
-        for term in np.flatnonzero(~is_plain).tolist():
+        for place in np.flatnonzero(~is_plain).tolist():
+            term = int(terms[place])
             with_margins = space.columns([*space.margins.get(term, ()), term])
-            fit = qr.factorise(triangle, with_margins, norms)
+            fit = factorise(with_margins)
             rank = int(fit.is_kept[len(with_margins) - space.widths[term] :].sum())
             recipes = fit.inverse.T[len(fit.columns) - rank :]
-            self._others[term] = fit.columns, recipes
-            self.ranks[term] = rank
+            self._others[place] = fit.columns, recipes
+            self.ranks[place] = rank
 
     def leverages(self, matrix: FloatArray) -> Iterator[tuple[IntArray, FloatArray]]:
-        """Yield some terms and their unweighted leverages, at ``matrix``'s columns."""
+        """Yield some terms' places, and their unweighted leverages in a few rows.
+
+        ``matrix`` has a row for each column of the design.
+        """
         fixed = matrix[self._fixed]
         nrows = matrix.shape[1]
-        for part in row_blocks(len(self._plain), 2 * nrows):
-            columns = self._columns[part]
-            shares = matrix[columns]
-            shares -= self._slopes[:, columns].T.dot(fixed)
+        for part in row_blocks(len(self._plain), nrows):
+            shares = matrix[self._columns[part]]
+            shares -= self._slopes[part].dot(fixed)
             np.square(shares, out=shares)
             shares *= self._scales[part]
             yield self._plain[part], shares
-        terms = np.array(list(self._others), dtype=int)
-        for part in row_blocks(len(terms), nrows):
-            shares = np.empty((len(terms[part]), nrows))
-            for row, term in zip(shares, terms[part].tolist(), strict=True):
-                columns, recipes = self._others[term]
+        places = np.array(list(self._others), dtype=int)
+        for part in row_blocks(len(places), nrows):
+            shares = np.empty((len(places[part]), nrows))
+            for row, place in zip(shares, places[part].tolist(), strict=True):
+                columns, recipes = self._others[place]
                 basis = recipes @ matrix[columns]
                 np.einsum("ij,ij->j", basis, basis, out=row)
-            yield terms[part], shares
+            yield places[part], shares

@@ -13,12 +13,15 @@ Wald statistic. So a column with a score statistic of 4, whose step moves no row
 than 0.3, cannot gain over 4.64, and need not be fitted if another has gained 5.
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
+from modelsel_sm.kernels.gram import weighted_products
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _CLIP = 0.7
 _LEAST_SHARE = 1e-6
@@ -26,12 +29,12 @@ _LEAST_SHARE = 1e-6
 
 
 def _stretch(length: FloatArray) -> FloatArray:
-    """Return a little more than c, or infinity past 1.
+    """Return a little more than c, for lengths up to 1.
 
-    >>> _stretch(np.array([0.0, 0.3, 1.0, 1.1])).round(2).tolist()
-    [1.0, 1.16, 2.0, inf]
+    >>> _stretch(np.array([0.0, 0.3, 1.0])).round(2).tolist()
+    [1.0, 1.16, 2.0]
     """
-    return np.where(length <= 1, 1 + length * (1 + 2 * length) / 3, np.inf)
+    return 1 + length * (1 / 3 + 2 / 3 * length)
 
 
 def _least_rise(wald: FloatArray, longest: FloatArray) -> FloatArray:
@@ -59,29 +62,34 @@ class Step(NamedTuple):
     """Δ."""
 
 
-class Bounds:
-    """What follows from one converged fit, whose ``columns`` are independent.
+class Rows:
+    """A row for each column of the design, with what every fit's bounds need of it."""
 
-    ``rows`` has a row for each column of the design, and ``peaks`` its largest size.
-    """
+    def __init__(self, values: FloatArray) -> None:
+        self.values = values
+        self.peaks = np.maximum(values.max(axis=1), -values.min(axis=1))
+
+    @cached_property
+    def squares(self) -> FloatArray:
+        return np.square(self.values)
+
+
+class Bounds:
+    """What follows from one converged fit, whose ``columns`` are independent."""
 
     def __init__(
         self,
-        rows: FloatArray,
-        peaks: FloatArray,
+        rows: Rows,
         columns: IntArray,
         score: FloatArray,
         curvature: FloatArray,
     ) -> None:
         self._rows = rows
-        self._peaks = peaks
-        self._own_peaks = peaks[columns]
-        self._own = rows[columns]
+        self._own_peaks = rows.peaks[columns]
+        self._own = rows.values[columns]
         self._score = score
         self._curvature = curvature
-        self._roots = np.sqrt(curvature)
-        self._weighted = self._own * self._roots
-        gram = self._weighted @ self._weighted.T
+        gram = weighted_products(self._own, curvature)
         root = _inverse_root(gram, gram.diagonal())
         self.is_usable = root is not None
         self._covariance = gram if root is None else root @ root.T
@@ -89,42 +97,71 @@ class Bounds:
     def adding_each(self, columns: IntArray) -> FloatArray:
         """Return a rough bound for each single column, or NaN if it may be aliased."""
         rows = self._rows
-        cross = np.zeros((len(columns), len(self._own)))
-        squares = np.zeros(len(columns))
-        for part in row_blocks(rows.shape[1], len(columns), at_least=256):
-            weighted = rows[columns, part]
-            weighted *= self._roots[part]
-            cross += weighted @ self._weighted[:, part].T
-            squares += np.einsum("ij,ij->i", weighted, weighted)
+        # Copying some rows out costs more than multiplying a few too many.
+        is_most = 3 * len(columns) > 2 * len(rows.values)
+        before, after = (slice(None), columns) if is_most else (columns, slice(None))
+        values = rows.values[before]
+        squares = rows.squares if is_most else np.square(values)
+        squares = (squares @ self._curvature)[after]
+        if len(values) < len(self._own):
+            cross = (values * self._curvature) @ self._own.T
+        else:
+            cross = values @ (self._own * self._curvature).T
+        cross = cross[after]
         slopes = cross @ self._covariance
         left = squares - np.einsum("ij,ij->i", slopes, cross)
         left[~(left > _LEAST_SHARE * squares)] = np.nan
-        params = (rows @ self._score)[columns] / left
-        peaks = self._peaks[columns] + np.abs(slopes) @ self._own_peaks
-        return -(params**2) * left * _stretch(np.abs(params) * peaks)
+        params = (values @ self._score)[after] / left
+        peaks = rows.peaks[columns] + np.abs(slopes) @ self._own_peaks
+        longest = np.abs(params) * peaks
+        return np.where(longest > 1, -np.inf, -(params**2) * left * _stretch(longest))
+
+    def adding_singly(self, columns: IntArray) -> list[Step]:
+        """Return close bounds for single columns that are known not to be aliased."""
+        basis = self._residuals(self._rows.values[columns])
+        basis /= np.sqrt(np.square(basis) @ self._curvature)[:, None]
+
+        def along(scores: FloatArray) -> FloatArray:
+            return np.einsum("ij,ij->i", basis, scores)[:, None] * basis
+
+        return self._steps((basis @ self._score)[:, None] * basis, along)
 
     def adding(self, block: IntArray) -> Step | None:
-        """Return a close bound, or None if the block may be aliased."""
-        curvature = self._curvature
-        values = self._rows[block]
-        squares = np.square(values) @ curvature
-        slopes = (values * curvature) @ self._own.T @ self._covariance
-        residuals = values - slopes @ self._own
-        root = _inverse_root((residuals * curvature) @ residuals.T, squares)
+        """Return a close bound for a block, or None if it may be aliased."""
+        values = self._rows.values[block]
+        residuals = self._residuals(values)
+        gram = weighted_products(residuals, self._curvature)
+        root = _inverse_root(gram, np.square(values) @ self._curvature)
         if root is None:
             return None
         basis = root.T @ residuals
-        step = (basis @ self._score) @ basis
+
+        def along(scores: FloatArray) -> FloatArray:
+            return scores @ basis.T @ basis
+
+        return self._steps(along(self._score[None]), along)[0]
+
+    def _along_own(self, scores: FloatArray) -> FloatArray:
+        """Return the Newton step within the fit's columns, for each row of scores."""
+        return scores.dot(self._own.T).dot(self._covariance).dot(self._own)
+
+    def _residuals(self, values: FloatArray) -> FloatArray:
+        return values - self._along_own(values * self._curvature)
+
+    def _steps(
+        self, steps: FloatArray, along_new: Callable[[FloatArray], FloatArray]
+    ) -> list[Step]:
         # Rows that would move too far usually have little weight. The others make up
         # for holding them back, so that the scores stay orthogonal.
-        held = step.clip(-_CLIP, _CLIP)
-        lacking = curvature * (step - held)
-        held += (basis @ lacking) @ basis
-        held += (self._covariance @ (self._own @ lacking)) @ self._own
-        lengths = np.abs(held)
-        if lengths.max() > 1:
-            return Step(-np.inf, step)
-        return Step(-float((curvature * held**2) @ _stretch(lengths)), step)
+        held = steps.clip(-_CLIP, _CLIP)
+        lacking = (steps - held) * self._curvature
+        if lacking.any():
+            held += along_new(lacking) + self._along_own(lacking)
+        lengths = np.abs(held, out=held)
+        squares = lengths * lengths
+        gains = (squares * _stretch(lengths)) @ self._curvature
+        gains[lengths.max(axis=1) > 1] = np.inf
+        return list(map(Step, (-gains).tolist(), steps))
 
     def dropping_each(self, places: IntArray, params: FloatArray) -> FloatArray:
         """Return a rough bound for each of the fit's columns, given by place."""

@@ -16,7 +16,7 @@ independent of n. Here y = 1 + 2x, plus residuals of ±1:
 [24.0, 8.0, 4.0]
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,6 +24,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from modelsel_sm.kernels.gram import SMALL, plain_whitener
 from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray, row_blocks
 
 RANK_TOLERANCE = 1e-13
@@ -64,23 +65,53 @@ def triangle(
     intercept, the others are shifted first. That keeps every digit of ``y + 1e9``.
     """
     nrows, width = shape
-    shift = None
+    shift = np.zeros(width - 1)
+
+    def blocks() -> Iterator[FloatArray]:
+        for rows in row_blocks(nrows, width - 1, at_least=8 * (width - 1)):
+            block = block_of(rows)
+            if intercept:
+                if not rows.start:
+                    shift[:] = block[:, 1:].sum(axis=0) / len(block)
+                block[:, 1:] -= shift
+            if weights is not None:
+                block *= np.sqrt(weights[rows])[:, None]
+            yield block
+
+    r = _by_cholesky(blocks()) if nrows * width > SMALL else None
+    if r is None:
+        r = _by_reflections(blocks())
+    r[0, 1:] += r[0, 0] * shift
+    return r
+
+
+def _by_reflections(blocks: Iterable[FloatArray]) -> FloatArray:
     parts = []
-    for rows in row_blocks(nrows, width - 1, at_least=8 * (width - 1)):
-        block = block_of(rows)
-        if intercept:
-            if shift is None:
-                shift = block[:, 1:].sum(axis=0) / len(block)
-            block[:, 1:] -= shift
-        if weights is not None:
-            block *= np.sqrt(weights[rows])[:, None]
+    for block in blocks:
         parts.append(upper(block))
         if len(parts) == 16:
             parts = [merged(parts)]
-    r = merged(parts)
-    if shift is not None:
-        r[0, 1:] += r[0, 0] * shift
-    return r
+    return merged(parts)
+
+
+def plain_root(products: FloatArray) -> FloatArray | None:
+    """Return the triangle of some columns from their products, if that is accurate."""
+    if plain_whitener(products, np.sqrt(products.diagonal())) is None:
+        return None
+    return lapack.dpotrf(products)[0]
+
+
+def _by_cholesky(blocks: Iterable[FloatArray]) -> FloatArray | None:
+    """Return the triangle at a fraction of the cost, if the columns hardly cancel."""
+    products = root = None
+    count = 0
+    for count, block in enumerate(blocks, 1):
+        own = block.T @ block
+        products = own if products is None else products + own
+        # The first block usually tells, and then the others need not be read.
+        if count == 1 and (root := plain_root(products)) is None:
+            return None
+    return root if count == 1 or products is None else plain_root(products)
 
 
 def uncondensed(
@@ -158,7 +189,12 @@ class Factorisation(NamedTuple):
 
 def _ordered(r: FloatArray, columns: IntArray) -> FloatArray:
     """Return the triangle of some columns in order, and then the response."""
-    return upper(r.T[np.concatenate([columns, [-1]])].T)
+    chosen = r.T[np.concatenate([columns, [-1]])].T
+    rows, width = chosen.shape
+    if rows == width > 40 and not np.tril(chosen, -1).any():
+        return chosen
+    root = _by_cholesky([chosen]) if rows > max(8 * width, 400) else None
+    return upper(chosen) if root is None else root
 
 
 def factorise(r: FloatArray, columns: IntArray, norms: FloatArray) -> Factorisation:
@@ -222,25 +258,20 @@ def orthonormal(r: FloatArray, fit: Factorisation) -> FloatArray:
 
 
 def projected_off(
-    r: FloatArray, fit: Factorisation, norms: FloatArray
+    r: FloatArray, fit: Factorisation, columns: IntArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Regress every column on those of a fit.
+    """Regress each of some columns on those of a fit.
 
     Return the coefficients, the residuals' lengths, and the size of all that went into
     each residual, against which the rank rule judges it.
     """
     basis = orthonormal(r, fit)
-    # The intercept's basis lies in the first row alone, and so leaves the others be.
-    used = int(np.flatnonzero(basis.any(axis=1)).max(initial=-1)) + 1
-    overlap = basis[:used].T @ r[:used]
-    changed = column_norms(r[:used] - basis[:used] @ overlap)
+    values = r[:, columns]
+    overlap = basis.T @ values
     slopes = fit.inverse @ overlap
-    subtracted = column_norms(slopes * norms[fit.columns, None])
-    return (
-        slopes,
-        np.hypot(changed, column_norms(r[used:])),
-        np.hypot(norms, subtracted),
-    )
+    subtracted = column_norms(slopes * column_norms(r[:, fit.columns])[:, None])
+    reach = np.hypot(column_norms(values), subtracted)
+    return slopes, column_norms(values - basis @ overlap), reach
 
 
 def null_directions(r: FloatArray, columns: IntArray, fit: Factorisation) -> FloatArray:

@@ -15,7 +15,7 @@ from modelsel_sm.core.criterion import CriterionLike
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.kernels.subsets.shortlist import Pruning
 from modelsel_sm.kernels.subsets.space import Space, Subset
-from modelsel_sm.paths.subsets import SubsetTotals, SumOverTerms
+from modelsel_sm.paths.subsets import SubsetTotals, SumOverTerms, summing, terms_in
 from modelsel_sm.searching.engine import Engine
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
@@ -30,25 +30,26 @@ class Judge:
         self._engine = engine
         self._scorer = engine.fitter.sample.scorer_for(criterion)
 
-    def _scores(
-        self, totals: Totals, counts: IntArray, sum_over_terms: SumOverTerms | None
-    ) -> FloatArray:
-        engine = self._engine
-        return self._scorer(
-            SubsetTotals(engine.terms, engine.fitter, totals, counts, sum_over_terms)
-        )
-
     def winner(self, subsets: Sequence[Subset]) -> tuple[Subset, float]:
         engine = self._engine
         totals = engine.fitter.measure(list(map(engine.space.columns, subsets)))
-
-        def sum_over_terms(values: FloatArray) -> FloatArray:
-            return np.array([values[list(subset)].sum() for subset in subsets])
-
         counts = np.fromiter(map(len, subsets), int)
-        scores = self._scores(totals, counts, sum_over_terms)
+        scores = self._scores(totals, counts, summing(subsets), terms_in(subsets))
         scores = np.where(np.isnan(scores), np.inf, scores)
         return subsets[int(scores.argmin())], float(scores.min())
+
+    def _scores(
+        self,
+        totals: Totals,
+        counts: IntArray,
+        sum_over_terms: SumOverTerms | None,
+        used: IntArray,
+    ) -> FloatArray:
+        terms = self._engine.terms
+        fitter = self._engine.fitter
+        return self._scorer(
+            SubsetTotals(terms, fitter, totals, counts, sum_over_terms, used)
+        )
 
     def scores_by_size(
         self, counts: IntArray, deviance: FloatArray, is_charged: bool = True
@@ -61,9 +62,8 @@ class Judge:
         ranks = np.arange(len(deviance)) + self._engine.fixed_rank
         totals = Totals(deviance.ravel(), ranks.repeat(each))
         nothing = None if is_charged else lambda values: np.zeros(deviance.size)
-        return self._scores(totals, counts.repeat(each), nothing).reshape(
-            deviance.shape
-        )
+        scores = self._scores(totals, counts.repeat(each), nothing, terms_in([]))
+        return scores.reshape(deviance.shape)
 
     def ceilings(self, score: float, count: int) -> FloatArray:
         engine = self._engine

@@ -24,7 +24,7 @@ from modelsel_sm.fitting.terms import Terms
 from modelsel_sm.formulas.formula import term_code
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.paths.linear import LinearDescription, LinearPath
-from modelsel_sm.paths.subsets import SubsetCharges
+from modelsel_sm.paths.subsets import SubsetCharges, summing, terms_in
 from modelsel_sm.searching.sizes import needs_resampling
 from modelsel_sm.support.arrays import FloatArray, IntArray
 from modelsel_sm.support.checks import listing
@@ -158,12 +158,7 @@ class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
 
     @property
     def excess_complexity(self) -> FloatArray:
-        def sum_over_terms(values: FloatArray) -> FloatArray:
-            listed = values.tolist()
-            sums = [sum(listed[term] for term in subset) for subset in self.subsets]
-            return np.array(sums, dtype=float)
-
-        return self._summed_excess(sum_over_terms)
+        return self._summed_excess(summing(self.subsets), terms_in(self.subsets))
 
     @cached_property
     def unlisted(self) -> Unlisted | None:

@@ -1,7 +1,7 @@
 """Subsets of a formula's terms, as a criterion sees them during and after a search."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
@@ -14,11 +14,26 @@ from modelsel_sm.fitting.diagnosis import Dispersion
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.terms import Terms
 from modelsel_sm.kernels import risk
+from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.paths.linear import Fits
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 SumOverTerms: TypeAlias = Callable[[FloatArray], FloatArray]
 """From a value for each free term, the sum of those of each subset's terms."""
+
+
+def terms_in(subsets: Sequence[Subset]) -> IntArray:
+    """Return the terms that any of some subsets has."""
+    return np.array(sorted(set().union(*subsets)), dtype=int)
+
+
+def summing(subsets: Sequence[Subset]) -> SumOverTerms:
+    def sum_over_terms(values: FloatArray) -> FloatArray:
+        listed = values.tolist()
+        sums = [sum(listed[term] for term in subset) for subset in subsets]
+        return np.array(sums, dtype=float)
+
+    return sum_over_terms
 
 
 class SubsetCharges(Search):
@@ -49,8 +64,10 @@ class SubsetCharges(Search):
     def dispersion(self) -> Dispersion:
         return self.terms.diagnosis(self.fitter).dispersion
 
-    def _summed_excess(self, sum_over_terms: SumOverTerms) -> FloatArray:
-        excess = self.terms.diagnosis(self.fitter).excess
+    def _summed_excess(
+        self, sum_over_terms: SumOverTerms, used: IntArray | None
+    ) -> FloatArray:
+        excess = self.terms.diagnosis(self.fitter).excess(used)
         return sum_over_terms(excess) if excess.any() else np.zeros(len(self))
 
 
@@ -58,7 +75,7 @@ class SubsetTotals(SubsetCharges, Fits):
     """Subsets known only by their ranks and deviances, which are cheap by the million.
 
     A pruned search also asks what deviance each size would need. Those subsets have no
-    terms, and so no ``sum_over_terms``.
+    terms, and so no ``sum_over_terms``. ``used`` may say which terms these have in all.
     """
 
     def __init__(
@@ -68,11 +85,13 @@ class SubsetTotals(SubsetCharges, Fits):
         totals: Totals,
         term_counts: IntArray,
         sum_over_terms: SumOverTerms | None = None,
+        used: IntArray | None = None,
     ) -> None:
         super().__init__(fitter, range(len(totals.rank)), totals)
         self.terms = terms
         self.term_counts = term_counts
         self._sum_over_terms = sum_over_terms
+        self._used = used
 
     @cached_property
     def empirical_risk(self) -> FloatArray:
@@ -94,7 +113,7 @@ class SubsetTotals(SubsetCharges, Fits):
                 "A robust criterion depends on which terms a subset has, so it cannot "
                 "prune a search. Use 'ebic' or 'bic', or leave prune_by out."
             )
-        return self._summed_excess(self._sum_over_terms)
+        return self._summed_excess(self._sum_over_terms, self._used)
 
     def alone(self, place: int) -> "SubsetTotals":
         """Return one of these subsets with no others beside it."""
@@ -106,6 +125,7 @@ class SubsetTotals(SubsetCharges, Fits):
             self.totals.take(own),
             self.term_counts[own],
             every_sum and (lambda values: every_sum(values)[own]),
+            self._used,
         )
 
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from modelsel_sm.fitting.fitter import Totals
 from modelsel_sm.fitting.generalized import Generalized
-from modelsel_sm.kernels.duality import Bounds, Step
+from modelsel_sm.kernels.duality import Bounds, Rows, Step
 from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.models.solver import Fit, Solver, Start
 from modelsel_sm.searching.engine import Moves, moved
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
+_BATCH_CELLS = 2**14
 _SLACK = 1e-6
 """The share of a bound's change that allows for the current fit's tolerance."""
 
@@ -53,8 +54,8 @@ class BoundedMoves(Moves):
         self.totals = Totals(np.empty(count), rank, self._is_sound)
         self.is_settled = np.zeros(count, dtype=bool)
 
-    def bound(self, rows: FloatArray, peaks: FloatArray) -> None:
-        """Give each move a bound, or else fit it. The arguments are for ``Bounds``."""
+    def bound(self, rows: Rows) -> None:
+        """Give each move a bound, or else fit it."""
         fit = self._fit
         family = self._fitter.family
         is_steady = family.has_steady_curvature and not family.free_shape
@@ -62,7 +63,7 @@ class BoundedMoves(Moves):
             return self._fit_all()
         self._kept = self._fitter.factorise(self._columns).columns
         _, score, curvature = fit.moments
-        self._bounds = Bounds(rows, peaks, self._kept, score, curvature)
+        self._bounds = Bounds(rows, self._kept, score, curvature)
         if not self._bounds.is_usable:
             return self._fit_all()
 
@@ -76,7 +77,8 @@ class BoundedMoves(Moves):
             places = self._places_of(firsts[drops])
             changes[drops] = self._bounds.dropping_each(places, fit.params)
         self.totals.deviance[:] = self._after(changes)
-        for place in np.flatnonzero(~np.isfinite(changes)).tolist():
+        self._is_rough_add = is_single & self._is_added & ~np.isnan(changes)
+        for place in np.flatnonzero(np.isnan(changes)).tolist():
             self.refine(place)
         return None
 
@@ -89,7 +91,7 @@ class BoundedMoves(Moves):
         order = np.argsort(self._kept)
         return order[np.searchsorted(self._kept, columns, sorter=order)]
 
-    def _after(self, change: FloatArray | float) -> FloatArray:
+    def _after(self, change: FloatArray) -> FloatArray:
         deviance = (1 - 1e-9) * self._fit.deviance + change - _SLACK * np.abs(change)
         return np.maximum(deviance, self._fitter.solver.least_deviance)
 
@@ -99,6 +101,8 @@ class BoundedMoves(Moves):
             return self._settle(
                 place, Start(self._fit.family, self._fit.eta + step.eta)
             )
+        if self._is_rough_add[place]:
+            return self._refine_lowest(place)
         block = self._space.blocks[self._terms[place]]
         if self._is_added[place]:
             step = self._bounds.adding(block)
@@ -107,10 +111,23 @@ class BoundedMoves(Moves):
         if step is None:  # the rank is in doubt
             fit = self._fit
             return self._settle(place, Start(fit.family, fit.eta, fit.moments))
-        self._steps[place] = step
-        deviance = self.totals.deviance
-        deviance[place] = np.fmax(deviance[place], self._after(step.least_change))
-        return None
+        return self._raise(np.array([place]), [step])
+
+    def _refine_lowest(self, place: int) -> None:
+        """Refine the next lowest additions along with one, which costs little more."""
+        self._is_rough_add[place] = False
+        others = np.flatnonzero(self._is_rough_add)
+        count = _BATCH_CELLS // self._fitter.sample.nobs
+        lowest = others[np.argsort(self.totals.deviance[others])[:count]]
+        self._is_rough_add[lowest] = False
+        places = np.append(lowest, place)
+        columns = self._space.firsts[self._terms[places]]
+        self._raise(places, self._bounds.adding_singly(columns))
+
+    def _raise(self, places: IntArray, steps: list[Step]) -> None:
+        self._steps.update(zip(places.tolist(), steps, strict=True))
+        bounds = self._after(np.array([step.least_change for step in steps]))
+        self.totals.deviance[places] = np.fmax(self.totals.deviance[places], bounds)
 
     def _columns_after(self, place: int) -> IntArray:
         return self._space.columns(moved(self._current, int(self._terms[place])))

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from modelsel_sm.fitting.generalized import Generalized
+from modelsel_sm.kernels.duality import Rows
 from modelsel_sm.kernels.local.quadratic import Quadratic
 from modelsel_sm.kernels.subsets import deviance
 from modelsel_sm.kernels.subsets.shortlist import Shortlist
@@ -56,8 +57,10 @@ class GeneralizedEngine(Engine[Generalized]):
 
     def measure(self, subset: Subset) -> tuple[int, float]:
         totals = self.fitter.measure([self.space.columns(subset)])
-        size = len(self.factorise(subset).columns) - self.fixed_rank
-        return size, float(totals.deviance[0])
+        rank = int(totals.rank[0])
+        if self.triangle is not self.fitter.r:
+            rank = len(self.factorise(subset).columns)
+        return rank - self.fixed_rank, float(totals.deviance[0])
 
     def is_sound(self, subset: Subset) -> bool:
         is_sound = self.fitter.measure([self.space.columns(subset)]).is_sound
@@ -78,8 +81,8 @@ class GeneralizedEngine(Engine[Generalized]):
         return centred
 
     @cached_property
-    def _peaks(self) -> FloatArray:
-        return np.maximum(self._centred.max(axis=1), -self._centred.min(axis=1))
+    def _candidates(self) -> Rows:
+        return Rows(self._centred)
 
     def quadratic(self, centre: Subset, anchor: Subset) -> Quadratic:
         response = self.fitter.sample.response
@@ -93,7 +96,7 @@ class GeneralizedEngine(Engine[Generalized]):
 
     def moves(self, current: Subset, added: IntArray, dropped: IntArray) -> Moves:
         moves = BoundedMoves(self.fitter, self.space, current, added, dropped)
-        moves.bound(self._centred, self._peaks)
+        moves.bound(self._candidates)
         return moves
 
     def prover(self, shortlist: Shortlist) -> Prover:

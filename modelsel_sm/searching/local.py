@@ -26,6 +26,7 @@ from modelsel_sm.support.arrays import FloatArray, IntArray
 _MOST_UNSCREENED = 256
 """Up to so many columns, the pool is all of them."""
 _MOST_CHEAP = 128
+"""Up to so many columns, even a quick search can afford a beam."""
 _CHEAP_SLOTS = 4
 _THOROUGH_SLOTS = 8
 _THOROUGH_FITS = 3
@@ -35,7 +36,7 @@ _CENTRES_ABOVE = (6, 0, -2)
 A GLM's quadratic undervalues its centre's own terms. A larger centre has all the rivals
 for a place, and so is fair to them.
 """
-_SCREENED_COLUMNS = 96
+_SCREENED_COLUMNS = 48
 _FEWEST_SCREENED_TERMS = 8
 _OVERLAP = 2
 """A window also looks at subsets with so many terms fewer, or more."""
@@ -53,16 +54,17 @@ class LocalSearch:
         self._space = engine.space
         self._nbest = nbest
         self._is_thorough = is_thorough
-        # A wide beam costs little beside a GLM's fits, or in a small pool.
-        is_cheap = not engine.is_quadratic or self._space.widths.sum() <= _MOST_CHEAP
-        slots = _THOROUGH_SLOTS if is_thorough else _CHEAP_SLOTS if is_cheap else 1
+        columns = self._space.widths.sum()
+        slots = _CHEAP_SLOTS if columns <= _MOST_CHEAP else 1
+        slots = _THOROUGH_SLOTS if is_thorough else slots
         self._slots = max(slots, nbest)
         is_doubted = is_thorough and not engine.is_quadratic
         self._fits = max(nbest, _THOROUGH_FITS if is_doubted else 1)
         self._effort = effort
-        self._is_screened = self._space.widths.sum() > _MOST_UNSCREENED
+        self._is_screened = columns > _MOST_UNSCREENED
         self._screened: dict[int, list[int]] = {}
         self._plain_squares: FloatArray | None = None
+        self._largest = engine.largest
         self._losses: dict[Subset, float] = {}
         self._best: dict[int, list[Subset]] = defaultdict(list)
         self.unsound: list[Subset] = []
@@ -83,7 +85,8 @@ class LocalSearch:
 
     def go_down(self) -> None:
         """Search each window again, now that the larger subsets are known."""
-        if self._engine.is_quadratic and not self._is_screened:
+        is_worthwhile = self._is_screened and self._is_thorough
+        if self._engine.is_quadratic and not is_worthwhile:
             return
         for above in _CENTRES_ABOVE if self._is_thorough else _CENTRES_ABOVE[:1]:
             for low, high in reversed(self._windows(0)):
@@ -92,9 +95,12 @@ class LocalSearch:
     def _windows(self, low: int) -> list[tuple[int, int]]:
         if self._engine.is_quadratic and not self._is_screened:
             return [(0, self.top)]
+        # An exact quadratic can be trusted further from its centre.
+        is_hasty = self._engine.is_quadratic and not self._is_thorough
+        growth = 1.9 if is_hasty else 1.3
         edges = [low]
         while edges[-1] < self.top:
-            edges.append(min(int(1.3 * edges[-1]) + 2, self.top))
+            edges.append(min(int(growth * (edges[-1] + 1.8)), self.top))
         return list(pairwise(edges))
 
     def _search_window(
@@ -103,13 +109,16 @@ class LocalSearch:
         if self._effort.is_spent:
             return
         centre = self._best_within(centre_count)
+        steps = high - low
+        # An exact quadratic can also repair the smaller subsets, as it goes.
+        low = low // 2 if self._engine.is_quadratic else low
         anchor: Subset | None = ()
         while anchor is not None:
             if not set(anchor) <= set(centre):
                 centre = anchor
             quadratic = self._engine.quadratic(centre, anchor)
             if is_fresh or anchor or high not in self._screened:
-                self._screened[high] = self._screen(quadratic, centre, high - low)
+                self._screened[high] = self._screen(quadratic, centre, steps)
             seeds = [
                 subset
                 for subset in self.subsets
@@ -150,14 +159,14 @@ class LocalSearch:
         """The terms by width, and their columns with those of their margins."""
         space = self._space
         is_plain = (space.widths == 1) & ~space.marked(list(space.margins))
-        terms = {1: np.flatnonzero(is_plain).tolist()}
-        blocks = {1: space.firsts[is_plain, None].tolist()}
+        others: dict[int, dict[int, IntArray]] = defaultdict(dict)
         for term in np.flatnonzero(~is_plain & (space.widths > 0)).tolist():
             columns = space.columns(space.closure([term]))[len(space.fixed) :]
-            terms.setdefault(len(columns), []).append(term)
-            blocks.setdefault(len(columns), []).append(columns.tolist())
-        in_order = np.array([term for own in terms.values() for term in own], dtype=int)
-        return in_order, [np.array(own) for own in blocks.values() if own]
+            others[len(columns)][term] = columns
+        terms = [np.flatnonzero(is_plain)]
+        terms += [np.array(list(own)) for own in others.values()]
+        groups = [np.array(list(own.values())) for own in others.values()]
+        return np.concatenate(terms), [space.firsts[is_plain, None], *groups]
 
     def _screen(self, quadratic: Quadratic, centre: Subset, steps: int) -> list[int]:
         """Return the terms that would help the centre's fit most, for each column."""
@@ -168,7 +177,7 @@ class LocalSearch:
         squares = self._squares(quadratic)
         gains = quadratics.gains(quadratic, space.columns(centre), groups, squares)
         widths = space.widths[terms]
-        most_columns = _SCREENED_COLUMNS + 4 * steps
+        most_columns = (_SCREENED_COLUMNS + 4 * steps) * (2 if self._is_thorough else 1)
         merits = np.concatenate(gains) / widths
         best = np.argpartition(-merits, min(most_columns, len(terms) - 1))[
             :most_columns
@@ -236,7 +245,7 @@ class LocalSearch:
         size, loss = self._engine.measure(subset)
         self._losses[subset] = loss
         self._effort.spend(0, 1)
-        if size > self._engine.largest:
+        if size > self._largest:
             return
         if not self._engine.is_sound(subset):
             self.unsound.append(subset)
