@@ -22,6 +22,8 @@ from modelsel_sm.support.progress import tracked
 from modelsel_sm.support.threads import in_threads, thread_count
 
 _MOST_FOLD_TRIANGLES = 50
+_FEW = 2
+_MOST_SMALL = 60
 
 
 class LeastSquares(Fitter):
@@ -30,10 +32,10 @@ class LeastSquares(Fitter):
         return self.sample.loss.is_squared
 
     def _runs(
-        self, column_sets: Sequence[IntArray]
+        self, chains: Sequence[qr.Chain]
     ) -> Iterator[tuple[slice, qr.Factorisation, Sequence[int]]]:
         """Yield nested sets' places, their shared factorisation, and their ranks."""
-        for chain in qr.chains(column_sets):
+        for chain in chains:
             fit = self.factorise(chain.columns)
             ranks = chain.lengths
             if len(fit.columns) < len(chain.columns):
@@ -43,15 +45,32 @@ class LeastSquares(Fitter):
     def measure(self, column_sets: Sequence[IntArray]) -> Totals:
         rss: list[float] = []
         rank: list[int] = []
-        for _, fit, ranks in self._runs(column_sets):
-            rss += [fit.rss] if len(ranks) == 1 else fit.nested_rss()[ranks].tolist()
-            rank += ranks
+        chains = qr.chains(column_sets)
+        if len(chains) > _FEW and self._is_small_and_independent:
+            rss = [qr.independent_rss(self.r, columns) for columns in column_sets]
+            rank = list(map(len, column_sets))
+        else:
+            for _, fit, ranks in self._runs(chains):
+                is_alone = len(ranks) == 1
+                rss += [fit.rss] if is_alone else fit.nested_rss()[ranks].tolist()
+                rank += ranks
         return Totals(self.sample.floored(np.array(rss)), np.array(rank, dtype=int))
+
+    @property
+    def _is_small_and_independent(self) -> bool:
+        """Whether all sets of columns pass the rank rule, whose test would dominate."""
+        if not len(self.r) == len(self.norms) <= _MOST_SMALL:
+            return False
+        fit = self.factorise(self.everything)
+        amplification = self.norms[fit.columns] @ np.abs(fit.inverse)
+        return bool(
+            fit.is_kept.all() and amplification.sum() < 1e-3 / qr.RANK_TOLERANCE
+        )
 
     def _params(self, column_sets: Sequence[IntArray]) -> tuple[FloatArray, IntArray]:
         params = np.zeros((len(self.everything), len(column_sets)))
         rank = np.empty(len(column_sets), int)
-        for places, fit, ranks in self._runs(column_sets):
+        for places, fit, ranks in self._runs(qr.chains(column_sets)):
             # With X = QR, β = R⁻¹Qᵀy. A nested fit uses only the leading effects.
             is_used = _leading(fit, ranks)
             params[fit.columns, places] = (fit.inverse * fit.effects) @ is_used
@@ -59,7 +78,9 @@ class LeastSquares(Fitter):
         return params, rank
 
     def leverage(self, rows: Rows, column_sets: Sequence[IntArray]) -> FloatArray:
-        return _leverage(self.design.matrix(rows).T, list(self._runs(column_sets))).T
+        return _leverage(
+            self.design.matrix(rows).T, list(self._runs(qr.chains(column_sets)))
+        ).T
 
     def working(self, columns: IntArray) -> Working:
         response = self.sample.response
@@ -76,7 +97,7 @@ class LeastSquares(Fitter):
     def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
         design = self.design
         weights = self.sample.weights
-        runs = list(self._runs(column_sets))
+        runs = list(self._runs(qr.chains(column_sets)))
         params, _ = self._params(column_sets)
 
         def diagnose(block: slice) -> Diagnosis:

@@ -24,12 +24,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from modelsel_sm.kernels.gram import SMALL, plain_whitener
+from modelsel_sm.kernels.gram import plain_whitener
 from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray, row_blocks
 
 RANK_TOLERANCE = 1e-13
 """A column is aliased if it and the columns before it, all scaled to unit length, have
 a combination with unit coefficients that is shorter than this."""
+
+_LEAST_BY_CHOLESKY = 2**14
 
 
 @lru_cache(maxsize=64)
@@ -78,7 +80,7 @@ def triangle(
                 block *= np.sqrt(weights[rows])[:, None]
             yield block
 
-    r = _by_cholesky(blocks()) if nrows * width > SMALL else None
+    r = _by_cholesky(blocks()) if nrows * width > _LEAST_BY_CHOLESKY else None
     if r is None:
         r = _by_reflections(blocks())
     r[0, 1:] += r[0, 0] * shift
@@ -197,6 +199,12 @@ def _ordered(r: FloatArray, columns: IntArray) -> FloatArray:
     return upper(chosen) if root is None else root
 
 
+def independent_rss(r: FloatArray, columns: IntArray) -> float:
+    """Return the RSS alone, of columns that are known to be independent."""
+    chosen = r.T[np.concatenate([columns, [-1]])].T
+    return lapack.dgeqrf(chosen, overwrite_a=True)[0][len(columns), -1] ** 2
+
+
 def factorise(r: FloatArray, columns: IntArray, norms: FloatArray) -> Factorisation:
     """Regress the last column of ``r`` on others, less those that are aliased.
 
@@ -253,6 +261,8 @@ def _independent_run(t: FloatArray, scales: FloatArray) -> tuple[int, FloatArray
 
 def orthonormal(r: FloatArray, fit: Factorisation) -> FloatArray:
     """Return ``r[:, fit.columns] @ fit.inverse``, but orthonormal to the last digit."""
+    if len(fit.columns) <= 1:
+        return r[:, fit.columns] @ fit.inverse
     q, t = np.linalg.qr(r[:, fit.columns])
     return q * np.sign(t.diagonal() * fit.inverse.diagonal())
 

@@ -6,9 +6,11 @@ import warnings
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tests.benchmarks.limits import LIMITS
-from tests.benchmarks.races import RACES
+from tests.benchmarks import any_size, glm, limits, races, weights
 from tests.benchmarks.timing import timed
+
+RACES = races.RACES + any_size.RACES + glm.RACES
+LIMITS = limits.LIMITS + any_size.LIMITS + glm.LIMITS + weights.LIMITS
 
 
 def duration(seconds):
@@ -74,7 +76,7 @@ def main():
     for job, limit, unit, measure in (limit for limit in LIMITS if is_wanted(limit[0])):
         measured = np.median([measure(seed) for seed in options.seeds])
         print(
-            f"| {job} | {measured:.2g} {unit} | {f'{limit} {unit}' if limit else ''} |",
+            f"| {job} | {measured:.3g} {unit} | {f'{limit} {unit}' if limit else ''} |",
             flush=True,
         )
 

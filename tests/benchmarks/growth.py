@@ -16,7 +16,7 @@ rows = []
 for kind, name in (("independent", "independent"), ("ar", "AR(0.8)")):
     for columns in range(20, 71, 10):
         for seed in (201, 202, 203):
-            ours, peer = all_sizes(data.regression(kind, columns, seed))
+            ours, peer = all_sizes(data.regression(kind, columns, seed), exact=True)
             ours(None)
             rows.append(
                 (

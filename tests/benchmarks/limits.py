@@ -18,9 +18,11 @@ _SEARCH = 'ms.select("y ~ .", frame, ms.BestSubset())'
 
 
 def _search(frame, structure=None, **options):
-    return timed(
+    seconds, table = timed(
         lambda: ms.select("y ~ .", frame, structure or ms.BestSubset(), **options).table
-    )[0]
+    )
+    assert table.exact.all()
+    return seconds
 
 
 def _sparse(seed):

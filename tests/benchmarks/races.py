@@ -28,11 +28,13 @@ def _has_sklearn():
     return importlib.util.find_spec("sklearn") is not None
 
 
-def all_sizes(frame):
+def all_sizes(frame, exact="auto"):
+    structure = ms.BestSubset(exact=exact)
+
     def ours(jobs):
-        return np.sort(
-            ms.select("y ~ .", frame, ms.BestSubset(), n_jobs=jobs).table.rss[1:]
-        )
+        table = ms.select("y ~ .", frame, structure, n_jobs=jobs).table
+        assert table.exact.all()
+        return np.sort(table.rss[1:])
 
     return ours, lambda: timed_in_r(
         "lmSubsets", "lmSubsets(y ~ ., d)", "sort(fit$submodel$RSS)", frame
@@ -246,6 +248,11 @@ def _subsets(job, target, make):
 
 
 RACES = [
+    _subsets(
+        "All sizes, AR(0.8) columns, p = 20",
+        2,
+        lambda seed: data.regression("ar", 20, seed),
+    ),
     _subsets(
         "All sizes, independent columns, p = 50",
         250,

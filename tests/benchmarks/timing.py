@@ -35,8 +35,10 @@ def timed_in_r(package, call, answer, data):
     """Time ``call`` on the frame ``d`` in R, and evaluate ``answer`` on its ``fit``."""
     script = f"""
         suppressMessages(library({package})); d <- read.csv("d.csv"); times <- c()
-        while (sum(times) < 1)
-            times <- c(times, system.time(fit <- {call})[["elapsed"]])
+        while (sum(times) < 1) {{
+            start <- Sys.time(); fit <- {call}
+            times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+        }}
         cat(median(times), sprintf("%.15g", {answer}))
     """
     with tempfile.TemporaryDirectory() as folder:
