@@ -329,7 +329,14 @@ class Generalized(Fitter):
             yield Diagnosis(block, matrix, squares[:, block], leverage[:, block])
 
     def log_likelihood(self, totals: Totals) -> FloatArray:
-        return self.family.log_likelihood(self.sample.response, totals.deviance)
+        if self.family.has_scale:
+            return self.family.log_likelihood(self.sample.response, totals.deviance)
+        return self._saturated - totals.deviance / 2
+
+    @cached_property
+    def _saturated(self) -> FloatArray:
+        """With no scale, this is the only part of a likelihood that reads the rows."""
+        return self.family.log_likelihood(self.sample.response, 0.0)
 
     def log_evidence(
         self,

@@ -95,7 +95,7 @@ class BoundedMoves(Moves):
         deviance = (1 - 1e-9) * self._fit.deviance + change - _SLACK * np.abs(change)
         return np.maximum(deviance, self._fitter.solver.least_deviance)
 
-    def refine(self, place: int) -> None:
+    def refine(self, place: int) -> IntArray:
         step = self._steps.get(place)
         if step is not None:
             return self._settle(
@@ -113,7 +113,7 @@ class BoundedMoves(Moves):
             return self._settle(place, Start(fit.family, fit.eta, fit.moments))
         return self._raise(np.array([place]), [step])
 
-    def _refine_lowest(self, place: int) -> None:
+    def _refine_lowest(self, place: int) -> IntArray:
         """Refine the next lowest additions along with one, which costs little more."""
         self._is_rough_add[place] = False
         others = np.flatnonzero(self._is_rough_add)
@@ -122,22 +122,24 @@ class BoundedMoves(Moves):
         self._is_rough_add[lowest] = False
         places = np.append(lowest, place)
         columns = self._space.firsts[self._terms[places]]
-        self._raise(places, self._bounds.adding_singly(columns))
+        return self._raise(places, self._bounds.adding_singly(columns))
 
-    def _raise(self, places: IntArray, steps: list[Step]) -> None:
+    def _raise(self, places: IntArray, steps: list[Step]) -> IntArray:
         self._steps.update(zip(places.tolist(), steps, strict=True))
         bounds = self._after(np.array([step.least_change for step in steps]))
         self.totals.deviance[places] = np.fmax(self.totals.deviance[places], bounds)
+        return places
 
     def _columns_after(self, place: int) -> IntArray:
         return self._space.columns(moved(self._current, int(self._terms[place])))
 
-    def _settle(self, place: int, start: Start) -> None:
+    def _settle(self, place: int, start: Start) -> IntArray:
         fit = self._fitter.solve(self._columns_after(place), start)
         self.totals.deviance[place] = fit.misfit
         self.totals.rank[place] = len(fit.params)
         self._is_sound[place] = fit.is_converged
         self.is_settled[place] = True
+        return np.array([place])
 
     def _fit_all(self) -> None:
         column_sets = list(map(self._columns_after, range(len(self._terms))))

@@ -36,8 +36,9 @@ class Moves:
         self.totals = totals
         self.is_settled = np.ones(len(totals.rank), dtype=bool)
 
-    def refine(self, place: int) -> None:
-        """Raise the bound of a move that is not settled, or settle it."""
+    def refine(self, place: int) -> IntArray:
+        """Raise a move's bound, or settle it. Return the places of all that changed."""
+        return np.array([place])
 
 
 def moved(subset: Subset, term: int) -> Subset:

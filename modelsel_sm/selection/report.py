@@ -30,7 +30,9 @@ def table_columns(
         df = path.nobs - path.complexity
         columns["rss"] = rss
         variance = rss / np.where(df > 1e-9, df, np.nan)
-        columns["rsquared_adj"] = 1 - variance / description.null_variance()
+        explained = 1 - variance / description.null_variance()
+        # The intercept alone explains nothing, which rounding could make negative.
+        columns["rsquared_adj"] = np.where(np.abs(explained) < 1e-12, 0.0, explained)
     else:
         columns |= description.fit_columns()
     if not path.is_sound.all():

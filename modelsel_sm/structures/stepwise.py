@@ -238,10 +238,10 @@ class _Walk:
         totals = moves.totals
         is_added = np.arange(len(terms)) < len(added)
         signs = np.where(is_added, 1, -1)
+        scores = self._scores(totals, current.subset, terms, signs)
         # A move that is not settled is scored at its best, so a settled one that leads
         # is the true leader.
         while True:
-            scores = self._scores(totals, current.subset, terms, signs)
             place = self._choose(totals, scores, is_added, current.rank)
             if place is None:
                 return None
@@ -249,7 +249,10 @@ class _Walk:
                 subset = moved(current.subset, int(terms[place]))
                 rank = totals.rank[place]
                 return _Step(subset, scores[place], rank, totals.deviance[place])
-            moves.refine(place)
+            changed = moves.refine(place)
+            scores[changed] = self._scores(
+                totals.take(changed), current.subset, terms[changed], signs[changed]
+            )
             progress.advance(0)
 
     def _movable(self, subset: Subset) -> tuple[IntArray, IntArray]:
