@@ -154,7 +154,9 @@ class BestSubset(Structure, Searcher):
         return self.nbest == 1 and self.prune_by is None
 
     def unlisted(self, path: SearchPath) -> Unlisted:
-        return AllSubsets(self, path.terms, path.fitter, self.exact is True)
+        is_any_size = self.max_terms is None and not path.terms.is_wide
+        is_exact = self.exact is True
+        return AllSubsets(self, path.terms, path.fitter, is_exact, is_any_size)
 
     def describe(self, path: SearchPath) -> SearchDescription:
         return _SubsetDescription(path, self)

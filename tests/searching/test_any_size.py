@@ -272,3 +272,15 @@ def test_a_spectrum_is_searched_as_well_as_by_forward_steps():
 def test_bad_options(options, words):
     with pytest.raises(ValueError, match=words):
         ms.BestSubset(**options)
+
+
+def test_weights_cover_the_sizes_that_the_default_list_leaves_out():
+    """With orthogonal columns and a given sigma, each term's odds are its own."""
+    frame = noise(400, 70)
+    basis = np.linalg.qr(np.c_[np.ones(400), frame.iloc[:, :70]])[0][:, 1:]
+    frame.iloc[:, :70] = basis
+    frame["y"] += basis @ (1.6 - basis.T @ frame.y)
+    sel = ms.select("y ~ .", frame, ms.BestSubset(exact=False), sigma=1.0)
+    assert sel.table.n_terms.max() == 30
+    probability = sel.inclusion("aic_fixed").probability
+    assert probability.mean() == pytest.approx(expit(1.6**2 / 2 - 1), abs=0.01)
