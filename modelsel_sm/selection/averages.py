@@ -69,7 +69,9 @@ class Average(Predictor):
         return predicting(self._selection.path).read(new_data)
 
     def _predict(self, rows: Rows) -> FloatArray:
-        return self._mixture.predict(predicting(self._selection.path), rows)
+        path = predicting(self._selection.path)
+        with path.sample.computing():
+            return self._mixture.predict(path, rows)
 
     def __repr__(self) -> str:
         heaviest = self.weights[self.weights >= 0.005].nlargest(5)

@@ -68,12 +68,12 @@ class Selection:
                 (asked, None) if asked else default_criteria(path)
             )
             self._scores = score_all(path, self._criteria)
-        self._winners = {
-            c.name: winner(path, c, s.values)
-            for c, s in zip(self._criteria, self._scores, strict=True)
-        }
-        self._columns = report.table_columns(path, self._criteria, self._scores)
-        self.sigma = path.sigma
+            self._winners = {
+                c.name: winner(path, c, s.values)
+                for c, s in zip(self._criteria, self._scores, strict=True)
+            }
+            self._columns = report.table_columns(path, self._criteria, self._scores)
+            self.sigma = path.sigma
         for note in report.unsound_note(path):
             warn(note)
 
@@ -87,7 +87,8 @@ class Selection:
     @cached_property
     def path(self) -> Candidates:
         """The fitted candidates as a :class:`Path`, for writing new criteria."""
-        path = self._origin.fit()
+        with self._origin.sample.computing():
+            path = self._origin.fit()
         is_refitted = any(state is None for state in self._origin.states)
         if is_refitted and set(path.labels) != set(self._columns["candidate"]):
             raise ValueError(
@@ -117,12 +118,14 @@ class Selection:
 
     @cached_property
     def _weights(self) -> list[weighting.Mixture]:
-        return weighting.table_weights(self.path, self._criteria, self._scores)
+        with self._origin.sample.computing():
+            return weighting.table_weights(self.path, self._criteria, self._scores)
 
     @property
     def params(self) -> pd.DataFrame:
         """Every candidate's coefficients: ``candidate, term, estimate``."""
-        return tables.params(self.path)
+        with self._origin.sample.computing():
+            return tables.params(self.path)
 
     def predict(self, new_data: DataLike) -> pd.DataFrame:
         """Predict with every candidate, one column each, on the new data's index.
@@ -132,7 +135,8 @@ class Selection:
         """
         path = predicting(self.path)
         rows = path.read(new_data)
-        predictions = path.predict(rows)
+        with self._origin.sample.computing():
+            predictions = path.predict(rows)
         if self.classes is None or not path.sample.predicts_labels:
             return pd.DataFrame(predictions, rows.index, path.labels)
         labels = [
@@ -158,7 +162,8 @@ class Selection:
                 f"{resolved.name!r} needs a column of the data. Pass it in criteria= "
                 "when selecting."
             )
-        return resolved, score_all(self.path, [resolved])[0]
+        with self._origin.sample.computing():
+            return resolved, score_all(self.path, [resolved])[0]
 
     def best(self, criterion: CriterionLike | None = None, rule: str = "min") -> Model:
         """Return the fitted winner: statsmodels results for least squares and GLMs.
@@ -207,7 +212,8 @@ class Selection:
         return self._model_at(labels.index(candidate))
 
     def _model_at(self, place: int) -> Model:
-        model = self.path.model(self.path.keys[place])
+        with self._origin.sample.computing():
+            model = self.path.model(self.path.keys[place])
         return single(self, place) if model is None else model
 
     def average(
@@ -235,12 +241,13 @@ class Selection:
             Weigh only the table's rows. ``Stepwise``, and searches too large to
             sample, need this.
         """
-        return Average(
-            self,
-            weighting.mixture(
-                self.path, *self._scored(criterion), prior, listed_only, True
-            ),
-        )
+        with self._origin.sample.computing():
+            return Average(
+                self,
+                weighting.mixture(
+                    self.path, *self._scored(criterion), prior, listed_only, True
+                ),
+            )
 
     def inclusion(
         self,
@@ -291,9 +298,10 @@ class Selection:
 
     @cached_property
     def _words(self) -> report.Words:
-        return report.describe(
-            self.path, self._criteria, self._scores, self._winners, self._reason
-        )
+        with self._origin.sample.computing():
+            return report.describe(
+                self.path, self._criteria, self._scores, self._winners, self._reason
+            )
 
     def summary(self) -> Summary:
         """Return the table with winners marked, rows dropped, and sigma's source."""

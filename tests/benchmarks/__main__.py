@@ -6,11 +6,12 @@ import warnings
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tests.benchmarks import any_size, glm, limits, races, weights
+from tests.benchmarks import any_size, glm, limits, neighbours, races, studies, weights
 from tests.benchmarks.timing import timed
 
-RACES = races.RACES + any_size.RACES + glm.RACES
+RACES = races.RACES + any_size.RACES + glm.RACES + studies.RACES
 LIMITS = limits.LIMITS + any_size.LIMITS + glm.LIMITS + weights.LIMITS
+LIMITS += neighbours.LIMITS
 
 
 def duration(seconds):
@@ -81,4 +82,5 @@ def main():
         )
 
 
-main()
+if __name__ == "__main__":
+    main()
