@@ -23,6 +23,7 @@ from modelsel_sm.models.results import DesignedModel
 from modelsel_sm.models.solver import Fit, Solver, Start
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_option, check_positive, listing, warn
+from modelsel_sm.support.threads import blas_threads_for
 
 Constraints: TypeAlias = str | ArrayLike | tuple[ArrayLike, ArrayLike]
 """Equations such as "x = z", or R and q of R b = q."""
@@ -128,7 +129,8 @@ class GLM(DesignedModel, stock.GLM):
             self._take_shape(self.distribution.with_shape_for(self.response, mean))
             outcome = _outcome("IRLS", 0, is_converged=False, is_separated=False)
         else:
-            fit = self._maximum(start_params)
+            with blas_threads_for(self.exog.shape[1]):
+                fit = self._maximum(start_params)
             params = self._all_params(fit)
             is_converged = fit.is_converged and not fit.is_separated
             outcome = _outcome(method, fit.steps, is_converged, fit.is_separated)

@@ -17,6 +17,8 @@ from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _MOST_COUNTED_ROWS = 10_000
 """More rows make each fit dearer, but do not reduce how many a search may make."""
+_SLOW_FIT = 10
+"""How many fits one costs that has to run off towards infinity."""
 
 
 class GeneralizedEngine(Engine[Generalized]):
@@ -31,7 +33,7 @@ class GeneralizedEngine(Engine[Generalized]):
     @cached_property
     def is_full_rank(self) -> bool:
         everything = tuple(range(len(self.space)))
-        if self.cost_of(everything) > 1e8:  # each subset's own rank costs less
+        if self.cost_of(everything) > 3e8:  # each subset's own rank costs less
             return False
         rank = len(self.factorise(everything).columns)
         return rank == self.fixed_rank + self.space.widths.sum()
@@ -51,7 +53,7 @@ class GeneralizedEngine(Engine[Generalized]):
     def cost_of(self, subset: Subset) -> float:
         width = self.fixed_rank + self._width_of(subset)
         nobs = min(self.fitter.sample.nobs, _MOST_COUNTED_ROWS)
-        once = 3e5 + nobs * (60 + 4 * width + width**2 / 10) + width**3 / 2
+        once = 8e5 + nobs * (150 + 10 * width + width**2 / 4) + width**3
         family = self.fitter.family
         return once if family.is_convex and not family.free_shape else 5 * once
 
@@ -119,7 +121,9 @@ class GeneralizedEngine(Engine[Generalized]):
         fit = self.fitter.solve(columns, start)
         bound = fit.misfit * (1 - 1e-9) if fit.is_converged else 0.0
         importance = partial(self._importance, columns, fit)
-        return deviance.Fit(fit.misfit, bound, fit.is_converged, importance, fit)
+        is_slow = fit.is_separated or not fit.is_converged
+        cost = self.cost_of(subset) * (_SLOW_FIT if is_slow else 1)
+        return deviance.Fit(fit.misfit, bound, fit.is_converged, cost, importance, fit)
 
     @cached_property
     def _owner(self) -> IntArray:

@@ -26,8 +26,8 @@ from modelsel_sm.support.arrays import FloatArray
 Exact: TypeAlias = bool | Literal["auto"]
 
 # In operations, of which two cores do one or two billion a second.
-_OUTRIGHT_WORK = 16e9
-_GLANCE_WORK = 1e8
+_OUTRIGHT_WORK = 12e9
+_GLANCE_WORK = 2e8
 _WINNER_WORK = 3e9
 _OTHER_SIZES_WORK = 1e9
 _FOLD_SHARE = 0.1
@@ -68,8 +68,7 @@ def best_subsets(
     """Search, and if the plan is open-ended lower ``max_free`` to where it ended."""
     stages = _Stages(engine, plan, report)
     if plan.exact is True:
-        proof = stages.new_proof()
-        proof.attempt_all(stages.effort)
+        proof = stages.prove_everything()
     elif plan.exact is False:
         proof = stages.search_locally(None)
     else:
@@ -97,19 +96,38 @@ class _Stages:
             return self.effort.share(share_of_time)
         return self.effort.share(1, work * (_FOLD_SHARE if self.is_fold else 1))
 
+    def prove_everything(self) -> Proof:
+        proof = self.new_proof()
+        # Good subsets to beat spare a long search about half of its work.
+        is_helped = self.engine.is_quadratic and self._is_modest
+        if is_helped and not proof.attempt_all(self.effort.share(0.5, _GLANCE_WORK)):
+            self.search_locally(proof)
+        proof.attempt_all(self.effort)
+        return proof
+
+    @property
+    def _is_modest(self) -> bool:
+        """Whether proving every size is within reach, with some patience."""
+        return len(self.engine.space) <= 1.5 * self.engine.most_outright
+
     def prove_what_can_be(self) -> Proof:
         engine = self.engine
         proof = None
-        if is_outright(engine) and not self.plan.is_open_ended:
+        is_small = is_outright(engine) and not self.plan.is_open_ended
+        is_easy = is_small and not is_hard(engine.terms)
+        if is_small:
             proof = self.new_proof()
-            if is_hard(engine.terms):
-                proof.attempt_all(self._allowed(_GLANCE_WORK, 0.1))
-            else:
-                proof.attempt_all(self._allowed(_OUTRIGHT_WORK, 0.8))
-            if proof.is_complete:
+            # Only the tree of least squares can go on later from where it stopped.
+            is_at_once = is_easy and not engine.is_quadratic
+            work = _OUTRIGHT_WORK if is_at_once else _GLANCE_WORK
+            if proof.attempt_all(self._allowed(work, 0.5)):
                 return proof
 
         proof = self.search_locally(proof)
+        if is_easy and engine.is_quadratic:
+            proof.attempt_all(self._allowed(_OUTRIGHT_WORK, 0.8))
+        if proof.is_complete:
+            return proof
         if not engine.may_prove:
             proof.attempt_singles(self._allowed(_OTHER_SIZES_WORK, 1))
         elif self.plan.pruning is not None:
@@ -120,7 +138,7 @@ class _Stages:
             if is_hopeful and (judges := self.plan.judges()):
                 self._prove_winner(proof, judges[0], self._allowed(_WINNER_WORK, 0.6))
             proof.attempt_from_ends(self._allowed(_OTHER_SIZES_WORK, 0.5))
-            if len(engine.space) <= 1.5 * engine.most_outright or self.plan.max_seconds:
+            if self._is_modest or self.plan.max_seconds:
                 proof.attempt_all(self._allowed(_OTHER_SIZES_WORK, 1))
         return proof
 

@@ -30,6 +30,8 @@ class Fit(NamedTuple):
     bound: float
     """What no smaller model can beat."""
     is_sound: bool
+    cost: float
+    """The operations that it took."""
     importance: Callable[[], list[float]]
     """Roughly how much the deviance would rise without each term."""
     start: Any
@@ -55,7 +57,7 @@ class Fits(Protocol):
     def size_of(self, subset: Subset) -> int: ...
 
     def cost_of(self, subset: Subset) -> float:
-        """Return the operations that a fit takes."""
+        """Return the operations that a fit usually takes."""
 
     @property
     def is_full_rank(self) -> bool: ...
@@ -103,8 +105,8 @@ class Tree:
 
     def _offer(self, subset: Subset, near: Fit | None) -> Fit:
         """Fit a subset, and enter it if it is within the limit."""
-        self.effort.spend(self.fits.cost_of(subset))
         fit = self.fits.attempt(subset, near.start if near and near.is_sound else None)
+        self.effort.spend(fit.cost)
         self.offered.add(subset)
         size = self.size_of(subset)
         limit = self.shortlist.limit

@@ -14,9 +14,8 @@ Where the padding would spoil a result, ``if_less(places(), each(k - j), x, zero
 masks it. Nothing checks bounds.
 
 An intrinsic is called while compiling, with the *types* of its arguments. It returns
-its signature and a function that emits its instructions. All our use of llvmlite and of
-numba's code generation is in this file, and ``test_lanes.py`` checks it against NumPy.
-``tests/benchmarks/lanes.py`` measures the gain.
+its signature and a function that emits its instructions. ``test_lanes.py`` checks these
+against NumPy, and ``tests/benchmarks/lanes.py`` measures the gain.
 """
 
 import operator

@@ -38,6 +38,8 @@ _FIRST_SLICE = 2**17
 _LAST_SLICE = 2**23
 _WORK_PER_DOUBLING = (2**21, 2**25, 2**28, 2**31)
 """The number of workers doubles as the work done passes each of these."""
+_MOST_CACHED_COLUMNS = 250
+"""Larger matrices leave the cache, and each operation on them takes longer."""
 
 _Done: TypeAlias = tuple[int, int]
 _Map: TypeAlias = Callable[[Callable[[Worker], _Done], list[Worker]], Iterable[_Done]]
@@ -76,12 +78,7 @@ class Tree:
                 search.run(run_all, share)
                 if search.tasks:
                     waiting.append(search)
-        return {
-            search.offset + size
-            for search in self._searches
-            for task in search.tasks
-            for size in range(task.low, task.high + 1)
-        }
+        return {size for search in self._searches for size in search.unproved()}
 
 
 class _Search:
@@ -96,6 +93,7 @@ class _Search:
         self.offset = offset
         self.shortlist = shortlist
         self.tasks: list[Task] = []
+        self.ceilings: FloatArray = np.empty(0)
 
         room = nobs - case.lowest_rank
         self.largest = max(min(case.highest_rank - case.lowest_rank, room - 1), 0)
@@ -134,7 +132,13 @@ class _Search:
         return data
 
     def start(self, ceilings: FloatArray) -> None:
-        """Make the root the only task, with the sizes that have a ceiling."""
+        """Make the root the only task, unless the tasks that are left will serve."""
+        # They do if the same sizes are wanted again, less any that are now proved.
+        is_wanted = ceilings >= 0
+        is_same = bool(self.tasks) and (ceilings == self.ceilings)[is_wanted].all()
+        if is_same and is_wanted[self.unproved()].all():
+            return
+        self.ceilings = ceilings
         self.limit = ceilings[self.offset :].copy()
         sizes = np.flatnonzero(self.limit[1 : self.largest + 1] >= 0) + 1
         self.tasks = []
@@ -143,6 +147,14 @@ class _Search:
         self.highest = int(sizes.max(initial=0))
         self.levels = min(self.highest, self.case.spare_terms) + 3
         self.bytes_each = workspace.bytes_needed(len(self.reduced.owner), self.levels)
+
+    def unproved(self) -> list[int]:
+        """Return the shortlist's sizes that the tasks still have open."""
+        return [
+            self.offset + size
+            for task in self.tasks
+            for size in range(task.low, task.high + 1)
+        ]
 
     def may_run(self, effort: Effort) -> bool:
         if self.bytes_each > MOST_BYTES and not effort.is_bounded:
@@ -216,7 +228,8 @@ class _Search:
             if worker.is_half_full or not may_wait:
                 self._collect(worker)
         work, nodes = map(sum, zip(*done, strict=True))
-        effort.spend(work, nodes)
+        slowness = max(len(self.reduced.owner) / _MOST_CACHED_COLUMNS, 1)
+        effort.spend(slowness * work, nodes)
         return work
 
     def _collect(self, worker: Worker) -> None:
