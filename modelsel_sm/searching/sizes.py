@@ -36,7 +36,7 @@ def is_outright(engine: Engine[Fitter]) -> bool:
     """Whether to try for every size at once."""
     space = engine.space
     # A factor's further columns make the tree dearer, but add no branches.
-    further = (space.widths - 1).clip(0)
+    further = (space.widths - 1).clip(0, 16)
     further[list(space.wide)] = 0
     weight = len(space) + (further.sum() / 8 if engine.is_quadratic else 0)
     return bool(weight <= engine.most_outright)
