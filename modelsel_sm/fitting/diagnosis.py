@@ -14,8 +14,9 @@ from modelsel_sm.support.arrays import FloatArray, IntArray
 NORMAL_SPREAD = 2.0
 """The variance of a squared standard normal."""
 _TOLL = 4
-MOST_RANKED = 5000
-"""With more rows, a real term outweighs its excess without help."""
+_MOST_ALWAYS_RANKED = 5000
+_MOST_OUTWEIGHED = 20
+"""With more rows, a real term outweighs an excess of up to this without help."""
 _MOST_SPREAD = 20.0
 """A row with a mean near 0 has a huge one, and must not shut the gate for the rest."""
 
@@ -33,6 +34,11 @@ class Dispersion(NamedTuple):
 
 
 _AS_THE_FAMILY_SAYS = Dispersion(1.0, 1.0, 0.0, NORMAL_SPREAD)
+
+
+def is_worth_ranking(fitter: Fitter, excess: float) -> bool:
+    """Whether to ask the ranks if a term with this much excess is real."""
+    return fitter.sample.nobs <= _MOST_ALWAYS_RANKED or excess > _MOST_OUTWEIGHED
 
 
 def is_bernoulli(fitter: Fitter) -> bool:
@@ -133,7 +139,7 @@ def curve_excess(
     # A high degree passes through its noisiest rows, and so hides their noise. The line
     # cannot, so unless there is a trend every curve pays for what the line shows.
     toll = _TOLL * (excess[1] - excess[0])
-    if fitter.sample.nobs <= MOST_RANKED:
+    if is_worth_ranking(fitter, toll):
         residuals, weights, _ = fitter.working(column_sets[0])
         ranks = pd.Series(variable.values(fitter.design.rows)).rank().to_numpy()
         if not weights.any() or uneven.has_trend(ranks, residuals, weights):

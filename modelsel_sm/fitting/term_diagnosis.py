@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm.fitting.diagnosis import (
-    MOST_RANKED,
     Dispersion,
     copies_of,
     dispersion_of,
     is_bernoulli,
+    is_worth_ranking,
     observations,
     row_variances,
 )
@@ -72,7 +72,7 @@ class TermDiagnosis:
         )
         is_large = excess > 1
         is_narrow = len(self._columns) > len(self._space.fixed)
-        if is_large.any() and is_narrow and fitter.sample.nobs <= MOST_RANKED:
+        if is_large.any() and is_narrow and is_worth_ranking(fitter, excess.max()):
             excess[is_large & self._is_plain_in_ranks[terms]] = 0
         return excess
 

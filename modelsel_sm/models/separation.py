@@ -26,9 +26,11 @@ def describe_separation(design: Design | None, family: Family) -> str:
     if _is_pure(solver, np.zeros(design.nobs, dtype=int)).all():
         return f", since {_always(design, design.y[0])}"
     causes = list(_causes(design, solver))
+    terms = design.formula.terms
+    if not causes and len(terms) > _MOST_NAMED:
+        return f" by a combination of some of its {len(terms)} terms"
     if not causes:
-        labels = map(term_label, design.formula.terms)
-        return f" by a combination of {listing(labels, 10)}"
+        return f" by a combination of {listing(map(term_label, terms), _MOST_NAMED)}"
     named = causes[:_MOST_NAMED]
     if len(causes) > _MOST_NAMED:
         named.append("and others")
@@ -88,6 +90,8 @@ def _pure_levels(design: Design, solver: Solver, term: Term) -> str:
 
 
 def _separates_alone(design: Design, solver: Solver, term: Term) -> bool:
+    if design.formula.terms == (term,):
+        return True
     alone = design.with_formula(replace(design.formula, terms=(term,)))
     columns = Columns.spanning(alone.matrix(), solver.response.weights)
     return solver.with_fixed_shape().fit(columns).is_separated

@@ -21,7 +21,7 @@ from modelsel_sm.kernels.subsets.effort import Effort
 from modelsel_sm.kernels.subsets.shortlist import TIE
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.searching.engine import Engine
-from modelsel_sm.support.arrays import FloatArray, IntArray
+from modelsel_sm.searching.screen import Screen
 
 _MOST_UNSCREENED = 256
 """Up to so many columns, the pool is all of them."""
@@ -29,8 +29,10 @@ _MOST_CHEAP = 128
 """Up to so many columns, even a quick search can afford a beam."""
 _CHEAP_SLOTS = 4
 _THOROUGH_SLOTS = 8
-_THOROUGH_FITS = 3
-_CENTRES_ABOVE = (6, 0, -2)
+_BULKY_WIDTH = 8
+"""Terms this wide on average make every move too dear for a beam."""
+_THOROUGH_FITS = 2
+_CENTRES_ABOVE = (6, -1)
 """How far above each window its centre lies, in each pass down.
 
 A GLM's quadratic undervalues its centre's own terms. A larger centre has all the rivals
@@ -57,13 +59,14 @@ class LocalSearch:
         columns = self._space.widths.sum()
         slots = _CHEAP_SLOTS if columns <= _MOST_CHEAP else 1
         slots = _THOROUGH_SLOTS if is_thorough else slots
-        self._slots = max(slots, nbest)
         is_doubted = is_thorough and not engine.is_quadratic
         self._fits = max(nbest, _THOROUGH_FITS if is_doubted else 1)
+        is_bulky = columns > max(_MOST_CHEAP, _BULKY_WIDTH * len(self._space))
+        self._slots = max(1 if is_bulky else slots, self._fits)
         self._effort = effort
         self._is_screened = columns > _MOST_UNSCREENED
         self._screened: dict[int, list[int]] = {}
-        self._plain_squares: FloatArray | None = None
+        self._steps: dict[Subset, Subset | None] = {}
         self._largest = engine.largest
         self._losses: dict[Subset, float] = {}
         self._best: dict[int, list[Subset]] = defaultdict(list)
@@ -85,12 +88,62 @@ class LocalSearch:
 
     def go_down(self) -> None:
         """Search each window again, now that the larger subsets are known."""
-        is_worthwhile = self._is_screened and self._is_thorough
-        if self._engine.is_quadratic and not is_worthwhile:
+        if self._engine.is_quadratic and not (self._is_screened and self._is_thorough):
             return
         for above in _CENTRES_ABOVE if self._is_thorough else _CENTRES_ABOVE[:1]:
             for low, high in reversed(self._windows(0)):
                 self._search_window(low, high, high + above, self._is_thorough)
+
+    def learn_from(self, subsets: list[Subset]) -> None:
+        """Take in subsets that were found otherwise, and look around any new ones."""
+        new = [subset for subset in subsets if subset not in self._losses]
+        for subset in new:
+            self._try(subset)
+        if new:
+            for low, high in self._windows(0):
+                self._search_window(low, high, low, is_fresh=True)
+            self.climb()
+
+    def climb(self) -> None:
+        """Add terms one at a time, each chosen at its own fit and not by a window's.
+
+        Near separation a quadratic holds only very close to its centre. So a thorough
+        search of a GLM does this from the empty subset, as forward steps would, and
+        from each size's best. Any search does it where a larger subset fits worse.
+        """
+        is_doubted = self._is_thorough and not self._engine.is_quadratic
+        subset: Subset | None = () if is_doubted else None
+        while subset is not None:
+            subset = self._step_from(subset)
+        for size in range(self._largest):
+            own = self._best.get(size)
+            if own and (is_doubted or self._is_beaten_by(own[0], size + 1)):
+                self._step_from(own[0])
+
+    def _is_beaten_by(self, smaller: Subset, size: int) -> bool:
+        """Whether a size has no subset that fits as well as a smaller one."""
+        own = self._best.get(size)
+        return not own or self._losses[own[0]] > self._losses[smaller]
+
+    def _step_from(self, subset: Subset) -> Subset | None:
+        """Fit the likeliest additions, and return the best."""
+        has_room = len(subset) < self.top and self._may_gain(subset)
+        if not has_room or self._effort.is_spent:
+            return None
+        if subset not in self._steps:
+            quadratic = self._engine.quadratic(subset, ())
+            terms = self._ranking.best(quadratic, subset, self._fits).tolist()
+            grown = [self._space.closure([*subset, term]) for term in terms]
+            grown = [own for own in grown if len(subset) < len(own) <= self.top]
+            for own in grown:
+                self._try(own)
+            self._steps[subset] = min(grown, key=self._losses.__getitem__, default=None)
+        return self._steps[subset]
+
+    def _may_gain(self, subset: Subset) -> bool:
+        """Whether a fit has anything left to fit, which a separated GLM may not."""
+        floor = 0 if self._engine.is_quadratic else 1e-6 * self._losses[()]
+        return self._losses[subset] >= floor
 
     def _windows(self, low: int) -> list[tuple[int, int]]:
         if self._engine.is_quadratic and not self._is_screened:
@@ -131,12 +184,7 @@ class LocalSearch:
 
     def _best_within(self, count: int) -> Subset:
         """Return the best fit of up to so many terms that has something left to fit."""
-        floor = 1e-6 * self._losses[()] * (not self._engine.is_quadratic)
-        usable = [
-            subset
-            for subset in self.subsets
-            if len(subset) <= count and self._losses[subset] >= floor
-        ]
+        usable = [s for s in self.subsets if len(s) <= count and self._may_gain(s)]
         return min(usable, key=self._losses.__getitem__, default=())
 
     def _collapsed(self, anchor: Subset, high: int) -> Subset | None:
@@ -155,44 +203,18 @@ class LocalSearch:
     # The pool.
 
     @cached_property
-    def _groups(self) -> tuple[IntArray, list[IntArray]]:
-        """The terms by width, and their columns with those of their margins."""
-        space = self._space
-        is_plain = (space.widths == 1) & ~space.marked(list(space.margins))
-        others: dict[int, dict[int, IntArray]] = defaultdict(dict)
-        for term in np.flatnonzero(~is_plain & (space.widths > 0)).tolist():
-            columns = space.columns(space.closure([term]))[len(space.fixed) :]
-            others[len(columns)][term] = columns
-        terms = [np.flatnonzero(is_plain)]
-        terms += [np.array(list(own)) for own in others.values()]
-        groups = [np.array(list(own.values())) for own in others.values()]
-        return np.concatenate(terms), [space.firsts[is_plain, None], *groups]
+    def _ranking(self) -> Screen:
+        return Screen(self._space)
 
     def _screen(self, quadratic: Quadratic, centre: Subset, steps: int) -> list[int]:
-        """Return the terms that would help the centre's fit most, for each column."""
+        """Return the terms that are worth a place in a window of so many steps."""
         space = self._space
         if not self._is_screened:
             return list(range(len(space)))
-        terms, groups = self._groups
-        squares = self._squares(quadratic)
-        gains = quadratics.gains(quadratic, space.columns(centre), groups, squares)
-        widths = space.widths[terms]
         most_columns = (_SCREENED_COLUMNS + 4 * steps) * (2 if self._is_thorough else 1)
-        merits = np.concatenate(gains) / widths
-        best = np.argpartition(-merits, min(most_columns, len(terms) - 1))[
-            :most_columns
-        ]
-        best = best[np.lexsort([terms[best], -merits[best]])]
-        count = np.searchsorted(widths[best].cumsum(), most_columns, "right")
-        return terms[best[: max(count, _FEWEST_SCREENED_TERMS, 2 * steps)]].tolist()
-
-    def _squares(self, quadratic: Quadratic) -> FloatArray:
-        rows, weights, _, _ = quadratic
-        if weights is not None:
-            return np.einsum("ij,ij,j->i", rows, rows, weights)
-        if self._plain_squares is None:
-            self._plain_squares = np.einsum("ij,ij->i", rows, rows)
-        return self._plain_squares
+        best = self._ranking.best(quadratic, centre, most_columns)
+        count = np.searchsorted(space.widths[best].cumsum(), most_columns, "right")
+        return best[: max(count, _FEWEST_SCREENED_TERMS, 2 * steps)].tolist()
 
     def _proposals(
         self,
@@ -230,11 +252,10 @@ class LocalSearch:
 
         # One that ties with the last to be fitted may yet win by the rule for ties.
         bars = np.sort(beam.losses)[:, self._fits - 1, None] + 2 * rules.tolerance
+        is_proposed = np.isfinite(beam.losses) & (beam.losses <= bars)
         proposals = [
             tuple(sorted([*pool[members].tolist(), *anchor]))
-            for members in beam.members[
-                np.isfinite(beam.losses) & (beam.losses <= bars)
-            ]
+            for members in beam.members[is_proposed]
         ]
         return [own for own in proposals if low - _OVERLAP <= len(own) <= high]
 

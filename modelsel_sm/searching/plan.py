@@ -28,9 +28,11 @@ Exact: TypeAlias = bool | Literal["auto"]
 # In operations, of which two cores do one or two billion a second.
 _OUTRIGHT_WORK = 12e9
 _GLANCE_WORK = 2e8
-_WINNER_WORK = 3e9
+_WINNER_WORK = 2e9
 _OTHER_SIZES_WORK = 1e9
 _FOLD_SHARE = 0.1
+
+_FEWEST_SEEDED = 40
 
 
 class Judge(Protocol):
@@ -70,7 +72,7 @@ def best_subsets(
     if plan.exact is True:
         proof = stages.prove_everything()
     elif plan.exact is False:
-        proof = stages.search_locally(None)
+        proof, _ = stages.search_locally(None)
     else:
         proof = stages.prove_what_can_be()
     subsets, is_exact = proof.rows()
@@ -98,12 +100,19 @@ class _Stages:
 
     def prove_everything(self) -> Proof:
         proof = self.new_proof()
-        # Good subsets to beat spare a long search about half of its work.
-        is_helped = self.engine.is_quadratic and self._is_modest
+        is_helped = self._gains_from_seeds and self._is_modest
         if is_helped and not proof.attempt_all(self.effort.share(0.5, _GLANCE_WORK)):
             self.search_locally(proof)
         proof.attempt_all(self.effort)
         return proof
+
+    @property
+    def _gains_from_seeds(self) -> bool:
+        """Whether to pause a long proof for good subsets to beat, which can halve it.
+
+        Only the tree of least squares goes on from where it stopped.
+        """
+        return self.engine.is_quadratic and len(self.engine.space) >= _FEWEST_SEEDED
 
     @property
     def _is_modest(self) -> bool:
@@ -117,21 +126,21 @@ class _Stages:
         is_easy = is_small and not is_hard(engine.terms)
         if is_small:
             proof = self.new_proof()
-            # Only the tree of least squares can go on later from where it stopped.
-            is_at_once = is_easy and not engine.is_quadratic
+            is_at_once = is_easy and not self._gains_from_seeds
             work = _OUTRIGHT_WORK if is_at_once else _GLANCE_WORK
             if proof.attempt_all(self._allowed(work, 0.5)):
                 return proof
 
-        proof = self.search_locally(proof)
-        if is_easy and engine.is_quadratic:
+        proof, local = self.search_locally(proof)
+        if is_easy and self._gains_from_seeds:
             proof.attempt_all(self._allowed(_OUTRIGHT_WORK, 0.8))
         if proof.is_complete:
             return proof
         if not engine.may_prove:
             proof.attempt_singles(self._allowed(_OTHER_SIZES_WORK, 1))
         elif self.plan.pruning is not None:
-            proof.attempt_all(self._allowed(_OUTRIGHT_WORK, 1))
+            work = _OTHER_SIZES_WORK if is_hard(engine.terms) else _OUTRIGHT_WORK
+            proof.attempt_all(self._allowed(work, 1))
         else:
             # Where large models fit exactly, no bound can rule their sizes out.
             is_hopeful = not self.is_fold and not is_hard(engine.terms)
@@ -140,9 +149,13 @@ class _Stages:
             proof.attempt_from_ends(self._allowed(_OTHER_SIZES_WORK, 0.5))
             if self._is_modest or self.plan.max_seconds:
                 proof.attempt_all(self._allowed(_OTHER_SIZES_WORK, 1))
+        if not proof.is_complete:
+            # What a proof found at one size may improve the sizes beside it.
+            local.learn_from(proof.rows()[0])
+            proof.enter(local.subsets)
         return proof
 
-    def search_locally(self, proof: Proof | None) -> Proof:
+    def search_locally(self, proof: Proof | None) -> tuple[Proof, LocalSearch]:
         """Return a proof that starts from what a local search finds."""
         plan = self.plan
         terms = self.engine.terms
@@ -156,11 +169,12 @@ class _Stages:
         else:
             local.go_up_to(most)
         local.go_down()
+        local.climb()
         if plan.is_open_ended and local.top < most:
             terms.max_free = local.top
         proof = proof or self.new_proof()
         proof.enter(local.subsets + local.unsound)
-        return proof
+        return proof, local
 
     def _wants_more(self, local: LocalSearch) -> bool:
         """Whether some criterion's winner is close to the largest subset so far."""

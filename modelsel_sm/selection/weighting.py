@@ -139,14 +139,19 @@ def mixture(
             "Use fewer terms, or a stricter criterion such as 'ebic'"
         )
         raise _cannot_cover(criterion, reason)
-    errors = sums.inclusion_error
+    _warn_if_rough(criterion, sums.inclusion_error, "Use fewer terms")
+    return _mixture_of(weighting, sums)
+
+
+def _warn_if_rough(
+    criterion: Criterion, errors: FloatArray | None, remedy: str
+) -> None:
     if errors is not None and errors.max() > _MOST_QUIET_ERROR:
         warn(
             f"The weights by {criterion.name!r} come from a sample of the subsets, and "
             f"are rough: standard errors reach {errors.max():.2f}, and may be too low. "
-            "Use fewer terms, or for a GLM of up to 15 terms BestSubset(exact=True)."
+            f"{remedy}, or for a GLM of up to 15 terms BestSubset(exact=True)."
         )
-    return _mixture_of(weighting, sums)
 
 
 def _cannot_cover(criterion: Criterion, reason: str) -> ValueError:
@@ -174,6 +179,8 @@ def table_weights(
         for i, weighting, own in zip(summed, weightings, sums, strict=True):
             if own is not None:
                 mixtures[i] = _mixture_of(weighting, own)
+                remedy = "Use average(), which takes a larger sample"
+                _warn_if_rough(criteria[i], mixtures[i].listed_error, remedy)
     return mixtures
 
 

@@ -168,11 +168,13 @@ class BestSubset(Structure, Searcher):
         terms = Terms(sample, self.include, self.hierarchy, self.max_terms)
         if not self._has_default_limit(terms):
             return terms
-        if self.exact is True or self.prune_by is not None:
-            engine = make_engine(terms, terms.fitter)
-            terms.max_free = sizes.most_enumerated_terms(engine)
-        else:
+        if self.exact is not True and self.prune_by is None:
             terms.max_free = sizes.most_wide_terms(terms)
+            return terms
+        provable = sizes.most_enumerated_terms(make_engine(terms, terms.fitter))
+        # With prune_by an analytic criterion leads, so cv cannot make more sizes safe.
+        safe = 0 if self.exact is True else sizes.safe_terms(terms)
+        terms.max_free = max(provable, safe)
         return terms
 
     def _is_open_ended(self, engine: Engine[Fitter]) -> bool:

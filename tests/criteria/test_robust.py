@@ -252,3 +252,14 @@ def test_the_default_range_goes_on_while_each_degree_is_needed():
     assert (
         ms.select("y ~ x0", uneven(0, rows=19), ms.Polynomial()).table.degree.max() == 5
     )
+
+
+def test_a_clear_trend_pays_no_toll_however_many_rows():
+    rng = np.random.default_rng(1)
+    x = rng.lognormal(0, 2, 20_000)
+    frame = pd.DataFrame({"x": x, "y": np.log(x) + rng.standard_normal(len(x))})
+    path = ms.select("y ~ x", frame, ms.Polynomial(max_degree=1)).path
+    fit = smf.ols("y ~ x", frame).fit()
+    leverage = fit.get_influence().hat_matrix_diag
+    variances = fit.resid**2 / (1 - leverage) / fit.scale
+    assert path.excess_complexity[1] == pytest.approx(leverage @ (variances - 1))

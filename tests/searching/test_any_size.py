@@ -284,3 +284,48 @@ def test_weights_cover_the_sizes_that_the_default_list_leaves_out():
     assert sel.table.n_terms.max() == 30
     probability = sel.inclusion("aic_fixed").probability
     assert probability.mean() == pytest.approx(expit(1.6**2 / 2 - 1), abs=0.01)
+
+
+@pytest.mark.parametrize(("seed", "rows", "columns"), [(0, 100, 2000), (1, 300, 500)])
+def test_a_wide_glm_is_searched_as_well_as_by_forward_steps(seed, rows, columns):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.standard_normal((rows, columns))).add_prefix("x")
+    frame["y"] = rng.binomial(1, expit(2 * frame.x5 + 2 * frame.x9))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan, "_WINNER_WORK", 1)
+        patch.setattr(plan, "_OTHER_SIZES_WORK", 1)
+        best, forward = (
+            ms.select("y ~ .", frame, own, family="binomial", criteria="ebic").table
+            for own in (ms.BestSubset(max_terms=6), ms.Stepwise("forward", max_terms=6))
+        )
+    assert (best.deviance <= forward.deviance + 1e-6).all()
+
+
+def test_a_larger_subset_never_fits_worse():
+    """Only a proof finds the pair, whose columns the local search takes as equal."""
+    rng = np.random.default_rng(3)
+    x = rng.standard_normal((60, 80))
+    x[:, 1::2] = x[:, ::2] + 1e-6 * x[:, 1::2]
+    y = (x[:, 10] - x[:, 11]) / 1e-6 + rng.standard_normal(60)
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    table = ms.select("y ~ .", frame, ms.BestSubset(max_terms=10), criteria="bic").table
+    assert table.rss.is_monotonic_decreasing
+
+
+def test_pruning_a_wide_search_keeps_a_large_winner():
+    frame, real = sparse(200, 300, 0, signals=8, effect=1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan, "_OTHER_SIZES_WORK", 1e7)
+        sel = ms.select("y ~ .", frame, ms.BestSubset(prune_by="ebic"))
+    assert sel.choices.candidate.item() == " + ".join(real)
+    assert "A better winner may exist" in repr(sel)
+
+
+def test_tidy_warns_of_rough_weights():
+    from sklearn.datasets import load_breast_cancer
+
+    frame = load_breast_cancer(as_frame=True).frame
+    structure = ms.BestSubset(exact=False)
+    sel = ms.select("target ~ .", frame, structure, family="binomial")
+    with pytest.warns(UserWarning, match="rough.*Use average"):
+        assert sel.tidy().weight_se.max() > 0.05

@@ -19,7 +19,7 @@ from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 _MOST_SWAPPED = 40
 """A swap of more columns is too dear. An add and a drop may still get there."""
-_MOST_OPERATIONS = 2**29
+_MOST_OPERATIONS = 2**28
 """After these, subsets only grow, so that every size is reached."""
 _NONE = np.int64(-1)
 
