@@ -49,7 +49,7 @@ def term_code(term: Term) -> str:
 
 
 def term_label(term: Term) -> str:
-    return ":".join(variable.label for variable in term)
+    return ":".join([variable.label for variable in term])
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ then that bound is
 
 where c(r) = 2((1 − r) ln(1 − r) + r)/r² rises from 1 to 2. Σ wΔ² is the score or the
 Wald statistic. So a column with a score statistic of 4, whose step moves no row by more
-than 0.3, cannot gain over 4.64, and need not be fitted if another has gained 5.
+than 0.3, cannot gain over 4.52, and need not be fitted if another has gained 5.
 """
 
 from collections.abc import Callable
@@ -32,9 +32,9 @@ def _stretch(length: FloatArray) -> FloatArray:
     """Return a little more than c, for lengths up to 1.
 
     >>> _stretch(np.array([0.0, 0.3, 1.0])).round(2).tolist()
-    [1.0, 1.16, 2.0]
+    [1.0, 1.13, 2.0]
     """
-    return 1 + length * (1 / 3 + 2 / 3 * length)
+    return 1 + length * (1 / 3 + length * (1 / 6 + length / 2))
 
 
 def _least_rise(wald: FloatArray, longest: FloatArray) -> FloatArray:

@@ -8,10 +8,10 @@ With z = (1, 1, 0) and e = (3, 1, 2), adding takes the RSS from 14 to 14 − 4²
 Then b = 2 and V = ½, so dropping the column again costs the same 8.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.linalg import blas
 
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.space import Space
@@ -43,26 +43,37 @@ class Stepper:
         most = min(rows, width)
         self._units = np.empty((most, rows))
         self._overlaps = np.empty((most, width))
-        self._recipes = np.empty((most, width))
-        """Each residual in the columns taken, at length 1, for the rank rule."""
+        self._recipes = np.zeros((most, most))
+        """Each q as a combination of the columns taken, scaled to length 1."""
+        self._amplification = 1.0
+        """What the square of no column's reach can exceed, at length 1."""
         self._residuals = self._r
         self._measure(self._norms**2)
 
     def _measure(self, squares: FloatArray) -> None:
         self._squares = squares
         self._products = self._residuals[:, -1] @ self._residuals
-        is_gone = self._is_taken | (squares <= self._least_squares())
-        self._floors = np.where(is_gone, -np.inf, _LEAST_SHARE * squares)
+        self._floors = _LEAST_SHARE * squares
+        self._floors[self._is_taken] = -np.inf
+        self._set_aside_aliased()
 
-    def _reach(self, columns: IntArray | slice = slice(None)) -> FloatArray:
-        recipes = self._recipes[: self._rank, columns]
-        return np.hypot(self._norms[columns], qr.column_norms(recipes))
+    def _subtracted(self, columns: IntArray) -> FloatArray:
+        """Return how much of each column taken went into each of some residuals."""
+        rank = self._rank
+        return self._overlaps[:rank, columns].T @ self._recipes[:rank, :rank]
 
-    def _least_squares(self) -> FloatArray:
-        """Return the squared lengths at which the columns are aliased."""
-        recipes = self._recipes[: self._rank]
-        squares = self._norms**2 + np.einsum("ij,ij->j", recipes, recipes)
-        return qr.RANK_TOLERANCE**2 * squares
+    def _reach(self, columns: IntArray) -> FloatArray:
+        """Return the sizes against which the rank rule judges some residuals."""
+        subtracted = qr.column_norms(self._subtracted(columns).T)
+        return np.hypot(self._norms[columns], subtracted)
+
+    def _set_aside_aliased(self) -> None:
+        """Give up the columns that fail the rank rule, as they then always will."""
+        doubt = qr.RANK_TOLERANCE**2 * self._amplification * self._norms**2
+        doubtful = np.flatnonzero((self._squares <= doubt) & (self._floors >= 0))
+        if len(doubtful):
+            least = (qr.RANK_TOLERANCE * self._reach(doubtful)) ** 2
+            self._floors[doubtful[self._squares[doubtful] <= least]] = -np.inf
 
     def _residuals_of(self, columns: IntArray | list[int]) -> FloatArray:
         pending = slice(self._applied, self._rank)
@@ -74,37 +85,30 @@ class Stepper:
 
     def _take(self, column: int) -> None:
         residual = self._residuals_of([column])[:, 0]
-        length = float(np.sqrt(residual @ residual))
-        is_real = length > qr.RANK_TOLERANCE * self._reach(np.array([column]))[0]
+        length = math.sqrt(residual @ residual)
+        recipe = np.append(-self._subtracted(np.array([column])), self._norms[column])
         self._is_taken[column] = True
         self._floors[column] = -np.inf
-        if not is_real or self._rank == len(self._units):
-            return
         rank = self._rank
+        reach = math.sqrt(recipe @ recipe)
+        if not length > qr.RANK_TOLERANCE * reach or rank == len(self._units):
+            return
         unit = np.divide(residual, length, out=self._units[rank])
         overlaps = np.matmul(unit, self._residuals, out=self._overlaps[rank])
         self._squares -= overlaps**2
         self._products -= overlaps * overlaps[-1]
-
-        # Each recipe loses qᵀz/|z| of this column's, in place.
-        self._recipes[rank] = 0
-        recipes = self._recipes[: rank + 1]
-        own = np.append(recipes[:-1, column], self._norms[column])
-        blas.dger(-1 / length, overlaps, own, a=recipes.T, overwrite_a=True)
+        self._recipes[rank, : rank + 1] = recipe / length
+        self._amplification += (reach / length) ** 2
         self._rank += 1
         if (self._squares < self._floors).any():
             self._apply_pending()
+        else:
+            self._set_aside_aliased()
 
     def _apply_pending(self) -> None:
         pending = slice(self._applied, self._rank)
-        self._residuals = blas.dgemm(
-            alpha=-1.0,
-            a=self._units[pending].T,
-            b=self._overlaps[pending],
-            beta=1.0,
-            c=self._residuals,
-            overwrite_c=self._residuals is not self._r,
-        )
+        projections = (self._overlaps[pending].T @ self._units[pending]).T
+        self._residuals = np.subtract(self._residuals, projections, out=projections)
         self._applied = self._rank
         self._measure(qr.column_norms(self._residuals) ** 2)
 
@@ -120,7 +124,7 @@ class Stepper:
 
         firsts = space.firsts[terms]
         total = self._squares[-1]
-        is_real = ((self._squares > self._least_squares()) & (self._floors > 0))[firsts]
+        is_real = self._floors[firsts] > 0
         squares = np.where(is_real, self._squares[firsts], np.inf)
         rss = total - self._products[firsts] ** 2 / squares
         rank = np.where(is_real, self._rank + 1, self._rank)

@@ -28,9 +28,11 @@ Exact: TypeAlias = bool | Literal["auto"]
 # In operations, of which two cores do one or two billion a second.
 _OUTRIGHT_WORK = 12e9
 _GLANCE_WORK = 2e8
-_WINNER_WORK = 2e9
+_WINNER_WORK = 4e9
 _OTHER_SIZES_WORK = 1e9
 _FOLD_SHARE = 0.1
+_SERIAL_SHARE = 0.5
+"""A GLM's tree runs on one thread."""
 
 _FEWEST_SEEDED = 40
 
@@ -145,7 +147,8 @@ class _Stages:
             # Where large models fit exactly, no bound can rule their sizes out.
             is_hopeful = not self.is_fold and not is_hard(engine.terms)
             if is_hopeful and (judges := self.plan.judges()):
-                self._prove_winner(proof, judges[0], self._allowed(_WINNER_WORK, 0.6))
+                work = _WINNER_WORK * (1 if engine.is_quadratic else _SERIAL_SHARE)
+                self._prove_winner(proof, judges[0], self._allowed(work, 0.6))
             proof.attempt_from_ends(self._allowed(_OTHER_SIZES_WORK, 0.5))
             if self._is_modest or self.plan.max_seconds:
                 proof.attempt_all(self._allowed(_OTHER_SIZES_WORK, 1))

@@ -1,10 +1,14 @@
+import itertools
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import modelsel_sm as ms
 from tests import datasets
 from tests.datasets import r_numbers, r_words
 from tests.helpers import assert_formulas_refit, close, noise, values
+from tests.structures.brute_force import fit_by_svd
 
 
 @pytest.mark.parametrize(
@@ -79,3 +83,20 @@ def test_forward_goes_on_where_its_criterion_is_infinite():
         for c in ("vc_bound", "aic")
     )
     assert list(by_bound.candidate) == list(by_aic.candidate)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("rows", [14, 60])
+def test_forward_steps_among_nearly_and_exactly_aliased_columns(seed, rows):
+    """Each step is the best by SVD, and no column that adds nothing enters."""
+    rng = np.random.default_rng(seed)
+    x = 1e-3 * rng.standard_normal((rows, 16)).cumsum(axis=1) + rng.random((rows, 1))
+    x = np.c_[x, 1e3 * (x[:, 3] - x[:, 4]), x[:, 0] + 5, np.ones(rows)]
+    y = 100 * (x[:, 3] - x[:, 9]) + x[:, 0] + 0.01 * rng.standard_normal(rows)
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    table = ms.select("y ~ .", frame, ms.Stepwise("forward"), criteria="aic").table
+    assert table.complexity.tolist() == list(range(1, min(rows - 1, 17) + 1))
+    for before, after in itertools.pairwise(table.itertuples()):
+        exog = np.c_[np.ones(rows), frame[list(before.terms)]]
+        fits = [fit_by_svd(np.c_[exog, column], y) for column in x.T]
+        assert after.rss == pytest.approx(min(rss for _, rss in fits), rel=1e-6)
