@@ -154,7 +154,9 @@ class Sample:
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Surround work on this sample: show it if slow, and settle BLAS's threads."""
-        threads = blas_threads_for(len(self.design.formula.terms))
+        # However many terms there are, a GLM's fits are many and small.
+        width = len(self.design.formula.terms) if self.is_least_squares else 0
+        threads = blas_threads_for(width)
         with working("Working"), nullcontext() if self.wants_blas_threads else threads:
             yield
 

@@ -98,7 +98,11 @@ class _Stages:
         """A limit on the time takes the place of those on the work."""
         if self.plan.max_seconds is not None:
             return self.effort.share(share_of_time)
-        return self.effort.share(1, work * (_FOLD_SHARE if self.is_fold else 1))
+        if self.is_fold:
+            work *= _FOLD_SHARE
+        if not self.engine.is_quadratic:
+            work *= _SERIAL_SHARE
+        return self.effort.share(1, work)
 
     def prove_everything(self) -> Proof:
         proof = self.new_proof()
@@ -147,8 +151,7 @@ class _Stages:
             # Where large models fit exactly, no bound can rule their sizes out.
             is_hopeful = not self.is_fold and not is_hard(engine.terms)
             if is_hopeful and (judges := self.plan.judges()):
-                work = _WINNER_WORK * (1 if engine.is_quadratic else _SERIAL_SHARE)
-                self._prove_winner(proof, judges[0], self._allowed(work, 0.6))
+                self._prove_winner(proof, judges[0], self._allowed(_WINNER_WORK, 0.6))
             proof.attempt_from_ends(self._allowed(_OTHER_SIZES_WORK, 0.5))
             if self._is_modest or self.plan.max_seconds:
                 proof.attempt_all(self._allowed(_OTHER_SIZES_WORK, 1))

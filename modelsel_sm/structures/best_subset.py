@@ -90,10 +90,11 @@ class BestSubset(Structure, Searcher):
             object.__setattr__(self, "exact", bool(self.exact))
         if not isinstance(self.exact, bool) and self.exact != "auto":
             raise ValueError(f"exact={self.exact!r} must be True, False or 'auto'.")
-        if self.exact is False and (self.prune_by or self.nbest == "all"):
+        wants_proof = self.prune_by or self.max_seconds or self.nbest == "all"
+        if self.exact is False and wants_proof:
             raise ValueError(
-                "exact=False searches only locally, so leave prune_by and nbest='all' "
-                "out."
+                "exact=False searches only locally, so leave prune_by, max_seconds and "
+                "nbest='all' out."
             )
         if self.nbest != "all":
             check_count("nbest", self.nbest, 1)
@@ -105,8 +106,7 @@ class BestSubset(Structure, Searcher):
     def fit(self, sample: Sample) -> Path:
         terms = self._terms(sample)
         path = SearchPath(self, terms, terms.fitter, self.search(terms, terms.fitter))
-        is_timed = self.max_seconds is not None and self.exact is not False
-        if is_timed and not path.is_complete:
+        if self.max_seconds is not None and not path.is_complete:
             warn(
                 f"The search stopped at max_seconds={self.max_seconds}. "
                 "Rows with exact=False may not be the best."
@@ -168,11 +168,12 @@ class BestSubset(Structure, Searcher):
         terms = Terms(sample, self.include, self.hierarchy, self.max_terms)
         if not self._has_default_limit(terms):
             return terms
-        if self.exact is not True and self.prune_by is None:
+        asked = sample.criteria
+        may_resample = self.is_resamplable and (not asked or asked[0].is_resampling)
+        if may_resample and self.exact is not True:
             terms.max_free = sizes.most_wide_terms(terms)
             return terms
         provable = sizes.most_enumerated_terms(make_engine(terms, terms.fitter))
-        # With prune_by an analytic criterion leads, so cv cannot make more sizes safe.
         safe = 0 if self.exact is True else sizes.safe_terms(terms)
         terms.max_free = max(provable, safe)
         return terms
@@ -183,9 +184,8 @@ class BestSubset(Structure, Searcher):
         is_limited = self.max_terms is not None or self.prune_by is not None
         if is_limited or self.exact is True or engine.fitter is not terms.fitter:
             return False
-        return len(terms.free) > sizes.MOST_LISTED_WHOLE and (
-            terms.max_free > sizes.USUAL_TERMS
-        )
+        has_many = len(terms.free) > sizes.MOST_LISTED_WHOLE
+        return has_many and terms.max_free > sizes.USUAL_TERMS
 
     def _pruning(self, engine: Engine[Fitter]) -> Pruning | None:
         if self.prune_by is None:

@@ -9,8 +9,11 @@ from tests.benchmarks.timing import timed
 
 
 def _after_search(method, frame, family=None):
-    selection = ms.select("y ~ .", frame, ms.BestSubset(), family=family)
-    return timed(getattr(selection, method))[0]
+    """A selection keeps its weights, so only the first call on each is timed."""
+    for _ in ("to compile", "to time"):
+        selection = ms.select("y ~ .", frame, ms.BestSubset(), family=family)
+        seconds, _ = timed(getattr(selection, method), budget=1e-9)
+    return seconds
 
 
 def _with_wide_factor(seed, family=None):

@@ -241,6 +241,16 @@ def test_wide_noise_picks_next_to_nothing(rows, columns, family):
     assert np.median(counts) == 0 and max(counts) <= 2
 
 
+def test_few_rows_get_a_short_list_unless_cv_leads():
+    frame = noise(60, 100)
+    structure = ms.BestSubset(exact=False)
+    tables = [
+        ms.select("y ~ .", frame, structure, criteria=lead).table
+        for lead in ("ebic", "cv")
+    ]
+    assert [table.n_terms.max() for table in tables] == [5, 10]
+
+
 def test_too_many_terms_for_ebic_bring_cv_back():
     frame = noise(200, 600)
     structure = ms.BestSubset(exact=False, max_terms=70)
@@ -266,6 +276,7 @@ def test_a_spectrum_is_searched_as_well_as_by_forward_steps():
         ({"exact": "yes"}, "must be True, False or 'auto'"),
         ({"exact": 1}, "must be True, False or 'auto'"),
         ({"exact": False, "prune_by": "bic"}, "leave prune_by"),
+        ({"exact": False, "max_seconds": 1}, "max_seconds"),
         ({"exact": False, "nbest": "all"}, "searches only locally"),
     ],
 )
