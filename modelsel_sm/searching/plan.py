@@ -100,8 +100,6 @@ class _Stages:
             return self.effort.share(share_of_time)
         if self.is_fold:
             work *= _FOLD_SHARE
-        if not self.engine.is_quadratic:
-            work *= _SERIAL_SHARE
         return self.effort.share(1, work)
 
     def prove_everything(self) -> Proof:
@@ -142,19 +140,22 @@ class _Stages:
             proof.attempt_all(self._allowed(_OUTRIGHT_WORK, 0.8))
         if proof.is_complete:
             return proof
+        share = 1 if engine.is_quadratic else _SERIAL_SHARE
+        other_work = share * _OTHER_SIZES_WORK
         if not engine.may_prove:
-            proof.attempt_singles(self._allowed(_OTHER_SIZES_WORK, 1))
+            proof.attempt_singles(self._allowed(other_work, 1))
         elif self.plan.pruning is not None:
-            work = _OTHER_SIZES_WORK if is_hard(engine.terms) else _OUTRIGHT_WORK
+            work = other_work if is_hard(engine.terms) else _OUTRIGHT_WORK
             proof.attempt_all(self._allowed(work, 1))
         else:
             # Where large models fit exactly, no bound can rule their sizes out.
             is_hopeful = not self.is_fold and not is_hard(engine.terms)
             if is_hopeful and (judges := self.plan.judges()):
-                self._prove_winner(proof, judges[0], self._allowed(_WINNER_WORK, 0.6))
-            proof.attempt_from_ends(self._allowed(_OTHER_SIZES_WORK, 0.5))
+                effort = self._allowed(share * _WINNER_WORK, 0.6)
+                self._prove_winner(proof, judges[0], effort)
+            proof.attempt_from_ends(self._allowed(other_work, 0.5))
             if self._is_modest or self.plan.max_seconds:
-                proof.attempt_all(self._allowed(_OTHER_SIZES_WORK, 1))
+                proof.attempt_all(self._allowed(other_work, 1))
         if not proof.is_complete:
             # What a proof found at one size may improve the sizes beside it.
             local.learn_from(proof.rows()[0])
