@@ -94,6 +94,8 @@ def spread(
     if np.ndim(values) == 2:
         return take(np.asarray(values, dtype=float), positions, allow_fill=True)
     array = values.array if isinstance(values, pd.Series) else values
+    if type(array) is pd.arrays.NumpyExtensionArray:  # pandas 2 warns in take()
+        array = np.asarray(array)
     if is_truth(array):
         array = pd.array(array, "boolean")
     elif dtype_kind(array) in ("i", "u"):
