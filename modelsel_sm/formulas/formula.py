@@ -49,6 +49,8 @@ def term_code(term: Term) -> str:
 
 
 def term_label(term: Term) -> str:
+    if len(term) == 1:
+        return term[0].label
     return ":".join([variable.label for variable in term])
 
 

@@ -18,9 +18,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from modelsel_sm.kernels.gram import weighted_products
+from modelsel_sm.kernels.gram import Root, weighted_products
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _CLIP = 0.7
@@ -47,10 +46,10 @@ def _inverse_root(gram: FloatArray, squares: FloatArray) -> FloatArray | None:
     """Return M with MᵀGM = I, unless some column is nearly aliased."""
     if not len(gram):
         return gram
-    root, failure = lapack.dpotrf(gram)
-    if failure:
+    root = Root.of(gram)
+    if root is None:
         return None
-    inverse = lapack.dtrtri(root)[0]
+    inverse = root.whitener
     inflation = squares * np.einsum("ij,ij->i", inverse, inverse)
     return inverse if (inflation < 1 / _LEAST_SHARE).all() else None
 

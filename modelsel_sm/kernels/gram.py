@@ -13,6 +13,7 @@ true one in every direction, and so is the step. X is stored with a column to ea
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -33,17 +34,36 @@ SMALL = 2**16
 """So many numbers fit in the cache, and leave nothing to gain over QR."""
 
 
-def plain_whitener(products: FloatArray, norms: FloatArray) -> FloatArray | None:
-    """Return the triangle that makes columns orthonormal, if they hardly cancel.
+class Root(NamedTuple):
+    """R with RᵀR = XᵀWX, and its inverse, which makes the columns orthonormal."""
 
-    Such columns are *plain*. Their products lose at most four digits to rounding.
-    """
-    root, failure = lapack.dpotrf(products)
-    if failure or not len(root):
-        return None
-    whitener = lapack.dtrtri(root)[0]
-    amplification = norms.dot(np.abs(whitener)).max()
-    return whitener if amplification < _MOST_AMPLIFICATION else None
+    triangle: FloatArray
+    whitener: FloatArray
+
+    @classmethod
+    def of(cls, products: FloatArray) -> "Root | None":
+        """Factorise by Cholesky, unless the products are singular or empty."""
+        triangle, failure = lapack.dpotrf(products)
+        if failure or not len(triangle):
+            return None
+        return cls(triangle, lapack.dtrtri(triangle)[0])
+
+    def is_plain(self, norms: FloatArray) -> bool:
+        """Whether the columns hardly cancel, so their products lose under 4 digits."""
+        return bool(norms.dot(np.abs(self.whitener)).max() < _MOST_AMPLIFICATION)
+
+
+def plain_whitener(products: FloatArray, norms: FloatArray) -> FloatArray | None:
+    """Return the triangle that makes columns orthonormal, if they are plain."""
+    root = Root.of(products)
+    return root.whitener if root and root.is_plain(norms) else None
+
+
+def plain_triangle(products: FloatArray) -> FloatArray | None:
+    """Return the triangle of some columns from their products, if they are plain."""
+    root = Root.of(products)
+    is_plain = root and root.is_plain(np.sqrt(products.diagonal()))
+    return root.triangle if root and is_plain else None
 
 
 def blocks_of(matrix: FloatArray) -> Iterator[slice]:

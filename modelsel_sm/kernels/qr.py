@@ -24,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from modelsel_sm.kernels.gram import plain_whitener
+from modelsel_sm.kernels.gram import plain_triangle
 from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray, row_blocks
 
 RANK_TOLERANCE = 1e-13
@@ -96,13 +96,6 @@ def _by_reflections(blocks: Iterable[FloatArray]) -> FloatArray:
     return merged(parts)
 
 
-def plain_root(products: FloatArray) -> FloatArray | None:
-    """Return the triangle of some columns from their products, if that is accurate."""
-    if plain_whitener(products, np.sqrt(products.diagonal())) is None:
-        return None
-    return lapack.dpotrf(products)[0]
-
-
 def _by_cholesky(blocks: Iterable[FloatArray]) -> FloatArray | None:
     """Return the triangle at a fraction of the cost, if the columns hardly cancel."""
     products = root = None
@@ -111,9 +104,9 @@ def _by_cholesky(blocks: Iterable[FloatArray]) -> FloatArray | None:
         own = block.T @ block
         products = own if products is None else products + own
         # The first block usually tells, and then the others need not be read.
-        if count == 1 and (root := plain_root(products)) is None:
+        if count == 1 and (root := plain_triangle(products)) is None:
             return None
-    return root if count == 1 or products is None else plain_root(products)
+    return root if count == 1 or products is None else plain_triangle(products)
 
 
 def uncondensed(

@@ -59,8 +59,8 @@ class LocalSearch:
         columns = self._space.widths.sum()
         slots = _CHEAP_SLOTS if columns <= _MOST_CHEAP else 1
         slots = _THOROUGH_SLOTS if is_thorough else slots
-        is_doubted = is_thorough and not engine.is_quadratic
-        self._fits = max(nbest, _THOROUGH_FITS if is_doubted else 1)
+        self._doubts_quadratics = is_thorough and not engine.is_quadratic
+        self._fits = max(nbest, _THOROUGH_FITS if self._doubts_quadratics else 1)
         is_bulky = columns > max(_MOST_CHEAP, _BULKY_WIDTH * len(self._space))
         self._slots = max(1 if is_bulky else slots, self._fits)
         self._effort = effort
@@ -111,7 +111,7 @@ class LocalSearch:
         search of a GLM does this from the empty subset, as forward steps would, and
         from each size's best. Any search does it where a larger subset fits worse.
         """
-        is_doubted = self._is_thorough and not self._engine.is_quadratic
+        is_doubted = self._doubts_quadratics
         subset: Subset | None = () if is_doubted else None
         while subset is not None:
             subset = self._step_from(subset)

@@ -138,8 +138,17 @@ class _Stages:
         proof, local = self.search_locally(proof)
         if is_easy and self._gains_from_seeds:
             proof.attempt_all(self._allowed(_OUTRIGHT_WORK, 0.8))
-        if proof.is_complete:
-            return proof
+        if not proof.is_complete:
+            self._prove_in_part(proof)
+        if not proof.is_complete:
+            # What a proof found at one size may improve the sizes beside it.
+            local.learn_from(proof.rows()[0])
+            proof.enter(local.subsets)
+        return proof
+
+    def _prove_in_part(self, proof: Proof) -> None:
+        """Spend a fixed amount of work on the sizes that matter most, or cost least."""
+        engine = self.engine
         share = 1 if engine.is_quadratic else _SERIAL_SHARE
         other_work = share * _OTHER_SIZES_WORK
         if not engine.may_prove:
@@ -156,11 +165,6 @@ class _Stages:
             proof.attempt_from_ends(self._allowed(other_work, 0.5))
             if self._is_modest or self.plan.max_seconds:
                 proof.attempt_all(self._allowed(other_work, 1))
-        if not proof.is_complete:
-            # What a proof found at one size may improve the sizes beside it.
-            local.learn_from(proof.rows()[0])
-            proof.enter(local.subsets)
-        return proof
 
     def search_locally(self, proof: Proof | None) -> tuple[Proof, LocalSearch]:
         """Return a proof that starts from what a local search finds."""
