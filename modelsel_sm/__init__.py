@@ -24,6 +24,8 @@ from modelsel_sm.models.estimator import EstimatorModel
 from modelsel_sm.models.generalized import GLMResults
 from modelsel_sm.models.linear import LeastSquaresResults
 from modelsel_sm.models.neighbours import KNNModel
+from modelsel_sm.models.penalised import ModelSummary
+from modelsel_sm.models.prediction import Prediction
 from modelsel_sm.models.ridge import RidgeModel
 from modelsel_sm.selection.averages import Average
 from modelsel_sm.selection.compare import compare
@@ -76,9 +78,11 @@ __all__ = [
     "LearningCurve",
     "LeastSquaresResults",
     "LeaveOneOut",
+    "ModelSummary",
     "Noise",
     "Path",
     "Polynomial",
+    "Prediction",
     "Problem",
     "Ridge",
     "RidgeModel",

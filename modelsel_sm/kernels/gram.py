@@ -13,7 +13,6 @@ true one in every direction, and so is the step. X is stored with a column to ea
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -34,19 +33,34 @@ SMALL = 2**16
 """So many numbers fit in the cache, and leave nothing to gain over QR."""
 
 
-class Root(NamedTuple):
-    """R with RᵀR = XᵀWX, and its inverse, which makes the columns orthonormal."""
+class Root:
+    """``triangle`` is R, where RᵀR = XᵀWX."""
 
-    triangle: FloatArray
-    whitener: FloatArray
+    def __init__(self, triangle: FloatArray) -> None:
+        self.triangle = triangle
+        self._whitener: FloatArray | None = None
 
     @classmethod
     def of(cls, products: FloatArray) -> "Root | None":
         """Factorise by Cholesky, unless the products are singular or empty."""
         triangle, failure = lapack.dpotrf(products)
-        if failure or not len(triangle):
-            return None
-        return cls(triangle, lapack.dtrtri(triangle)[0])
+        return None if failure or not len(triangle) else cls(triangle)
+
+    @classmethod
+    def firm(cls, products: FloatArray) -> "Root":
+        """Factorise products that only rounding could keep from being definite."""
+        diagonal = np.diag(np.abs(products.diagonal()) + 1e-300)
+        for jitter in 10.0 ** np.arange(-15, 1, 3):
+            if root := cls.of(products + jitter * diagonal):
+                return root
+        return cls(np.sqrt(diagonal))
+
+    @property
+    def whitener(self) -> FloatArray:
+        """The inverse of the triangle, which makes the columns orthonormal."""
+        if self._whitener is None:
+            self._whitener = lapack.dtrtri(self.triangle)[0]
+        return self._whitener
 
     def is_plain(self, norms: FloatArray) -> bool:
         """Whether the columns hardly cancel, so their products lose under 4 digits."""

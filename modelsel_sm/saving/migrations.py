@@ -105,6 +105,10 @@ def _from_1(state: State) -> State:
             "estimates": estimates,
             "remains": remains,
         }
+    if state["kind"] == "ridge":
+        figures = dict.fromkeys(["nobs", "complexity", "deviance", "scale"], np.nan)
+        least_squares = _family_1(("Gaussian", "identity"))
+        return {**state, "facts": {"family": least_squares, **figures}, "spread": None}
     if state["kind"] == "selection":
         source = state["source"]
         family = _family_1(source["family"])

@@ -34,7 +34,9 @@ def table_columns(
         # The intercept alone explains nothing, which rounding could make negative.
         columns["rsquared_adj"] = np.where(np.abs(explained) < 1e-12, 0.0, explained)
     else:
-        columns |= description.fit_columns()
+        for name, values in description.fit_columns().items():
+            # A penalty is called alpha, and so is the negative binomial's shape.
+            columns[f"family_{name}" if name in columns else name] = values
     if not path.is_sound.all():
         columns["converged"] = path.is_sound
     for criterion, own in zip(criteria, scores, strict=True):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from modelsel_sm.models.penalised import as_html
 from modelsel_sm.selection.report import Words
 from modelsel_sm.support.arrays import FloatArray
 
@@ -109,18 +110,11 @@ class Summary:
                 for name, texts in cells.items()
             )
             body += f"<tr>{''.join(row)}</tr>"
-        heading, notes = (
-            "<p>" + "<br>".join(map(html.escape, lines)) + "</p>"
-            for lines in self._words
-        )
         table = (
             f'<table class="dataframe"><thead><tr>{head}</tr></thead>'
             f"<tbody>{body}</tbody></table>"
         )
-        # The classes keep MathJax from reading dollar signs in users' names.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{notes}</div>'
-        )
+        return as_html(self._words.heading, table, self._words.notes)
 
 
 def _shortened(label: str) -> str:

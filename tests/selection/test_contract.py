@@ -20,6 +20,8 @@ SEARCH = {"ebic", "robust_ebic"}
 LINEAR = SMOOTHER | LIKELIHOOD | {"dee", "robust_bic_fixed"}
 EVERY = LINEAR | SEARCH
 FOR_CLASSES = RESAMPLING | LIKELIHOOD | {"vc_bound", "covariance_penalty"} | SEARCH
+PENALISED = {"aic", "bic", "aicc", "mdl"}
+PENALISED_CLASSES = RESAMPLING | PENALISED | {"vc_bound", "covariance_penalty"}
 
 TREE = ms.Estimators({"tree": DecisionTreeRegressor(max_depth=2)})
 CASES = {
@@ -29,7 +31,8 @@ CASES = {
     "nbest": ("y", ms.BestSubset(nbest=2), EVERY - RESAMPLING - {"covariance_penalty"}),
     "stepwise": ("y", ms.Stepwise(), EVERY),
     "knn": ("y", ms.KNN(), SMOOTHER),
-    "ridge": ("y", ms.Ridge([0.1, 10]), SMOOTHER),
+    "ridge": ("y", ms.Ridge([0.1, 10]), SMOOTHER | PENALISED),
+    "logistic ridge": ("label", ms.Ridge([0.1, 10]), PENALISED_CLASSES),
     "estimators": ("y", TREE, RESAMPLING),
     "compare": ("y", None, LINEAR),
     "two searches": ("y", [ms.BestSubset(), ms.Stepwise("forward")], EVERY),

@@ -140,7 +140,7 @@ def test_later_defaults_and_solvers_do_not_change_a_loaded_selection(name, monke
         monkeypatch.setattr(f"{module}.default_width", lambda nobs: 2)
     monkeypatch.setattr(ladder.LadderPath, "ends_too_soon", lambda path: False)
     monkeypatch.setattr(knn, "_grid", lambda largest: np.array([7]))
-    monkeypatch.setattr(ridge, "_grid", lambda values: np.ones(1))
+    monkeypatch.setattr(ridge, "_grid", lambda *_: np.ones(1))
     for owner, method in [
         (ms.BestSubset, "search"),
         (ms.Stepwise, "search"),

@@ -1,0 +1,150 @@
+"""What the fitted ridge, lasso, spline and kernel models have in common."""
+
+import html
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod import families as stock
+
+from modelsel_sm import saving
+from modelsel_sm.data.rows import Rows
+from modelsel_sm.design.design import Design
+from modelsel_sm.families import Family, pack_family, unpack_family
+from modelsel_sm.models.arguments import Data
+from modelsel_sm.models.prediction import Prediction
+from modelsel_sm.models.predictor import Predictor
+from modelsel_sm.support.arrays import FloatArray
+
+
+class Facts(NamedTuple):
+    """How one candidate fitted its training rows."""
+
+    family: Family
+    nobs: int
+    complexity: float
+    deviance: float
+    scale: float
+    """Pearson's χ² over the rows less the complexity, or 1 if the family fixes it."""
+
+    def state(self) -> saving.State:
+        return self._asdict() | {"family": pack_family(self.family)}
+
+    @classmethod
+    def from_state(cls, state: saving.State) -> "Facts":
+        fields: saving.State = state | {"family": unpack_family(state["family"])}
+        return cls(**fields)
+
+
+@dataclass(frozen=True, repr=False)
+class ModelSummary:
+    """A penalised model in words and a table. Print it, or show it in a notebook.
+
+    Attributes
+    ----------
+    table : DataFrame
+
+    Examples
+    --------
+    >>> model = ms.select("mpg ~ weight", auto, ms.Ridge(alpha=1)).best()
+    >>> model.summary().table.columns.tolist()
+    ['estimate', 'standardised']
+    """
+
+    _heading: Sequence[str]
+    table: pd.DataFrame
+    _notes: Sequence[str]
+
+    def __repr__(self) -> str:
+        table = self.table.to_string(float_format=_digits, na_rep="")
+        blocks = ["\n".join(self._heading), table, "\n".join(self._notes)]
+        return "\n\n".join(filter(None, blocks))
+
+    def _repr_html_(self) -> str:
+        table = self.table.to_html(float_format=_digits, na_rep="")
+        return as_html(self._heading, table, self._notes)
+
+
+def _digits(value: float) -> str:
+    return f"{value:.5g}"
+
+
+def as_html(heading: Sequence[str], table: str, notes: Sequence[str]) -> str:
+    """Put lines of plain text above and below a table that is HTML already."""
+
+    def paragraph(lines: Sequence[str]) -> str:
+        return "<p>" + "<br>".join(map(html.escape, lines)) + "</p>"
+
+    # The classes keep MathJax from reading dollar signs in users' names.
+    inside = paragraph(heading) + table + paragraph(notes)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{inside}</div>'
+
+
+class PenalisedModel(Predictor):
+    """As with statsmodels' GLMs, ``predict`` gives the mean, and never a label."""
+
+    def __init__(self, design: Design, facts: Facts) -> None:
+        super().__init__(design.without_rows(), gives_labels=False)
+        self._facts = facts
+        self.nobs = facts.nobs
+        self.complexity = facts.complexity
+        self.deviance = facts.deviance
+        self.scale = facts.scale
+
+    @property
+    def family(self) -> stock.Family:
+        """statsmodels' family, with any shape at its estimate."""
+        return self._facts.family.to_statsmodels()
+
+    @abstractmethod
+    def _terms_sum(self, rows: Rows) -> FloatArray:
+        """Return the linear predictor, without any offset."""
+
+    def _eta(self, rows: Rows) -> FloatArray:
+        offset = self._design.offset(rows)
+        eta = self._terms_sum(rows)
+        return eta if offset is None else eta + offset
+
+    def _predict(self, rows: Rows) -> FloatArray:
+        return self._facts.family.link.mean(self._eta(rows))
+
+    def _summary(
+        self, title: str, table: pd.DataFrame, notes: Sequence[str] = ()
+    ) -> ModelSummary:
+        family, nobs, complexity, deviance, scale = self._facts
+        response = self._design.formula.response.label
+        heading = [f"{title}, for {response} on {nobs:,} rows."]
+        figures = f"Effective degrees of freedom = {complexity:.4g}"
+        if family.is_least_squares:
+            figures += f", sigma = {scale**0.5:.4g}"
+        else:
+            line = f"{family.describe()}."
+            if self.classes is not None:
+                line += f" The event is {self.classes[1]!r}."
+            heading.append(line)
+            figures += f", deviance = {deviance:.6g}"
+            if family.estimates_dispersion:
+                figures += f", dispersion = {scale:.4g}"
+            for name, value in family.free_shape.items():
+                figures += f", the family's {name} = {value:.4g}"
+        return ModelSummary([*heading, f"{figures}."], table, notes)
+
+
+class ModelWithIntervals(PenalisedModel):
+    """A quadratic penalty is a normal prior, whose posterior allows for the bias."""
+
+    @abstractmethod
+    def _unit_variance(self, rows: Rows) -> FloatArray:
+        """Return the posterior variance of the linear predictor, at scale 1."""
+
+    def get_prediction(self, new_data: Data) -> Prediction:
+        """Predict, with standard errors and intervals. See its ``summary_frame()``."""
+        rows = self._read(new_data)
+        family, nobs, complexity, _, scale = self._facts
+        variance = scale * np.maximum(self._unit_variance(rows), 0)
+        df = nobs - complexity if family.estimates_dispersion else math.inf
+        return Prediction(self._eta(rows), variance, family, scale, df, rows.index)
