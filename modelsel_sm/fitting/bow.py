@@ -70,7 +70,7 @@ def bow(
     terms = [term for term in design.formula.terms if expansion.variable in term]
     x = expansion.inner[0].values(design.rows)
     total = np.zeros(coefficients.shape[1])
-    for cell in _cells(design, terms):
+    for cell in cells(design, terms):
         low, high = _gaps(x[cell])
         points = np.concatenate([low, high, (low + high) / 2])
         bases = expansion.basis.evaluate([points]).reshape(3, len(low), expansion.width)
@@ -117,7 +117,7 @@ def _limits(family: Family, response: Response) -> tuple[float, float]:
     return lower, upper
 
 
-def _cells(design: Design, terms: Sequence[Term]) -> Iterator[IntArray]:
+def cells(design: Design, terms: Sequence[Term]) -> Iterator[IntArray]:
     """Yield each curve's rows. In ``x * g`` each level has its own curve and gaps."""
     partners = {variable for term in terms for variable in term}
     readers = [design.readers[variable] for variable in partners]

@@ -112,12 +112,15 @@ class Generalized(Fitter):
         chain = chain_of(self.solver, unfitted, self._independent)
         self._chain = chain or self._chain
         for columns in tracked(unfitted, "Fitting", "models", len(unfitted)):
-            if chain and (kept := chain.fit(columns)):
-                self._kept[columns.tobytes()] = kept
-                self._last = columns, kept.fit
-            fit = self._remembered(columns).fit
+            self._fit_next(columns, chain)
             if chain and columns is unfitted[0]:
-                chain.start_at(fit)
+                chain.start_at(self._remembered(columns).fit)
+
+    def _fit_next(self, columns: IntArray, chain: Chain | None) -> None:
+        if chain and (kept := chain.fit(columns)):
+            self._kept[columns.tobytes()] = kept
+            self._last = columns, kept.fit
+        self._remembered(columns)
 
     def _each(
         self,
@@ -313,10 +316,13 @@ class Generalized(Fitter):
     def _diagnosis(self, columns: IntArray) -> tuple[FloatArray, FloatArray]:
         """Return a fit's squared Pearson residuals, and its leverages."""
         residuals, weights = self._linearised(self.scored(columns))
+        return residuals**2, self._leverage_under(columns, weights)
+
+    def _leverage_under(self, columns: IntArray, weights: FloatArray) -> FloatArray:
         lengths = self._chain.row_squares(columns, weights) if self._chain else None
         if lengths is None:
             lengths = self.columns_of(columns).under(weights).row_squares()
-        return residuals**2, weights * lengths
+        return weights * lengths
 
     def diagnoses(self, column_sets: Sequence[IntArray]) -> Iterator[Diagnosis]:
         self._fit_all(column_sets)

@@ -18,7 +18,7 @@ from modelsel_sm.design.layout import Layout
 from modelsel_sm.design.readers import Expansion
 from modelsel_sm.fitting import diagnosis
 from modelsel_sm.fitting.bow import bow
-from modelsel_sm.fitting.choice import make_fitter
+from modelsel_sm.fitting.curves import curve_fitter
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.paths.ladder_basis import Ladder
 from modelsel_sm.paths.linear import LinearDescription, LinearPath
@@ -63,7 +63,7 @@ class LadderPath(LinearPath, NestedBasis, Saved):
     def fit(
         cls, sample: Sample, ladder: Ladder, fits: saving.State | None = None
     ) -> "LadderPath":
-        fitter = make_fitter(sample, ladder.design(sample.design, ladder.top))
+        fitter = curve_fitter(sample, ladder.design(sample.design, ladder.top))
         fitter.restore(fits)
         return cls(ladder, sample.design, fitter)
 

@@ -16,19 +16,18 @@ from modelsel_sm.bases.polynomials import (
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
-from modelsel_sm.design.design import Design
+from modelsel_sm.fitting.margins import lacks_margin
 from modelsel_sm.formulas.syntax import Variable, joined
 from modelsel_sm.paths.ladder import LadderPath, default_width, fit_default_range
 from modelsel_sm.paths.ladder_basis import Ladder, find_variables
 from modelsel_sm.support.arrays import FloatArray, IntArray
-from modelsel_sm.support.checks import check_count, listing
+from modelsel_sm.support.checks import check_count
 
 _MOST_COLUMNS = 5000
 _HIGHEST_DEFAULT_DEGREE = 50
 
 _Distinct = tuple[FloatArray, IntArray]
 """A variable's distinct values, and where each starts among the sorted rows."""
-_Term = frozenset[Variable]
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ class Polynomial(Structure):
         """Return the basis up to ``top``, or by default over the usual range."""
         readers = find_variables(self.variable, sample.design, "Polynomial")
         expanded = [reader.variable for reader in readers]
-        through_origin = _lacks_margin(sample.design, expanded)
+        through_origin = lacks_margin(sample.design, expanded)
         variables = [reader.values(sample.design.rows) for reader in readers]
         distinct = [distinct_values(x) for x in variables]
         skips_zero = through_origin and len(expanded) == 1
@@ -164,32 +163,3 @@ def _poly_call(
     keyword = "degree=" if len(expanded) > 1 else ""
     option = ", through_origin=True" if through_origin else ""
     return lambda degree: inputs.inside(f"poly({{}}, {keyword}{degree}{option})")
-
-
-def _lacks_margin(design: Design, expanded: Sequence[Variable]) -> bool:
-    """Whether centring would change the model, as in ``y ~ 0 + x`` or ``y ~ x:g``."""
-    terms = [frozenset(term) for term in design.formula.terms]
-    # Centring x in the term x:g adds a multiple of g, which is called its margin.
-    margins = [
-        {term - {variable} for term in terms if variable in term}
-        for variable in expanded
-    ]
-    if any(others != margins[0] for others in margins):
-        raise ValueError(
-            f"For a total degree, {listing(f.label for f in expanded)} must enter the "
-            "formula alike and never in one term. "
-            "Write y ~ x + z: the products come with the degree."
-        )
-    untouched = [term for term in terms if term.isdisjoint(expanded)]
-    if design.formula.intercept:
-        untouched.append(frozenset())
-    return not all(_is_spanned(margin, untouched, design) for margin in margins[0])
-
-
-def _is_spanned(margin: _Term, terms: Sequence[_Term], design: Design) -> bool:
-    """Whether some term is the margin, alone or crossed with factors."""
-
-    def is_factor(variable: Variable) -> bool:
-        return design.readers[variable].levels is not None
-
-    return any(margin <= term and all(map(is_factor, term - margin)) for term in terms)
