@@ -27,6 +27,7 @@ from modelsel_sm.models.neighbours import KNNModel
 from modelsel_sm.models.penalised import ModelSummary
 from modelsel_sm.models.prediction import Prediction
 from modelsel_sm.models.ridge import RidgeModel
+from modelsel_sm.models.spline import SplineModel
 from modelsel_sm.selection.averages import Average
 from modelsel_sm.selection.compare import compare
 from modelsel_sm.selection.result import Selection
@@ -37,6 +38,7 @@ from modelsel_sm.structures.estimators import Estimators
 from modelsel_sm.structures.knn import KNN
 from modelsel_sm.structures.polynomial import Polynomial
 from modelsel_sm.structures.ridge import Ridge
+from modelsel_sm.structures.spline import Spline
 from modelsel_sm.structures.stepwise import Stepwise
 from modelsel_sm.structures.trigonometric import Trigonometric
 from modelsel_sm.studies.assessment import assess, learning_curve
@@ -92,6 +94,8 @@ __all__ = [
     "Sample",
     "Scores",
     "Selection",
+    "Spline",
+    "SplineModel",
     "Stepwise",
     "Structure",
     "Study",

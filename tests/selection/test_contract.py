@@ -33,6 +33,8 @@ CASES = {
     "knn": ("y", ms.KNN(), SMOOTHER),
     "ridge": ("y", ms.Ridge([0.1, 10]), SMOOTHER | PENALISED),
     "logistic ridge": ("label", ms.Ridge([0.1, 10]), PENALISED_CLASSES),
+    "spline": ("y", ms.Spline(), SMOOTHER | PENALISED | {"neg_log_evidence"}),
+    "logistic spline": ("label", ms.Spline(), PENALISED_CLASSES | {"neg_log_evidence"}),
     "estimators": ("y", TREE, RESAMPLING),
     "compare": ("y", None, LINEAR),
     "two searches": ("y", [ms.BestSubset(), ms.Stepwise("forward")], EVERY),

@@ -51,6 +51,8 @@ SELECTIONS = {
     ),
     "knn": lambda: ms.select("y ~ x + z", D, ms.KNN()),
     "ridge": lambda: ms.select(WIDE, D, ms.Ridge()),
+    "spline": lambda: ms.select(WIDE, D, ms.Spline()),
+    "poisson spline": lambda: ms.select(COUNTS, D, ms.Spline(), family="poisson"),
     "estimators": lambda: ms.select(WIDE, D, ms.Estimators(ESTIMATORS)),
     "list": lambda: ms.select(WIDE, D, [ms.BestSubset(), ms.KNN([3, 5])]),
     "searches": lambda: ms.select(WIDE, D, [ms.BestSubset(), ms.Stepwise()]),

@@ -1,0 +1,1 @@
+"""Additive models: B-splines, their sparse products, and smoothness by REML."""

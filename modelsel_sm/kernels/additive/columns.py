@@ -1,0 +1,71 @@
+"""The columns of an additive model on some rows: dense ones first, then B-splines."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from modelsel_sm.kernels.gram import weighted_products
+from modelsel_sm.support.arrays import FloatArray, IntArray
+
+
+class Spline(NamedTuple):
+    knots: FloatArray
+    pieces: FloatArray
+    columns: slice
+
+
+class Block(NamedTuple):
+    """A matrix X, whose splines are stored as ``bands`` describes."""
+
+    dense: FloatArray
+    firsts: IntArray
+    values: FloatArray
+    width: int
+
+    @classmethod
+    def of(
+        cls, dense: FloatArray, splines: Sequence[Spline], inputs: Sequence[FloatArray]
+    ) -> "Block":
+        from modelsel_sm.kernels.additive import bands
+
+        firsts = np.empty((len(splines), len(dense)), np.int32)
+        values = np.empty((len(splines), len(dense), 4))
+        width = dense.shape[1]
+        for place, (knots, pieces, columns) in enumerate(splines):
+            # A copy, since numba would compile again for a read-only array.
+            x = np.array(inputs[place], float).ravel()
+            bands.evaluate(x, knots, pieces, width, firsts[place], values[place])
+            width = columns.stop
+        return cls(np.ascontiguousarray(dense), firsts, values, width)
+
+    def times(self, params: FloatArray) -> FloatArray:
+        """Return Xβ, for a vector or a matrix."""
+        from modelsel_sm.kernels.additive import bands
+
+        out = self.dense @ params[: self.dense.shape[1]]
+        add = bands.add_times if params.ndim == 1 else bands.add_times_matrix
+        add(self.firsts, self.values, np.array(params, order="C"), out)
+        return out
+
+    def transposed(self, vector: FloatArray) -> FloatArray:
+        """Return Xᵀv."""
+        from modelsel_sm.kernels.additive import bands
+
+        out = np.zeros(self.width)
+        out[: self.dense.shape[1]] = vector @ self.dense
+        bands.add_transposed(self.firsts, self.values, np.array(vector), out)
+        return out
+
+    def add_products(self, weights: FloatArray, out: FloatArray) -> None:
+        """Add to the lower triangle of XᵀWX. What is above it means nothing."""
+        from modelsel_sm.kernels.additive import bands
+
+        count = self.dense.shape[1]
+        out[:count, :count] += weighted_products(self.dense.T, weights)
+        bands.add_products(self.firsts, self.values, self.dense, np.array(weights), out)
+
+
+def mirrored(lower: FloatArray) -> FloatArray:
+    """Return the symmetric matrix that has this lower triangle."""
+    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)

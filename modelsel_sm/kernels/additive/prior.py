@@ -1,0 +1,45 @@
+"""A weak prior on the logarithms of an additive model's penalties.
+
+REML alone judges each group by itself, and with few rows it keeps or drops terms by
+luck. So each logarithm is pulled towards the mean of its kind, and more weakly towards
+a fixed centre. A pull levels off with distance: one of strength a moves a group's
+degrees of freedom by about a, and so cannot overrule clear evidence.
+"""
+
+import math
+
+import numpy as np
+
+from modelsel_sm.support.arrays import FloatArray, IntArray
+
+_TO_KIND = 0.4
+_TO_CENTRE = 0.1
+_CENTRE = 20.0
+"""The penalty under which a group's variance is 1/20 of the noise's."""
+
+
+class PenaltyPrior:
+    """``weight`` is that of a typical row. A ``strength`` of 0 leaves plain REML."""
+
+    def __init__(self, kinds: IntArray, weight: float, strength: float = 1.0) -> None:
+        self.weight = weight
+        self.centre = math.log(_CENTRE * weight)
+        is_alike = kinds[:, None] == kinds
+        identity = np.eye(len(kinds))
+        # Each row measures a distance. That from the centre is in steps of two.
+        from_kind = identity - is_alike / is_alike.sum(axis=1)
+        self._distances = np.vstack([from_kind, identity / 2])
+        self._pulls = strength * np.repeat([_TO_KIND, 2 * _TO_CENTRE], len(kinds))
+
+    def cost(self, logs: FloatArray) -> float:
+        """Return minus twice the log density, up to a constant."""
+        distances = self._distances @ (logs - self.centre)
+        return float(self._pulls @ np.hypot(1, distances))
+
+    def slopes(self, logs: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the cost's gradient and Hessian."""
+        distances = self._distances @ (logs - self.centre)
+        lengths = np.hypot(1, distances)
+        gradient = (self._pulls * distances / lengths) @ self._distances
+        hessian = (self._distances.T * (self._pulls / lengths**3)) @ self._distances
+        return gradient, hessian

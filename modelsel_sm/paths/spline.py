@@ -1,0 +1,203 @@
+"""An additive model at several multiples of REML's penalties."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from modelsel_sm import saving
+from modelsel_sm.core.abilities import MarginalLikelihood
+from modelsel_sm.core.candidates import Noise
+from modelsel_sm.core.description import Advice, Columns
+from modelsel_sm.core.path import Path, predict_in_blocks
+from modelsel_sm.core.sample import Sample
+from modelsel_sm.data.rows import Rows
+from modelsel_sm.fitting.additive import AdditiveFits, fit_additive
+from modelsel_sm.fitting.additive_plan import Choice, make_plan
+from modelsel_sm.fitting.ridge import typical_information
+from modelsel_sm.kernels.additive.reml import penalised_root
+from modelsel_sm.kernels.risk import g_prior_log_evidence
+from modelsel_sm.models.penalised_solver import Outcome
+from modelsel_sm.models.spline import Estimates, SplineModel
+from modelsel_sm.paths.penalised import PenalisedDescription, PenalisedPath, spelled
+from modelsel_sm.support.arrays import BoolArray, FloatArray
+from modelsel_sm.support.progress import tracked
+
+_LEAST_THREADED = 2**19
+
+
+class _Posterior(NamedTuple):
+    root: FloatArray
+    """M, where MMᵀ is the covariance of the fitted columns' coefficients at scale 1."""
+    edf: FloatArray
+    """Of each of those columns."""
+    log_narrowing: float
+    """The logarithm of the prior's volume over the posterior's."""
+
+
+class SplinePath(PenalisedPath, MarginalLikelihood):
+    name = "Spline"
+
+    def __init__(
+        self,
+        sample: Sample,
+        choice: Choice,
+        multiples: Sequence[float],
+        fits: AdditiveFits,
+    ) -> None:
+        super().__init__(sample, multiples)
+        self.fits = fits
+        self._choice = choice
+        self._multiples = multiples
+        self._reml_place = multiples.index(1)
+        self._params = fits.coding.transform @ fits.params
+
+    def on(self, sample: Sample) -> Path:
+        plan = make_plan(sample.design, self._choice)
+        fits = fit_additive(sample, plan, self._multiples)
+        return SplinePath(sample, self._choice, self._multiples, fits)
+
+    def state(self) -> saving.State:
+        return {"smoothing": list(self._multiples), "fits": self.fits.state()}
+
+    @property
+    def is_worth_threads(self) -> bool:
+        return self.nobs * self.fits.basis.width > _LEAST_THREADED
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return spelled("smoothing", self._multiples)
+
+    def linear_predictor(self, rows: Rows) -> FloatArray:
+        eta = self.fits.basis.times(rows, self._params)
+        offset = self.sample.design.offset(rows)
+        return eta if offset is None else eta + offset[:, None]
+
+    @property
+    def outcomes(self) -> Sequence[Outcome]:
+        return self.fits.outcomes or self._least_squares_outcomes
+
+    @cached_property
+    def _least_squares_outcomes(self) -> list[Outcome]:
+        response = self.sample.response
+        rss = np.zeros(len(self))
+        for rows, fitted in predict_in_blocks(self, self.sample.design.rows):
+            rss += response.weights[rows] @ np.square(response.y[rows, None] - fitted)
+        return [Outcome(self.sample.fitted_family, own) for own in rss.tolist()]
+
+    def _ridge(self, place: int) -> FloatArray:
+        penalties = self._multiples[place] * self.fits.penalties
+        return self.fits.coding.groups.spread(penalties)
+
+    def _posterior(self, place: int) -> _Posterior:
+        ridge = self._ridge(place)
+        if not len(ridge):
+            return _Posterior(np.zeros((0, 0)), ridge, 0.0)
+        root = penalised_root(self.fits.information(self.sample, place), ridge)
+        variances = np.square(root.whitener).sum(axis=1)
+        # For the evidence, an unpenalised column's prior is worth one row.
+        precisions = np.where(ridge > 0, ridge, self._row_information)
+        narrowing = np.log(root.triangle.diagonal() / np.sqrt(precisions)).sum()
+        edf = np.maximum(1 - ridge * variances, 0)
+        return _Posterior(root.whitener, edf, float(narrowing))
+
+    @cached_property
+    def _row_information(self) -> float:
+        weight = float(self.sample.response.weights.mean())
+        if self.sample.is_least_squares:
+            return weight
+        return weight * typical_information(self.sample)
+
+    @cached_property
+    def _measures(self) -> FloatArray:
+        """A row of complexities, and one of ``log_narrowing``."""
+        places = tracked(range(len(self)), "Measuring", "penalties")
+        posteriors = map(self._posterior, places)
+        return np.array([(own.edf.sum(), own.log_narrowing) for own in posteriors]).T
+
+    @cached_property
+    def complexity(self) -> FloatArray:
+        return self._measures[0]
+
+    @property
+    def interpolates(self) -> BoolArray:
+        return self.complexity > self.nobs - 0.5
+
+    @cached_property
+    def noise(self) -> Noise | None:
+        return self.noise_at(self._reml_place)
+
+    @property
+    def has_flat_prior(self) -> bool:
+        return self.sample.is_least_squares and self.sample.design.formula.intercept
+
+    @cached_property
+    def log_evidence(self) -> FloatArray:
+        """The restricted likelihood, by Laplace's method unless for least squares."""
+        sample = self.sample
+        squares = np.square(self.fits.params.T)
+        penalties = [own @ self._ridge(place) for place, own in enumerate(squares)]
+        misfits = penalties + np.array(
+            [
+                outcome.family.misfit(sample.response, deviance)
+                for outcome, deviance in zip(self.outcomes, self.deviances, strict=True)
+            ]
+        )
+        evidence = self._log_peak(misfits) - self._measures[1]
+        if self.has_scale:
+            # The unpenalised columns' prior must not change with the candidate's scale.
+            free = self.fits.coding.groups.free - self.has_flat_prior
+            evidence += free / 2 * np.log(misfits / misfits[self._reml_place])
+        return evidence
+
+    def _log_peak(self, misfits: FloatArray) -> FloatArray:
+        """Return the height of likelihood times prior, as other structures scale it."""
+        sample = self.sample
+        if not sample.is_least_squares:
+            own = sample.fitted_family.log_likelihood(sample.response, misfits)
+            return own / self.quasi_dispersion
+        weights = sample.response.weights
+        log_weight = np.log(weights.mean()) if self.has_flat_prior else None
+        peaks = [
+            g_prior_log_evidence(misfit, misfit, 0, self.nobs, log_weight)
+            for misfit in misfits
+        ]
+        return np.array(peaks) + np.log(weights).sum() / 2
+
+    def model(self, key: Hashable) -> SplineModel:
+        place = self.keys.index(key)
+        design = self.sample.design
+        coding = self.fits.coding
+        posterior = self._posterior(place)
+        edf = np.zeros(len(design.formula.terms) + 1)
+        np.add.at(edf, coding.owners, posterior.edf)
+        estimates = Estimates(
+            smoothing=self._multiples[place],
+            params=self._params[:, place].copy(),
+            root=coding.transform @ posterior.root,
+            reference=coding.reference,
+            edf=edf[:-1],
+            included=sorted(self._choice.included),
+        )
+        basis = self.fits.basis.state()
+        return SplineModel(design, self.facts(place), basis, estimates)
+
+    def describe(self) -> "_SplineDescription":
+        return _SplineDescription(self)
+
+
+class _SplineDescription(PenalisedDescription[SplinePath]):
+    def advice(self) -> Advice:
+        path = self.path
+        if not path.sample.fitted_family.has_likelihood(path.sample.response):
+            return Advice("cv", "this family has no likelihood")
+        return Advice("neg_log_evidence", "it is the REML score, which seldom overfits")
+
+    def columns(self) -> Columns:
+        return {"smoothing": np.array(self.path.keys), **super().columns()}
+
+    def notes(self) -> list[str]:
+        if self.path.fits.basis.knots:
+            return []
+        return ["No term is smoothed, so the candidates only shrink a linear model."]
