@@ -1,13 +1,13 @@
 """Fit an additive model at REML's penalties, and at multiples of them."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from modelsel_sm import saving
 from modelsel_sm.core.sample import Sample
-from modelsel_sm.families import Response, pack_family, unpack_family
+from modelsel_sm.families import Family, Response, pack_family, unpack_family
 from modelsel_sm.fitting.additive_plan import Plan
 from modelsel_sm.fitting.additive_terms import Coding, code_terms
 from modelsel_sm.kernels.additive.columns import Block, mirrored
@@ -74,7 +74,8 @@ class AdditiveFits(NamedTuple):
     @classmethod
     def from_state(cls, sample: Sample, state: saving.State) -> "AdditiveFits":
         outcomes = [
-            Outcome(unpack_family(own[0]), *own[1:]) for own in state["outcomes"]
+            Outcome(cast(Family, unpack_family(family)), *rest)
+            for family, *rest in state["outcomes"]
         ]
         return cls(
             AdditiveBasis(sample.design, **state["basis"]),
