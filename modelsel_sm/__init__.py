@@ -22,6 +22,7 @@ from modelsel_sm.criteria.robust import RobustBIC, RobustBICFixed, RobustEBIC
 from modelsel_sm.models.api import extend, glm, ols
 from modelsel_sm.models.estimator import EstimatorModel
 from modelsel_sm.models.generalized import GLMResults
+from modelsel_sm.models.kernel import KernelModel
 from modelsel_sm.models.linear import LeastSquaresResults
 from modelsel_sm.models.neighbours import KNNModel
 from modelsel_sm.models.penalised import ModelSummary
@@ -35,6 +36,7 @@ from modelsel_sm.selection.select import select
 from modelsel_sm.selection.summary import Summary
 from modelsel_sm.structures.best_subset import BestSubset
 from modelsel_sm.structures.estimators import Estimators
+from modelsel_sm.structures.kernel import Kernel
 from modelsel_sm.structures.knn import KNN
 from modelsel_sm.structures.polynomial import Polynomial
 from modelsel_sm.structures.ridge import Ridge
@@ -77,6 +79,8 @@ __all__ = [
     "GLMResults",
     "Holdout",
     "KNNModel",
+    "Kernel",
+    "KernelModel",
     "LearningCurve",
     "LeastSquaresResults",
     "LeaveOneOut",

@@ -177,6 +177,11 @@ class Sample:
             vars(other)["rounding"] = self.rounding
         return other
 
+    def with_indicators(self) -> "Sample":
+        """Give every level of a factor its own column."""
+        intercept = self.design.formula.intercept
+        return self.with_design(self.design.with_indicators(intercept=intercept))
+
     def take(
         self,
         positions: IntArray | None,

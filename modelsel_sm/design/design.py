@@ -80,6 +80,10 @@ class Design:
     def matrix(self, rows: Rows | None = None) -> FloatArray:
         return self.layout.matrix(self.rows if rows is None else rows)
 
+    def slope_matrix(self, rows: Rows) -> FloatArray:
+        """Return the matrix without any intercept."""
+        return self.matrix(rows)[:, int(self.formula.intercept) :]
+
     def offset(self, rows: Rows | None = None) -> FloatArray | None:
         if not self.formula.offsets:
             return None

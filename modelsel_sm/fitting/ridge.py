@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.families import LEAST_SQUARES
 from modelsel_sm.kernels.ridge import (
     Directions,
     Projection,
@@ -30,14 +31,6 @@ class RidgeFits(ABC):
     """A column for each penalty: any level at the centre, then each direction."""
     outcomes: list[Outcome]
 
-    def __init__(self, sample: Sample, directions: Directions) -> None:
-        self._sample = sample
-        self._singular = directions.singular
-        self._intercept = sample.design.formula.intercept
-        total = sample.nobs if sample.weights is None else sample.weights.sum()
-        level = [math.sqrt(total)] if self._intercept else []
-        self._lengths = np.concatenate([level, directions.singular])
-
     @property
     @abstractmethod
     def complexity(self) -> FloatArray: ...
@@ -48,33 +41,34 @@ class RidgeFits(ABC):
 
 
 class ClosedForm(RidgeFits):
+    """``total_weight`` is that of the rows, or None if there is no intercept."""
+
     def __init__(
         self,
-        sample: Sample,
         directions: Directions,
         projection: Projection,
         alpha: FloatArray,
+        total_weight: float | None,
     ) -> None:
-        super().__init__(sample, directions)
         self.alpha = alpha
         # These have a row for each direction, and broadcast over the penalties.
         singular = directions.singular[:, None]
         effects = projection.effects[:, None]
         inverse = 1 / (singular**2 + alpha)
-        self._complexity = self._intercept + (singular**2 * inverse).sum(axis=0)
-
+        self._complexity = (singular**2 * inverse).sum(axis=0)
         self.params = singular * inverse * effects
         self.variances = inverse
         """Of ``params``, which are independent, at scale 1."""
-        if self._intercept:
+        if total_weight is not None:
             ones = np.ones(len(alpha))
+            self._complexity += 1
             self.params = np.vstack([projection.mean * ones, self.params])
-            self.variances = np.vstack([ones / self._lengths[0] ** 2, inverse])
+            self.variances = np.vstack([ones / total_weight, inverse])
 
         # The share alpha/(s² + alpha) of each effect stays in the residuals.
         given_up = alpha * inverse * effects
-        rss = projection.rss + (given_up**2).sum(axis=0)
-        self.outcomes = [Outcome(sample.fitted_family, own) for own in rss.tolist()]
+        self.rss = projection.rss + (given_up**2).sum(axis=0)
+        self.outcomes = [Outcome(LEAST_SQUARES, rss) for rss in self.rss.tolist()]
 
     @property
     def complexity(self) -> FloatArray:
@@ -94,9 +88,13 @@ class Iterated(RidgeFits):
         scores: Callable[[], FloatArray],
         alpha: FloatArray,
     ) -> None:
-        super().__init__(sample, directions)
         self.alpha = alpha
+        self._sample = sample
         self._scores = scores
+        self._singular = directions.singular
+        self._intercept = sample.design.formula.intercept
+        level = [math.sqrt(sample.response.weights.sum())] if self._intercept else []
+        self._lengths = np.concatenate([level, directions.singular])
         self.params = np.zeros((len(self._lengths), len(alpha)))
         self.outcomes = []
         self._descend(scores())

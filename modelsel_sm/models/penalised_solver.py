@@ -126,7 +126,8 @@ class PenalisedSolver:
     ) -> Fit:
         start = Point.at(self.likelihood, params, eta)
         size = abs(start.deviance) + 1e-6 * self._plain.objective.size
-        enough = self._tolerance * size
+        # With Fisher's curvature, the last step does not square the error.
+        enough = size * self._tolerance / (1 if self.family.is_convex else 100)
         if start.deviance == np.inf:
             solution = Solution(start, False)
         elif self._plain.walls:

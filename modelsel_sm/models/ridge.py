@@ -70,7 +70,7 @@ class RidgeModel(ModelWithIntervals):
     def _unit_variance(self, rows: Rows) -> FloatArray:
         centre, axes, singular, scales, root = self._known_spread()
         intercept = self._design.formula.intercept
-        matrix = self._design.matrix(rows)[:, int(intercept) :]
+        matrix = self._design.slope_matrix(rows)
         scores = Directions(centre, axes, singular).scores(matrix, intercept)
         variance = np.square(root.T @ scores).sum(axis=0)
         if not self.alpha or len(singular) == len(scales):

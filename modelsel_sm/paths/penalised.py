@@ -106,6 +106,9 @@ class PenalisedPath(Path, Likelihood, Saved):
         blocks = predict_in_blocks(self, self.sample.design.rows)
         return np.concatenate([block[:, place].copy() for _, block in blocks])
 
+    def residual_df(self, place: int) -> float:
+        return self.nobs - float(self.complexity[place])
+
     def _pearson(self, place: int) -> float:
         """Return χ² over the residual degrees of freedom, or NaN if there are none."""
         chi2 = self.deviances[place]
@@ -113,7 +116,7 @@ class PenalisedPath(Path, Likelihood, Saved):
             family = self.outcomes[place].family
             residuals = family.pearson(self.sample.response, self.fitted(place))
             chi2 = residuals @ residuals
-        df = self.nobs - self.complexity[place]
+        df = self.residual_df(place)
         return float(chi2 / df) if df > 1e-9 else np.nan
 
     def facts(self, place: int) -> Facts:
@@ -126,12 +129,13 @@ class PenalisedPath(Path, Likelihood, Saved):
         """Take one of the candidates as the low-bias model."""
         family = self.outcomes[place].family
         complexity = float(self.complexity[place])
-        if self.nobs - complexity < 1:
+        df = self.residual_df(place)
+        if df < 1:
             return None
         pearson = self._pearson(place)
         return Noise(
             scale=pearson if family.estimates_dispersion else 1.0,
-            df=self.nobs - complexity,
+            df=df,
             complexity=complexity,
             model=f"{self.name} at {self.labels[place]}",
             is_least_squares=False,

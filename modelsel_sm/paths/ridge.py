@@ -6,14 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from modelsel_sm.core.path import HeldOut, predict_left_out
+from modelsel_sm.core.description import Columns
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.fitting.ridge import ClosedForm, Iterated, RidgeFits
 from modelsel_sm.kernels.ridge import Directions, Projection
 from modelsel_sm.models.penalised_solver import Outcome
-from modelsel_sm.paths.linear import left_out_by_leverage
-from modelsel_sm.paths.penalised import PenalisedPath, spelled
+from modelsel_sm.paths.penalised import PenalisedDescription, PenalisedPath, spelled
 from modelsel_sm.support.arrays import FloatArray, row_blocks
 
 
@@ -31,7 +30,8 @@ class ShrunkenPath(PenalisedPath):
         self.intercept = sample.design.formula.intercept
         self.fits: RidgeFits
         if sample.is_least_squares:
-            self.fits = ClosedForm(sample, directions, projection, alpha)
+            total = sample.response.weights.sum() if self.intercept else None
+            self.fits = ClosedForm(directions, projection, alpha, total)
         else:
             self.fits = Iterated(sample, directions, self._training_scores, alpha)
 
@@ -75,21 +75,23 @@ class ShrunkenPath(PenalisedPath):
         offset = self.sample.design.offset(rows)
         return eta if offset is None else eta + offset[:, None]
 
-    def leave_one_out(self) -> HeldOut:
-        fits = self.fits
-        if not isinstance(fits, ClosedForm):
-            return super().leave_one_out()
-
-        def leverage(rows: Rows) -> FloatArray:
-            # h = 1/n + Σ z²/(s² + alpha), where z has one entry for each direction.
-            scores = self._scores(rows)
-            return (fits.variances.T @ np.square(scores, out=scores)).T
-
-        return left_out_by_leverage(self, leverage, self._left_out)
-
-    def _left_out(self, row: int) -> FloatArray:
-        return predict_left_out(self, row)
-
     @cached_property
     def labels(self) -> list[str]:
         return spelled("alpha", self.fits.alpha.tolist())
+
+
+class ShrunkenDescription(PenalisedDescription[ShrunkenPath]):
+    def columns(self) -> Columns:
+        return {"alpha": np.array(self.path.keys), **super().columns()}
+
+    def edges(self) -> dict[int, str]:
+        path = self.path
+        if len(path) == 1:
+            return {}
+        slope_df = path.complexity - path.intercept
+        edges = {}
+        if slope_df[0] > 0.02:  # short of a constant
+            edges[0] = "widen alpha"
+        if slope_df[-1] < 0.98 * path.rank:  # short of no penalty
+            edges[len(path) - 1] = "widen alpha"
+        return edges

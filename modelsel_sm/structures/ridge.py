@@ -13,18 +13,19 @@ import numpy as np
 from modelsel_sm import saving
 from modelsel_sm.core.abilities import Coefficients
 from modelsel_sm.core.candidates import Noise
-from modelsel_sm.core.description import Advice, Columns
-from modelsel_sm.core.path import Path, Split
+from modelsel_sm.core.description import Advice
+from modelsel_sm.core.path import HeldOut, Path, Split
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.fitting.fitter import Fitter
-from modelsel_sm.fitting.ridge import round_penalties, typical_information
+from modelsel_sm.fitting.ridge import ClosedForm, round_penalties, typical_information
 from modelsel_sm.kernels.ridge import decompose, standardising_scales
 from modelsel_sm.models.ridge import RidgeModel, Spread
-from modelsel_sm.paths.penalised import PenalisedDescription, as_penalties
-from modelsel_sm.paths.ridge import ShrunkenPath
+from modelsel_sm.paths.linear import left_out_by_leverage
+from modelsel_sm.paths.penalised import as_penalties
+from modelsel_sm.paths.ridge import ShrunkenDescription, ShrunkenPath
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _LEAST_THREADED = 2**17
@@ -59,9 +60,7 @@ class Ridge(Structure):
         object.__setattr__(self, "alpha", as_penalties(self.alpha))
 
     def fit(self, sample: Sample) -> Path:
-        design = sample.design
-        indicators = design.with_indicators(intercept=design.formula.intercept)
-        fitter = make_fitter(sample, indicators)
+        fitter = make_fitter(sample, sample.with_indicators().design)
         if self.alpha is None:
             return RidgePath(fitter, None)
         simplest_first = np.array(self.alpha)[::-1]
@@ -81,7 +80,7 @@ class RidgePath(ShrunkenPath, Coefficients):
         sample = fitter.sample
         intercept = sample.design.formula.intercept
         if scales is None:
-            total = sample.nobs if sample.weights is None else sample.weights.sum()
+            total = sample.response.weights.sum()
             scales = standardising_scales(fitter.r, fitter.norms, total, intercept)
         self._scales = scales
         directions, projection = decompose(fitter.r, fitter.norms, scales, intercept)
@@ -90,7 +89,7 @@ class RidgePath(ShrunkenPath, Coefficients):
         super().__init__(sample, directions, projection, alpha)
 
     def penalised_columns(self, rows: Rows) -> FloatArray:
-        return self.sample.design.matrix(rows)[:, int(self.intercept) :]
+        return self.sample.design.slope_matrix(rows)
 
     def state(self) -> saving.State:
         return {"alpha": self.keys}
@@ -102,6 +101,18 @@ class RidgePath(ShrunkenPath, Coefficients):
     @property
     def interpolates(self) -> BoolArray:
         return self.complexity >= self._fitter.saturation
+
+    def leave_one_out(self) -> HeldOut:
+        fits = self.fits
+        if not isinstance(fits, ClosedForm):
+            return super().leave_one_out()
+
+        def leverage(rows: Rows) -> FloatArray:
+            # h = 1/n + Σ z²/(s² + alpha), where z has one entry for each direction.
+            scores = self._scores(rows)
+            return (fits.variances.T @ np.square(scores, out=scores)).T
+
+        return left_out_by_leverage(self, leverage, self._left_out)
 
     def _left_out(self, row: int) -> FloatArray:
         """Predict a row from the others, with the columns scaled as before."""
@@ -140,27 +151,12 @@ class RidgePath(ShrunkenPath, Coefficients):
         return _RidgeDescription(self)
 
 
-class _RidgeDescription(PenalisedDescription[RidgePath]):
+class _RidgeDescription(ShrunkenDescription):
     def advice(self) -> Advice:
         is_wide = 2 * self.path.rank > self.path.nobs
         if not self.path.sample.is_least_squares:
             return Advice("cv", "it does not rely on the family's variance", is_wide)
         return Advice("loo", "it is exact here, and the VC bound overshrinks", is_wide)
-
-    def columns(self) -> Columns:
-        return {"alpha": np.array(self.path.keys), **super().columns()}
-
-    def edges(self) -> dict[int, str]:
-        path = self.path
-        if len(path) == 1:
-            return {}
-        slope_df = path.complexity - path.intercept
-        edges = {}
-        if slope_df[0] > 0.02:  # short of a constant
-            edges[0] = "widen alpha"
-        if slope_df[-1] < 0.98 * path.rank:  # short of no penalty
-            edges[len(path) - 1] = "widen alpha"
-        return edges
 
 
 def _grid(sample: Sample, singular: FloatArray) -> FloatArray:

@@ -35,6 +35,8 @@ CASES = {
     "logistic ridge": ("label", ms.Ridge([0.1, 10]), PENALISED_CLASSES),
     "spline": ("y", ms.Spline(), SMOOTHER | PENALISED | {"neg_log_evidence"}),
     "logistic spline": ("label", ms.Spline(), PENALISED_CLASSES | {"neg_log_evidence"}),
+    "kernel": ("y", ms.Kernel([0.1, 10]), SMOOTHER | PENALISED),
+    "logistic kernel": ("label", ms.Kernel([0.1, 10]), PENALISED_CLASSES),
     "estimators": ("y", TREE, RESAMPLING),
     "compare": ("y", None, LINEAR),
     "two searches": ("y", [ms.BestSubset(), ms.Stepwise("forward")], EVERY),

@@ -15,7 +15,7 @@ import modelsel_sm as ms
 from modelsel_sm.criteria.registry import BY_NAME, unmet
 from modelsel_sm.fitting.generalized import Generalized
 from modelsel_sm.paths import ladder
-from modelsel_sm.structures import knn, ridge
+from modelsel_sm.structures import kernel, knn, ridge
 
 
 def frame():
@@ -53,6 +53,8 @@ SELECTIONS = {
     "ridge": lambda: ms.select(WIDE, D, ms.Ridge()),
     "spline": lambda: ms.select(WIDE, D, ms.Spline()),
     "poisson spline": lambda: ms.select(COUNTS, D, ms.Spline(), family="poisson"),
+    "poisson ridge": lambda: ms.select(COUNTS, D, ms.Ridge([1, 9]), family="poisson"),
+    "kernel": lambda: ms.select(WIDE, D, ms.Kernel()),
     "estimators": lambda: ms.select(WIDE, D, ms.Estimators(ESTIMATORS)),
     "list": lambda: ms.select(WIDE, D, [ms.BestSubset(), ms.KNN([3, 5])]),
     "searches": lambda: ms.select(WIDE, D, [ms.BestSubset(), ms.Stepwise()]),
@@ -143,6 +145,8 @@ def test_later_defaults_and_solvers_do_not_change_a_loaded_selection(name, monke
     monkeypatch.setattr(ladder.LadderPath, "ends_too_soon", lambda path: False)
     monkeypatch.setattr(knn, "_grid", lambda largest: np.array([7]))
     monkeypatch.setattr(ridge, "_grid", lambda *_: np.ones(1))
+    monkeypatch.setattr(kernel, "_grid", lambda *_: np.ones(1))
+    monkeypatch.setattr(kernel, "learn_similarity", None)
     for owner, method in [
         (ms.BestSubset, "search"),
         (ms.Stepwise, "search"),
