@@ -12,19 +12,17 @@ import numpy as np
 
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
-from modelsel_sm.fitting.ridge import ClosedForm, round_penalties
-from modelsel_sm.kernels import qr
+from modelsel_sm.fitting.rough import RoughFit
 from modelsel_sm.kernels.gram import Root
-from modelsel_sm.kernels.ridge import Directions, Projection, decompose
+from modelsel_sm.kernels.ridge import Directions, Projection
 from modelsel_sm.kernels.similarity import Inputs, Similarity, evenly
 from modelsel_sm.models.penalised_solver import PenalisedSolver, information
 from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
 
 _MOST_EXACT = 1250
 """Up to so many rows, each is a landmark."""
-_FEWEST_LANDMARKS = 500
+_FEWEST_LANDMARKS = 400
 _FEWEST_GLM_LANDMARKS = 200
-_WAVES = np.arange(1, 4)[:, None, None]
 _NUGGET = 1e-5
 """Added to the landmarks' own similarities, since two may be almost the same."""
 _LEAST_EIGENVALUE = 1e-12
@@ -45,87 +43,39 @@ def learn_similarity(sample: Sample) -> Similarity:
     matrix = design.slope_matrix(design.rows)
     inputs = Inputs.learn(matrix, _input_starts(design), sample.response.weights)
     coordinates = inputs.coordinates(matrix)
-    parts = _rough_parts(sample, inputs, matrix, coordinates)
-
-    weights = sample.response.weights
-    parts -= (parts @ weights / weights.sum())[:, None]
-    spreads = np.sqrt(np.square(parts) @ weights) + 1e-300
+    rough = RoughFit(inputs, matrix, coordinates, *_working_response(sample))
     if sample.nobs > _MOST_EXACT:
-        coordinates = coordinates.take(_landmarks(sample, parts.sum(axis=0)), axis=1)
-    return Similarity(inputs, spreads / spreads.sum(), coordinates)
+        count = _landmark_count(sample)
+        coordinates = _spread_along(rough.fitted, coordinates, count)
+    return Similarity(inputs, rough.shares(), coordinates)
 
 
-def _landmarks(sample: Sample, fitted: FloatArray) -> IntArray:
-    """Pick rows evenly along a rough fit, which their order cannot affect."""
+def _landmark_count(sample: Sample) -> int:
     # At first the count falls as the rows grow, so that the work stays the same.
     count = int(_MOST_EXACT * math.sqrt(_MOST_EXACT / sample.nobs))
     fewest = _FEWEST_LANDMARKS if sample.is_least_squares else _FEWEST_GLM_LANDMARKS
-    order = np.argsort(fitted)
-    is_new = np.diff(fitted[order], prepend=-np.inf) > 1e-11 * fitted.std()
-    distinct = order[is_new]
-    return distinct[evenly(len(distinct), max(count, fewest))]
+    return max(count, fewest)
 
 
-def _working_response(sample: Sample) -> tuple[FloatArray, FloatArray | None]:
+def _spread_along(fitted: FloatArray, points: FloatArray, count: int) -> FloatArray:
+    """Pick distinct points evenly along a rough fit, whatever the order of the rows."""
+    # With irregular multipliers, different points all but surely get different sums.
+    sums = sum(row * math.sin(number) for number, row in enumerate(points, 1))
+    _, distinct = np.unique(sums, return_index=True)
+    levels = (fitted[distinct] / (fitted.std() + 1e-300)).round(9)
+    in_order = distinct[np.argsort(levels, kind="stable")]
+    return points.take(in_order[evenly(len(in_order), count)], axis=1)
+
+
+def _working_response(sample: Sample) -> tuple[FloatArray, FloatArray]:
     """Return a response and weights whose least squares is the first Newton step."""
     response = sample.response
     if sample.is_least_squares:
-        return response.y - response.offset, sample.weights
+        return response.y - response.offset, response.weights
     solver = PenalisedSolver(sample.fitted_family, response)
     null = solver.unpenalised(np.ones((sample.nobs, 1)))
     weights = information(null.family, response, null.eta) + 1e-300
     return null.moments.score / weights, weights
-
-
-def _rough_parts(
-    sample: Sample, inputs: Inputs, matrix: FloatArray, coordinates: FloatArray
-) -> FloatArray:
-    """Return a row for each input: its part of a rough additive fit.
-
-    That is ridge regression on a line and three waves in the ranks for each number.
-    """
-    y, weights = _working_response(sample)
-    is_number = np.array([knots is not None for knots in inputs.knots])
-    width = len(inputs.centre)
-    shape = (sample.nobs, 2 + width + len(_WAVES) * is_number.sum())
-
-    def block_of(rows: slice) -> FloatArray:
-        lines = inputs.standardised(matrix[rows]).T
-        waves = _waves(coordinates[is_number, rows]).reshape(-1, lines.shape[1])
-        return np.vstack([np.ones(lines.shape[1]), lines, waves, y[rows]]).T
-
-    if shape[1] > sample.nobs:
-        r = qr.uncondensed(block_of(slice(None)), weights, intercept=True)
-    else:
-        r = qr.triangle(block_of, shape, weights, intercept=True)
-    slopes = _ridge_by_gcv(r, sample.nobs)
-
-    lines = (inputs.standardised(matrix) * slopes[:width]).T
-    parts = np.add.reduceat(lines, inputs.starts)
-    heights = slopes[width:].reshape(len(_WAVES), -1, 1)
-    for rows in row_blocks(sample.nobs, shape[1]):
-        waves = _waves(coordinates[is_number, rows])
-        parts[is_number, rows] += (waves * heights).sum(axis=0)
-    return parts
-
-
-def _waves(ranks: FloatArray) -> FloatArray:
-    """Return cos(πku)/k for k = 1, 2, 3, so that quicker waves are penalised more."""
-    first = np.cos(np.pi * ranks)
-    second = 2 * first**2 - 1
-    third = first * (2 * second - 1)
-    return np.array([first, second, third]) * (math.sqrt(2) / _WAVES)
-
-
-def _ridge_by_gcv(r: FloatArray, nobs: int) -> FloatArray:
-    """Return the slopes at the best penalty, with degrees of freedom counted as 1.2."""
-    norms = qr.column_norms(r)
-    directions, projection = decompose(r, norms, np.ones(len(norms) - 2), True)
-    alpha = norms[0] ** 2 * round_penalties(20, 2e-4, per_decade=4)
-    fits = ClosedForm(directions, projection, alpha, norms[0] ** 2)
-    residual_df = nobs - 1.2 * fits.complexity
-    gcv = np.where(residual_df > 0, fits.rss / (residual_df**2 + 1e-300), np.inf)
-    return directions.axes @ fits.params[1:, gcv.argmin()]
 
 
 def kernel_directions(

@@ -19,7 +19,7 @@ from modelsel_sm.models.penalised_solver import Outcome, PenalisedSolver, inform
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.progress import tracked
 
-_FOLD_TOLERANCE = 1e-9
+_FOLD_TOLERANCE = 1e-7
 _TOLERANCE = 1e-12
 
 

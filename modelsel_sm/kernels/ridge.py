@@ -100,8 +100,8 @@ class RidgeProblem:
         self.alpha = 0.0
         self._scores = scores
         self._is_penalised = np.arange(len(scores)) >= intercept
-        # The products of so many directions cost about four passes over them all.
-        self._strong = min(math.isqrt(120 * len(scores)), len(scores))
+        # The products of so many directions cost about one pass over them all.
+        self._strong = min(math.isqrt(30 * len(scores)), len(scores))
         self._gram = Gram(scores[: self._strong])
         self._weak_shares = (lengths[self._strong :] / lengths[:1]) ** 2
 

@@ -29,7 +29,7 @@ class Facts(NamedTuple):
     complexity: float
     deviance: float
     scale: float
-    """Pearson's χ² over the residual degrees of freedom, or 1 if the family fixes it."""
+    """Pearson's χ² over the residual degrees of freedom, unless the family fixes it."""
 
     def state(self) -> saving.State:
         return self._asdict() | {"family": pack_family(self.family)}

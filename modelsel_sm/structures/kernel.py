@@ -97,7 +97,7 @@ class KernelPath(ShrunkenPath):
         return {"alpha": self.fits.alpha, "similarity": self._similarity.state()}
 
     def residual_df(self, place: int) -> float:
-        """Return tr (I − H)², since n − tr H makes a smooth truth's noise look small."""
+        """Return tr (I − H)², since n − tr H understates a smooth truth's noise."""
         root = self.fits.posterior_root(place)[int(self.intercept) :]
         given_up = self.fits.alpha[place] * root @ root.T
         return self.nobs - self.intercept - self.rank + float(np.sum(given_up**2))

@@ -127,6 +127,21 @@ def test_it_finds_an_interaction_that_nobody_wrote(nobs):
     assert sel.sigma == pytest.approx(0.3, rel=0.15)
 
 
+def test_it_finds_a_product_whose_factors_do_nothing_alone():
+    frame = noise(2000, 15)
+    truth = frame.x0 + frame.x1 * frame.x2
+    sel = ms.select("y ~ .", frame.assign(y=truth + frame.y / 2), ms.Kernel(0.3))
+    assert set(sel.best().shares.nlargest(3).index) == {"x0", "x1", "x2"}
+    assert sel.table.cv.item() < 0.45  # the noise is 0.25, and the product 1
+
+
+def test_a_balanced_table_of_many_rows_keeps_every_cell():
+    frame = pd.DataFrame({"a": list("ppqq") * 400, "b": list("rsrs") * 400})
+    frame["y"] = [1.0, 0, 0, 1] * 400
+    model = ms.select("y ~ a + b", frame, ms.Kernel(), criteria="gcv").best()
+    assert values(model.predict(frame[:4])) == close([1, 0, 0, 1], abs=0.02)
+
+
 @pytest.mark.parametrize("criterion", ["cv", "loo"])
 def test_resampling_is_not_flattered_by_the_learned_shares(criterion):
     ratios = []
