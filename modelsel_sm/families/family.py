@@ -14,7 +14,7 @@ from statsmodels.genmod import families as stock
 
 from modelsel_sm.families.links import Curve, Link
 from modelsel_sm.kernels.newton import Likelihood, Moments
-from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.support.arrays import BoolArray, FloatArray, Positions
 
 
 class RowMoments(NamedTuple):
@@ -54,7 +54,7 @@ class Response:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: IntArray) -> "Response":
+    def take(self, rows: Positions) -> "Response":
         trials = None if self.trials is None else self.trials[rows]
         return Response(self.y[rows], self.weights[rows], trials, self.offset[rows])
 
@@ -167,10 +167,11 @@ class Family(ABC):
 
     def likelihood(self, response: Response) -> Likelihood:
         """Return the deviance as a function of the linear predictor, to minimise."""
-        shortcut = self.shortcut(response)
+        made = cache(lambda: self.shortcut(response))
         by_row = cache(lambda: self.row_likelihood(response))
 
         def moments(eta: FloatArray) -> Moments:
+            shortcut = made()
             if shortcut is not None and (quick := shortcut(eta)) is not None:
                 return quick
             deviances, score, curvature = by_row()(eta)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from modelsel_sm.kernels import qr
-from modelsel_sm.kernels.gram import SMALL, plain_whitener, weighted_products
+from modelsel_sm.kernels.gram import SMALL, plain_whitener
+from modelsel_sm.kernels.tall import tall_products
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 
@@ -40,15 +41,13 @@ class Reduction:
         return cls(r, len(exog) if weights is None else float(weights.sum()))
 
     @classmethod
-    def of_columns(cls, exog: FloatArray, weights: FloatArray | None) -> "Reduction":
+    def of_columns(
+        cls, exog: FloatArray, weights: FloatArray | None, threads: int = 1
+    ) -> "Reduction":
         """Reduce a matrix with no response: by Cholesky, if it is large and plain."""
         nrows, width = exog.shape
         if exog.size > SMALL:
-            products: FloatArray
-            if weights is None:
-                products = exog.T @ exog
-            else:
-                products = weighted_products(exog.T, weights)
+            products = tall_products(exog.T, weights, threads)
             if plain_whitener(products, np.sqrt(products.diagonal())) is not None:
                 r = np.zeros((width + 1, width + 1))
                 r[:-1, :-1] = np.linalg.cholesky(products).T

@@ -14,6 +14,7 @@ from modelsel_sm.families import Family, Response, resolve_family
 from modelsel_sm.kernels.columns import Columns
 from modelsel_sm.kernels.newton import Moments
 from modelsel_sm.kernels.reduction import Reduction
+from modelsel_sm.kernels.tall import parts_of
 from modelsel_sm.models import compat
 from modelsel_sm.models.aliasing import mapped, with_aliased_at_zero
 from modelsel_sm.models.arguments import FamilyLike, GivenAs
@@ -23,10 +24,11 @@ from modelsel_sm.models.results import DesignedModel
 from modelsel_sm.models.solver import Fit, Solver, Start
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_option, check_positive, listing, warn
-from modelsel_sm.support.threads import blas_threads_for
+from modelsel_sm.support.threads import blas_threads_for, in_threads, thread_count
 
 Constraints: TypeAlias = str | ArrayLike | tuple[ArrayLike, ArrayLike]
 """Equations such as "x = z", or R and q of R b = q."""
+_LEAST_THREADED = 2**21
 
 
 class GLM(DesignedModel, stock.GLM):
@@ -82,7 +84,12 @@ class GLM(DesignedModel, stock.GLM):
     def reduction(self) -> Reduction:
         # statsmodels calls ``initialize`` before it has set the weights, if any.
         weights = getattr(self, "var_weights", None)
-        return Reduction.of_columns(self.exog, weights)
+        with blas_threads_for(self.exog.shape[1]):
+            return Reduction.of_columns(self.exog, weights, self._threads)
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(None) if self.exog.size > _LEAST_THREADED else 1
 
     def initialize(self) -> None:
         counts = self.freq_weights
@@ -217,7 +224,8 @@ class GLM(DesignedModel, stock.GLM):
         start = None
         if start_params is not None:
             start = Start(self.distribution, self.eta(np.asarray(start_params, float)))
-        fit = Solver(self.distribution, self.response).fit(self._columns(), start)
+        solver = Solver(self.distribution, self.response, self._threads)
+        fit = solver.fit(self._columns(), start)
         self._take_shape(fit.family)
         return fit
 
@@ -241,9 +249,19 @@ class GLM(DesignedModel, stock.GLM):
 
     def _move_to(self, params: FloatArray) -> None:
         """Leave the means and working weights on the model, as statsmodels does."""
-        eta = self.eta(params)
-        self.mu = self.distribution.link.mean(eta)
-        self.weights = self._information(eta)
+        family = self.distribution
+        response = self.response
+        mean, weights = np.empty((2, len(self.exog)))
+
+        def fill(rows: slice) -> None:
+            eta = self.exog[rows] @ params + response.offset[rows]
+            mean[rows] = family.link.mean(eta)
+            with np.errstate(all="ignore"):
+                weights[rows] = response.weights[rows] * family.information(eta)
+
+        list(in_threads(fill, parts_of(self.exog.T), self._threads))
+        self.mu = mean
+        self.weights = weights
 
     def _information(self, eta: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):
@@ -256,10 +274,14 @@ class GLM(DesignedModel, stock.GLM):
         inference: dict[str, Any],
         is_observed: bool = False,
     ) -> GLMResults:
-        self._move_to(params)
+        with blas_threads_for(len(params)):
+            self._move_to(params)
         information = self.hessian_factor(params, 1.0) if is_observed else self.weights
         is_kept = self.reduction.fit.is_kept
-        covariance = inverse_information(self._columns(), information, is_kept)
+        with blas_threads_for(len(is_kept)):
+            covariance = inverse_information(
+                self._columns(), information, is_kept, self._threads
+            )
         estimates: compat.Estimates = {
             "params": params,
             "normalized_cov_params": covariance,

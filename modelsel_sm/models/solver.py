@@ -21,13 +21,18 @@ from modelsel_sm.families import Family, Response
 from modelsel_sm.kernels import newton, penalties
 from modelsel_sm.kernels.columns import Columns
 from modelsel_sm.kernels.newton import Moments, Objective, Point, Solution
+from modelsel_sm.kernels.tall import parts_of
 from modelsel_sm.models.starts import Start, Starts
+from modelsel_sm.models.tall import TallDeviance, estimate_products
 from modelsel_sm.models.walls import Wall, descend, ends_of, find_walls, least_gap
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _MOST_ALTERNATIONS = 200
 _STRIDE = 17
 """A prime, so that rows in a regular pattern are seldom all taken alike."""
+_LEAST_TALL = 2**20
+"""With fewer numbers in the design, it stays in the cache from pass to pass."""
+_TALL_TOLERANCE = 1e-19
 
 
 class Fit(NamedTuple):
@@ -53,7 +58,8 @@ class Fit(NamedTuple):
 class Solver:
     """One response under one family. Columns must be orthonormal under its weights."""
 
-    def __init__(self, family: Family, response: Response) -> None:
+    def __init__(self, family: Family, response: Response, threads: int = 1) -> None:
+        self.threads = threads
         self.family = family
         self.response = response
         self._is_shape_fixed = not family.free_shape
@@ -67,7 +73,11 @@ class Solver:
     def fit(self, columns: Columns, near: Start | None = None) -> Fit:
         """Maximise the likelihood, starting from a similar model if there is one."""
         with np.errstate(all="ignore"):
-            near = near or self._start_from_some_rows(columns)
+            if near is None and (rough := self._fit_some_rows(columns)):
+                if quick := self._fit_tall(columns, rough):
+                    return quick
+                eta = rough.params.dot(columns.matrix) + self.response.offset
+                near = Start(rough.family, eta, params=rough.params, is_exact=True)
             if self._is_shape_fixed:
                 return self._fit_means(columns, near)
             return self._fit_shape(columns, near)
@@ -175,7 +185,7 @@ class Solver:
         has_walls = bool(self.walls)
         return Starts(self.family, self.response, likelihood, self._ends, has_walls)
 
-    def _start_from_some_rows(self, columns: Columns) -> Start | None:
+    def _fit_some_rows(self, columns: Columns) -> Fit | None:
         """With very many rows, take the first steps on a few of them."""
         nrows = len(self.response) // _STRIDE
         is_tall = nrows > max(2000, 100 * columns.rank) and columns.rank > 1
@@ -189,10 +199,28 @@ class Solver:
         solver = Solver(self.family, some)
         solver._is_shape_fixed = self._is_shape_fixed
         fit = solver.fit(span)
-        if fit.is_separated or not fit.is_converged:
+        return fit if fit.is_converged and not fit.is_separated else None
+
+    def _fit_tall(self, columns: Columns, rough: Fit) -> Fit | None:
+        """Finish with the curvature of those few rows. They rule out separation."""
+        response = self.response
+        is_large = columns.matrix.size > _LEAST_TALL
+        if not (is_large and columns.is_plain and self._is_shape_fixed):
             return None
-        eta = fit.params.dot(columns.matrix) + self.response.offset
-        return Start(fit.family, eta, params=fit.params, is_exact=True)
+        products = estimate_products(columns, response.weights, rough.moments, _STRIDE)
+        likelihoods = [
+            self.family.likelihood(response.take(rows))
+            for rows in parts_of(columns.matrix)
+        ]
+        deviance = TallDeviance(
+            columns.matrix, response.offset, likelihoods, self.threads
+        )
+        enough = _TALL_TOLERANCE * _STRIDE * rough.deviance
+        found = deviance.minimise(rough.params, products, enough)
+        if found is None:
+            return None
+        point, steps = found
+        return self.as_fit(Solution(point, True, False, steps))
 
     def _fit_shape(self, columns: Columns, near: Start | None) -> Fit:
         """Alternate between the means and the shape. Each hardly moves the other."""

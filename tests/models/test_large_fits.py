@@ -195,3 +195,27 @@ def test_summed_deviances_keep_their_digits(name, error, is_weighted):
     with mpmath.workdps(40):
         rows = [float(exact_deviance(name, *row)) for row in zip(y, eta, strict=True)]
     assert_allclose(deviance, weights @ rows, rtol=1e-11)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_fit_in_parts_is_that_of_statsmodels_on_any_threads(name, monkeypatch):
+    frame = regression(name, 110_000, 19)
+    rng = np.random.default_rng(3)
+    extras = {"weights": rng.integers(1, 4, len(frame)), "offset": frame.x1 / 50}
+    exog = sm.add_constant(frame.drop(columns="y"))
+    expected = stock_fit(
+        frame.y, exog, name, var_weights=extras["weights"], offset=extras["offset"]
+    )
+
+    def fit_on(threads):
+        target = "modelsel_sm.models.generalized.thread_count"
+        monkeypatch.setattr(target, lambda n_jobs: threads)
+        return ms.glm("y ~ .", frame, family=FAMILIES[name], **extras).fit()
+
+    fit = fit_on(3)
+    assert_allclose(fit.params, expected.params, rtol=0, atol=2e-9)
+    assert_allclose(fit.bse, expected.bse, rtol=1e-8)
+    assert_allclose(fit.deviance, expected.deviance, rtol=1e-12)
+    alone = fit_on(1)
+    pd.testing.assert_series_equal(alone.params, fit.params, check_exact=True)
+    pd.testing.assert_series_equal(alone.bse, fit.bse, check_exact=True)
