@@ -94,7 +94,7 @@ class GeneralizedCurves(Generalized):
             return
         if not self._flat.is_converged:
             return
-        reached = self._descend(columns, fit, self._flat.eta[self._open_rows])
+        reached = self._descend(columns, self.scored(columns))
         if reached and _is_lower(reached.fit, fit):
             self._keep(columns, reached)
         elif fit.is_separated and not (reached and reached.fit.is_converged):
@@ -128,7 +128,11 @@ class GeneralizedCurves(Generalized):
         return columns[self._design.is_independent(columns, slice(None))]
 
     def _descend(
-        self, columns: IntArray, near: Fit, start: FloatArray, share: float = 1.0
+        self,
+        columns: IntArray,
+        near: Fit,
+        start: FloatArray | None = None,
+        share: float = 1.0,
     ) -> _Reached | None:
         """Descend on the open rows. ``start`` has a value for each of those."""
         rows = self._open_rows
@@ -145,7 +149,10 @@ class GeneralizedCurves(Generalized):
             return recipe, matrix[:, rows]
 
         response = self.sample.response.take(np.flatnonzero(importance))
-        reached = Descent(response, near, columns_under).run(start, share)
+        descent = Descent(response, near, columns_under)
+        if start is None:
+            start = descent.nearest(near.eta[rows])
+        reached = descent.run(self._flat.eta[rows] if start is None else start, share)
         if reached is None:
             return None
         params = np.zeros(len(kept))

@@ -198,6 +198,18 @@ class Descent(Generic[Recipe]):
         centre = end.eta if self._centre is None else self._centre
         return Reached(fit.without_rows(), self._equations.recipe, centre, end.eta)
 
+    def nearest(self, rough: FloatArray) -> FloatArray | None:
+        """Rid a predictor of another basis's rounding, unless that spoils its fit."""
+        with np.errstate(all="ignore"):
+            point = self._barred.at(rough, self._strength)
+            projected = self._projected(point)
+            if projected is None:
+                return None
+            moved = self._barred.at(projected[1], self._strength)
+        return (
+            moved.eta if moved.deviance < point.deviance + 1e-3 * self._size else None
+        )
+
     def _descend(self, point: Point) -> Point:
         unsettled = 0
         while self._steps < _MOST_STEPS and not self._is_converged:
@@ -261,26 +273,32 @@ class Descent(Generic[Recipe]):
             self._strength *= _FADING
         return self._barred.at(point.eta, self._strength)
 
-    def _with_params(self, end: Point) -> Point | None:
-        """Find the coefficients of a predictor, which proves that it is in the span."""
-        barred = self._barred
-        reach = barred.reach(end.eta)
-        weights = self._weights(end, reach)
+    def _projected(self, point: Point) -> tuple[FloatArray, FloatArray] | None:
+        """Return the coefficients that come closest to a predictor, and their own."""
+        reach = self._barred.reach(point.eta)
+        weights = self._weights(point, reach)
         if not self._equations.weigh(weights, reach):
             return None
         changes = []
-        eta = barred.solver.response.offset
+        eta = self._barred.solver.response.offset
         for _ in range(_MOST_REFINEMENTS):
-            change, shift, gain = self._equations.solve(
-                weights * ((end.eta - eta) / reach)
-            )
+            target = weights * ((point.eta - eta) / reach)
+            change, shift, gain = self._equations.solve(target)
             changes.append(change)
             eta = eta + shift
             if gain < 1e-18 * self._size:
                 break
-        likelihood = barred.solver.objective.likelihood
-        found = Point.at(likelihood, np.sum(changes, axis=0), barred.bounded(eta))
-        expected = likelihood(barred.bounded(end.eta)).deviance
+        return np.sum(changes, axis=0), eta
+
+    def _with_params(self, end: Point) -> Point | None:
+        """Find the coefficients of a predictor, which proves that it is in the span."""
+        projected = self._projected(end)
+        if projected is None:
+            return None
+        params, eta = projected
+        likelihood = self._barred.solver.objective.likelihood
+        found = Point.at(likelihood, params, self._barred.bounded(eta))
+        expected = likelihood(self._barred.bounded(end.eta)).deviance
         return found if abs(found.deviance - expected) < 1e-8 * self._size else None
 
 

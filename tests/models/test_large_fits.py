@@ -200,17 +200,15 @@ def test_summed_deviances_keep_their_digits(name, error, is_weighted):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_fit_in_parts_is_that_of_statsmodels_on_any_threads(name, monkeypatch):
     frame = regression(name, 110_000, 19)
-    rng = np.random.default_rng(3)
-    extras = {"weights": rng.integers(1, 4, len(frame)), "offset": frame.x1 / 50}
+    weights = np.random.default_rng(3).integers(1, 4, len(frame))
     exog = sm.add_constant(frame.drop(columns="y"))
-    expected = stock_fit(
-        frame.y, exog, name, var_weights=extras["weights"], offset=extras["offset"]
-    )
+    expected = stock_fit(frame.y, exog, name, var_weights=weights, offset=frame.x1 / 50)
+    formula = "y ~ . + offset(x1 / 50)"
 
     def fit_on(threads):
         target = "modelsel_sm.models.generalized.thread_count"
         monkeypatch.setattr(target, lambda n_jobs: threads)
-        return ms.glm("y ~ .", frame, family=FAMILIES[name], **extras).fit()
+        return ms.glm(formula, frame, family=FAMILIES[name], weights=weights).fit()
 
     fit = fit_on(3)
     assert_allclose(fit.params, expected.params, rtol=0, atol=2e-9)
