@@ -70,7 +70,7 @@ class TallDeviance:
             steps += 1
             deviance, gradient = self._pass(params, by_row)
             whitened = gradient @ whitener
-            gain = whitened @ whitened
+            gain = float(whitened @ whitened)
             if not math.isfinite(deviance + gain):
                 return None
             if gain < enough:
