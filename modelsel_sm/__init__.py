@@ -23,6 +23,7 @@ from modelsel_sm.models.api import extend, glm, ols
 from modelsel_sm.models.estimator import EstimatorModel
 from modelsel_sm.models.generalized import GLMResults
 from modelsel_sm.models.kernel import KernelModel
+from modelsel_sm.models.lasso import LassoModel
 from modelsel_sm.models.linear import LeastSquaresResults
 from modelsel_sm.models.neighbours import KNNModel
 from modelsel_sm.models.penalised import ModelSummary
@@ -38,6 +39,7 @@ from modelsel_sm.structures.best_subset import BestSubset
 from modelsel_sm.structures.estimators import Estimators
 from modelsel_sm.structures.kernel import Kernel
 from modelsel_sm.structures.knn import KNN
+from modelsel_sm.structures.lasso import Lasso
 from modelsel_sm.structures.polynomial import Polynomial
 from modelsel_sm.structures.ridge import Ridge
 from modelsel_sm.structures.spline import Spline
@@ -81,6 +83,8 @@ __all__ = [
     "KNNModel",
     "Kernel",
     "KernelModel",
+    "Lasso",
+    "LassoModel",
     "LearningCurve",
     "LeastSquaresResults",
     "LeaveOneOut",

@@ -37,6 +37,8 @@ CASES = {
     "logistic spline": ("label", ms.Spline(), PENALISED_CLASSES | {"neg_log_evidence"}),
     "kernel": ("y", ms.Kernel([0.1, 10]), SMOOTHER | PENALISED),
     "logistic kernel": ("label", ms.Kernel([0.1, 10]), PENALISED_CLASSES),
+    "lasso": ("y", ms.Lasso([0.01, 0.5]), SMOOTHER | PENALISED),
+    "logistic lasso": ("label", ms.Lasso([0.01, 0.5]), PENALISED_CLASSES),
     "estimators": ("y", TREE, RESAMPLING),
     "compare": ("y", None, LINEAR),
     "two searches": ("y", [ms.BestSubset(), ms.Stepwise("forward")], EVERY),

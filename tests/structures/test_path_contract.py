@@ -55,6 +55,10 @@ SELECTIONS = {
     "poisson spline": lambda: ms.select(COUNTS, D, ms.Spline(), family="poisson"),
     "poisson ridge": lambda: ms.select(COUNTS, D, ms.Ridge([1, 9]), family="poisson"),
     "kernel": lambda: ms.select(WIDE, D, ms.Kernel()),
+    "lasso": lambda: ms.select(WIDE, D, ms.Lasso()),
+    "relaxed lasso": lambda: ms.select(
+        COUNTS, D, ms.Lasso([0.1, 1], relax=True), family="poisson"
+    ),
     "estimators": lambda: ms.select(WIDE, D, ms.Estimators(ESTIMATORS)),
     "list": lambda: ms.select(WIDE, D, [ms.BestSubset(), ms.KNN([3, 5])]),
     "searches": lambda: ms.select(WIDE, D, [ms.BestSubset(), ms.Stepwise()]),
