@@ -106,6 +106,11 @@ class Residuals(Likelihood):
         """How far each curve swings between the rows, in squared residuals."""
         return 0.0
 
+    @property
+    def shortfall(self) -> FloatArray | float:
+        """How far each model's own deviance is above the one that it is scored at."""
+        return 0.0
+
 
 class Leverages(Predictions):
     """Candidates that are weighted least-squares fits, at least near their optimum."""

@@ -66,7 +66,8 @@ class RobustBIC(_Tempered, BIC):
     """``"robust_bic"``: −2 ln L + B/8 + c(d + X) ln n, for curves and lists of GLMs.
 
     c is the overdispersion of the low-bias model, or 1 if there is no sign of any. X
-    and B are as in ``robust_bic_fixed``, with B on the scale of the likelihood.
+    and B are as in ``robust_bic_fixed``, with B on the scale of the likelihood. A curve
+    that outgrows its basis is charged the deviance of the model that it returns.
 
     Examples
     --------
@@ -85,7 +86,7 @@ class RobustBIC(_Tempered, BIC):
         if path.has_scale and path.noise is not None:
             scale = path.noise.scale / path.overdispersion
         penalised = _scaled_penalty(path, super().score(path).values, added)
-        return Scores(penalised + _BOW_WEIGHT * path.bow / scale)
+        return Scores(penalised + (_BOW_WEIGHT * path.bow + path.shortfall) / scale)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ Such a fit still counts as separated. It is scored at its least deviance, and pr
 by Firth's coefficients, which the formula's basis can hold.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeAlias, cast
@@ -20,7 +21,7 @@ from modelsel_sm.bases.factored import Roots
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import check_response
-from modelsel_sm.fitting.chain import Chain
+from modelsel_sm.fitting.chain import Chain, chain_of
 from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.fitting.factored_design import FactoredDesign
 from modelsel_sm.fitting.fitter import Fitter
@@ -30,7 +31,9 @@ from modelsel_sm.kernels.columns import Columns
 from modelsel_sm.models.interior import Descent, Reached
 from modelsel_sm.models.solver import Fit, Solver
 from modelsel_sm.support.arrays import FloatArray, IntArray, Positions
+from modelsel_sm.support.progress import tracked
 
+_LEAST_USEFUL = 10
 _FAINT = 1e-9
 """The share of the barrier that keeps a descent close to where it starts."""
 
@@ -81,6 +84,27 @@ class GeneralizedCurves(Generalized):
         super()._fit_next(columns, chain)
         if self._may_outgrow:
             self._try_factored(columns)
+
+    def useful_count(self, column_sets: Sequence[IntArray]) -> int:
+        """Fit sets in order, until one separates the data long after BIC's winner.
+
+        Return how many came before that. The rest are slow to fit, and all but useless.
+        """
+        self._chain = chain = chain_of(self.solver, column_sets, self._independent)
+        bics: list[float] = []
+        for columns in tracked(column_sets, "Fitting", "models", len(column_sets)):
+            super()._fit_next(columns, chain)
+            fit = self._remembered(columns).fit
+            if fit.is_separated or not fit.is_converged:
+                is_late = len(bics) >= _LEAST_USEFUL and 2 * np.argmin(bics) < len(bics)
+                if is_late:
+                    return len(bics)
+                self._try_factored(columns)
+                break
+            if chain and not bics:
+                chain.start_at(fit)
+            bics.append(fit.misfit + len(fit.params) * math.log(self.sample.nobs))
+        return len(column_sets)
 
     def _try_factored(self, columns: IntArray) -> None:
         kept, fit = self._remembered(columns)
@@ -185,6 +209,14 @@ class GeneralizedCurves(Generalized):
         eta = self._flat.eta.copy()
         eta[rows] = fit.params @ matrix[:, rows] + self.sample.response.offset[rows]
         return fit._replace(eta=eta)
+
+    def shortfall(self, columns: IntArray) -> float:
+        kept, fit = self._remembered(columns)
+        if not self._roots or not fit.is_separated:
+            return 0.0
+        response = self.sample.response
+        eta = self._finite_params(columns) @ self._values(kept) + response.offset
+        return max(Solver(fit.family, response).deviance_at(eta) - fit.deviance, 0.0)
 
     def _leverage_under(self, columns: IntArray, weights: FloatArray) -> FloatArray:
         matrix = self._factored(columns)

@@ -251,6 +251,14 @@ class Fitter(ABC):
         if state is not None:
             raise ValueError("These saved fits are of another family.")
 
+    def useful_count(self, column_sets: Sequence[IntArray]) -> int:
+        """Return how many of some nested sets are worth fitting by default."""
+        return len(column_sets)
+
+    def shortfall(self, columns: IntArray) -> float:
+        """Return how far a model's own deviance is above the one it is scored at."""
+        return 0.0
+
     def is_separated(self, columns: IntArray) -> bool:
         return False
 

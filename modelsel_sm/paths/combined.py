@@ -312,6 +312,10 @@ class _JoinedResiduals(_JoinedLikelihood, abilities.Residuals):
         return self.joined([part.excess_complexity for part in self.parts])
 
     @property
+    def shortfall(self) -> FloatArray:
+        return self.joined([part.shortfall for part in self.parts])
+
+    @property
     def bow(self) -> FloatArray:
         return self.joined([part.bow for part in self.parts])
 

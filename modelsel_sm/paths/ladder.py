@@ -35,49 +35,59 @@ def default_width(nobs: int) -> int:
 def fit_default_range(
     sample: Sample, ladder_to: Callable[[Sample, int | None], Ladder]
 ) -> "LadderPath":
-    """Fit the usual range of steps, and go on while that ends too soon."""
-    path = LadderPath.fit(sample, ladder_to(sample, None))
+    """Fit the usual range of steps, less a useless end, or more if it ends too soon."""
+    ladder = ladder_to(sample, None)
+    fitter = curve_fitter(sample, ladder.design(sample.design, ladder.top))
+    column_sets = _nested_columns(ladder, fitter.design.layout)
+    useful = column_sets[: fitter.useful_count(column_sets)]
+    path = LadderPath(ladder, sample.design, fitter, useful)
     while path.ends_too_soon():
-        path = LadderPath.fit(sample, ladder_to(sample, path.ladder.top + 1))
+        path = LadderPath.fit(sample, ladder_to(sample, len(path)))
     return path
 
 
 class LadderPath(LinearPath, NestedBasis, Saved):
-    """``original`` is the design of the user's formula, on the whole sample."""
+    """``original`` is the design of the user's formula, on the whole sample.
+
+    ``column_sets`` may stop short of the ladder's top.
+    """
 
     def __init__(
         self,
         ladder: Ladder,
         original: Design,
         fitter: Fitter,
-        column_sets: Sequence[IntArray] | None = None,
+        column_sets: Sequence[IntArray],
     ) -> None:
         self.ladder = ladder
         self.original = original
-        self.column_sets = column_sets or _nested_columns(ladder, fitter.design.layout)
-        super().__init__(
-            fitter, range(ladder.top + 1), fitter.measure(self.column_sets)
-        )
+        self.column_sets = column_sets
+        super().__init__(fitter, range(len(column_sets)), fitter.measure(column_sets))
 
     @classmethod
     def fit(
-        cls, sample: Sample, ladder: Ladder, fits: saving.State | None = None
+        cls, sample: Sample, ladder: Ladder, saved: saving.State | None = None
     ) -> "LadderPath":
         fitter = curve_fitter(sample, ladder.design(sample.design, ladder.top))
-        fitter.restore(fits)
-        return cls(ladder, sample.design, fitter)
+        column_sets = _nested_columns(ladder, fitter.design.layout)
+        if saved is not None:
+            fitter.restore(saved["fits"])
+            column_sets = column_sets[: saved["count"]]
+        return cls(ladder, sample.design, fitter, column_sets)
 
     def state(self) -> saving.State:
         return {
             "top": self.ladder.top,
+            "count": len(self),
             "fits": self.fitter.state(lambda: self.column_sets),
         }
 
     def on_fitter(self, fitter: Fitter) -> "LadderPath":
-        is_same = fitter.design.layout is self.fitter.design.layout
-        path = LadderPath(
-            self.ladder, self.original, fitter, self.column_sets if is_same else None
-        )
+        column_sets = self.column_sets
+        layout = fitter.design.layout
+        if layout is not self.fitter.design.layout:
+            column_sets = _nested_columns(self.ladder, layout)[: len(self)]
+        path = LadderPath(self.ladder, self.original, fitter, column_sets)
         path.name = self.name
         return path
 
@@ -160,6 +170,10 @@ class LadderPath(LinearPath, NestedBasis, Saved):
         return diagnosis.curve_excess(self.fitter, self.column_sets, spread, variable)
 
     @cached_property
+    def shortfall(self) -> FloatArray:
+        return np.array([self.fitter.shortfall(one) for one in self.column_sets])
+
+    @cached_property
     def bow(self) -> FloatArray | float:
         if len(self.ladder.replaced) > 1 or len(self) == 1:
             return 0.0
@@ -186,8 +200,8 @@ class LadderDescription(LinearDescription[LadderPath]):
         return ROBUST_ADVICE
 
     def columns(self) -> Columns:
-        ladder = self.path.ladder
-        return {ladder.word: np.arange(ladder.top + 1), "formula": self._formulas()}
+        steps = np.arange(len(self.path))
+        return {self.path.ladder.word: steps, "formula": self._formulas()}
 
     def _formulas(self) -> list[str]:
         ladder = self.path.ladder
@@ -199,7 +213,7 @@ class LadderDescription(LinearDescription[LadderPath]):
         at_top = ladder.variable_at(ladder.top)
         terms = ladder.formula(formula, ladder.top).terms
         blanks = [[None if v == at_top else v.code for v in term] for term in terms]
-        for step in range(1, ladder.top + 1):
+        for step in range(1, len(self.path)):
             basis = ladder.variable_at(step).code
             codes = [":".join([code or basis for code in term]) for term in blanks]
             formulas.append(formula.text(codes))
@@ -207,4 +221,6 @@ class LadderDescription(LinearDescription[LadderPath]):
 
     def edges(self) -> dict[int, str]:
         ladder = self.path.ladder
-        return {} if ladder.is_complete else {ladder.top: f"raise max_{ladder.word}"}
+        last = len(self.path) - 1
+        is_complete = ladder.is_complete and last == ladder.top
+        return {} if is_complete else {last: f"raise max_{ladder.word}"}

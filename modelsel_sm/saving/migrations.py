@@ -62,7 +62,8 @@ def _path_1(structure: object, found: Any, candidates: int) -> State | None:
         if kind.__module__.startswith("modelsel_sm.")
     }
     if kinds & {"Polynomial", "Trigonometric"}:
-        return {"top": candidates - 1 if candidates else None, "fits": None}
+        top = candidates - 1 if candidates else None
+        return {"top": top, "count": None, "fits": None}
     if "BestSubset" in kinds:
         # With nbest="all" it kept nothing, since every subset is listed.
         return None if found is True else _subsets_1(*found)

@@ -78,7 +78,7 @@ class Polynomial(Structure):
         return LadderPath.fit(sample, self._ladder(sample, self.max_degree))
 
     def restore(self, sample: Sample, state: saving.State) -> Path:
-        return LadderPath.fit(sample, self._ladder(sample, state["top"]), state["fits"])
+        return LadderPath.fit(sample, self._ladder(sample, state["top"]), state)
 
     def _ladder(self, sample: Sample, top: int | None) -> Ladder:
         """Return the basis up to ``top``, or by default over the usual range."""

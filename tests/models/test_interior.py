@@ -172,3 +172,28 @@ def test_a_saved_selection_keeps_its_curves():
     top = path.column_sets[-1]
     assert_allclose(loaded.fitter.scored(top).eta, path.fitter.scored(top).eta)
     assert_allclose(loaded.excess_complexity, path.excess_complexity)
+
+
+def test_the_lead_scores_a_curve_by_the_model_that_it_returns():
+    frame = sample("logit", rows=3000)
+    sel = ms.select("y ~ x", frame, ms.Polynomial(max_degree=12), family="binomial")
+    table = sel.table
+    assert table.separated.any()
+    for row in table[table.separated].itertuples():
+        mean = sel.model(row.candidate).predict(frame)
+        own = families.Binomial().deviance(frame.y, mean)
+        assert row.robust_bic >= own + row.complexity * np.log(3000) - 1e-3
+
+
+def test_the_default_range_ends_where_useless_degrees_separate():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(2500)
+    frame = pd.DataFrame({"x": x, "y": x + rng.logistic(size=2500) > 0})
+    sel = ms.select("y ~ x", frame, ms.Polynomial())
+    count = len(sel.table)
+    longer = ms.select("y ~ x", frame, ms.Polynomial(max_degree=count)).table
+    assert longer.separated.tolist() == count * [False] + [True]
+    assert_allclose(sel.table.deviance, longer.deviance[:count], rtol=1e-7)
+    loaded = pickle.loads(pickle.dumps(sel))
+    assert_allclose(loaded.predict(frame), sel.predict(frame))
+    assert len(sel.path.refit(np.arange(2000))) == count
