@@ -21,6 +21,9 @@ class Scores(NamedTuple):
     se: FloatArray | None = None
     error_products: FloatArray | None = None
     """Sums of products of the candidates' held-out errors, for stacking them."""
+    deviations: FloatArray | None = None
+    """A row for each fold, scaled so that a column's length is its ``se``. The length
+    of the difference of two columns is then the standard error of their difference."""
 
 
 # Which abilities a path has depends on ``needs``, and no annotation can say that.

@@ -206,8 +206,12 @@ class CrossValidation(Resampling):
                 sum(tally.add(*block).sum(axis=0) for block in fold) for fold in fits
             ]
         means = np.array(totals) / [[len(test)] for _, test in folds]
-        se = standard_error(means, splits.independent_folds(folds))
-        return Scores(means.mean(axis=0), se, tally.error_products)
+        values = means.mean(axis=0)
+        count = splits.independent_folds(folds)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            deviations = (means - values) / np.sqrt(count * (len(folds) - 1))
+        se = standard_error(means, count)
+        return Scores(values, se, tally.error_products, deviations)
 
 
 def standard_error(values: FloatArray, count: float) -> FloatArray:

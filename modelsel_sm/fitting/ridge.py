@@ -9,6 +9,7 @@ import numpy as np
 
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.families import LEAST_SQUARES
+from modelsel_sm.kernels.gram import SMALL
 from modelsel_sm.kernels.ridge import (
     Directions,
     Projection,
@@ -18,6 +19,7 @@ from modelsel_sm.kernels.ridge import (
 from modelsel_sm.models.penalised_solver import Outcome, PenalisedSolver, information
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.progress import tracked
+from modelsel_sm.support.threads import in_threads, thread_count
 
 _FOLD_TOLERANCE = 1e-7
 _TOLERANCE = 1e-12
@@ -111,7 +113,8 @@ class Iterated(RidgeFits):
         padding = (0, len(self._singular))
         fits = [fit._replace(params=np.pad(fit.params, padding))]
         problem = RidgeProblem(scores, self._lengths, self._intercept)
-        for place in tracked(range(len(self.alpha)), "Fitting", "penalties"):
+        count = len(self.alpha)
+        for place in tracked(range(count), "Fitting", "penalties", count):
             problem.alpha = self.alpha[place]
             fits = [fits[-1], solver.fit_next(problem, fits)]
             self.params[:, place] = fits[-1].params
@@ -130,11 +133,15 @@ class Iterated(RidgeFits):
     def complexity(self) -> FloatArray:
         """The trace of (ZᵀWZ + alpha)⁻¹ZᵀWZ: the rank, less what the penalty takes."""
         scores = self._scores()
-        taken = np.zeros(len(self.alpha))
-        for place in tracked(range(len(taken)), "Measuring", "penalties"):
+
+        def trace(place: int) -> float:
             penalised = self._root_at(place, scores)[int(self._intercept) :]
-            taken[place] = self.alpha[place] * np.square(penalised).sum()
-        return len(scores) - taken
+            return len(scores) - self.alpha[place] * np.square(penalised).sum()
+
+        places = range(len(self.alpha))
+        threads = thread_count(self._sample.n_jobs) if scores.size > SMALL else 1
+        traces = in_threads(trace, places, threads)
+        return np.array(list(tracked(traces, "Measuring", "penalties", len(places))))
 
 
 def typical_information(sample: Sample) -> float:

@@ -98,7 +98,9 @@ class RoughFit:
         sizes = weighted_products(squares, self._weights) + 1e-300
         explained = np.maximum(overlaps**2 - chance, 0) / sizes
         explained[owners == owners[:, None]] = 0
-        return np.bincount(owners, explained.sum(axis=1), len(inputs.starts))
+        totals = np.zeros(len(inputs.starts))
+        np.add.at(totals, owners, explained.sum(axis=1))
+        return totals
 
 
 def _waves(ranks: FloatArray) -> FloatArray:

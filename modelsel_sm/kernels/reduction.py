@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from modelsel_sm.kernels import qr
-from modelsel_sm.kernels.gram import SMALL, plain_whitener
+from modelsel_sm.kernels.gram import SMALL, plain_triangle
 from modelsel_sm.kernels.tall import tall_products
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
@@ -48,9 +48,9 @@ class Reduction:
         nrows, width = exog.shape
         if exog.size > SMALL:
             products = tall_products(exog.T, weights, threads)
-            if plain_whitener(products, np.sqrt(products.diagonal())) is not None:
+            if (triangle := plain_triangle(products)) is not None:
                 r = np.zeros((width + 1, width + 1))
-                r[:-1, :-1] = np.linalg.cholesky(products).T
+                r[:-1, :-1] = triangle
                 return cls(r, nrows if weights is None else float(weights.sum()))
         return cls.of(exog, np.zeros(nrows), weights)
 

@@ -158,7 +158,9 @@ class Combined(Candidates):
     def labels(self) -> list[str]:
         by_part = [part.labels for part in self.parts]
         labels = self.listed(by_part)
-        if len(set(labels)) == len(labels):
+        # A lasso's alpha=1 and a ridge's alpha=2 differ, but do not say which is which.
+        with_alpha = {p.name for p in self.parts if p.labels[0].startswith("alpha=")}
+        if len(set(labels)) == len(labels) and len(with_alpha) < 2:
             return labels
         pairs = zip(self.part_names, by_part, strict=True)
         return self.listed(

@@ -18,7 +18,7 @@ Table: TypeAlias = Mapping[str, Any]
 
 Dashes: TypeAlias = str | tuple[float, tuple[float, float]]
 
-_DASHES: list[Dashes] = ["-", (0, (4, 1.5)), "-.", (0, (1, 1))]
+_DASHES: list[Dashes] = ["-", (0, (4, 1.5)), "-.", (0, (1, 1)), (0, (8, 2))]
 _MOST_NAMED = 25
 
 
@@ -59,6 +59,9 @@ def selection(table: Table, curves: Sequence[Curve], ax: canvas.Place) -> Axes:
             names = [table["candidate"][place] if is_first else "" for place in places]
             entries = _by_name(panel, own, places, names)
             panel.set_xlabel(canvas.plain(unit))
+        elif len(curves) == 1 and len(groups) > 2:
+            entries = _by_structure(panel, table["complexity"], groups, curves[0])
+            panel.set_ylabel(canvas.plain(curves[0].name))
         else:
             entries = _by_complexity(panel, table, groups, own)
             panel.set_ylabel(canvas.plain(unit))
@@ -141,6 +144,27 @@ def _by_complexity(
         entries["off the scale"] = canvas.line(
             ax, [], [], color=canvas.GREY, marker="^", linestyle=""
         )
+    canvas.complexity_axis(ax, complexity)
+    return entries
+
+
+def _by_structure(
+    ax: Axes, complexity: FloatArray, groups: Mapping[str, IntArray], curve: Curve
+) -> canvas.Handles:
+    """With one criterion, colour is free to tell many structures apart."""
+    top = canvas.focus(ax, "y", *_range([curve])) if curve.units == "risk" else np.inf
+    entries: canvas.Handles = {}
+    colours = canvas.colours(len(groups))
+    for (name, places), colour in zip(groups.items(), colours, strict=True):
+        entries[name] = canvas.line(ax, [], [], color=colour)
+        best = places[curve.values[places].argmin()]
+        se = None
+        if curve.se is not None:
+            se = np.where(np.arange(len(curve.se)) == best, curve.se, np.nan)
+        own = curve._replace(colour=colour, se=se)
+        _draw_curve(ax, complexity, own, places, "-", top)
+        if curve.winner in places:
+            _star(ax, complexity[curve.winner], curve.values[curve.winner], colour, 0)
     canvas.complexity_axis(ax, complexity)
     return entries
 

@@ -26,6 +26,8 @@ class Origin(NamedTuple):
     members: Sequence[Member] = ()
     states: Sequence[saving.State | None] = ()
     """In a loaded selection, what the path of each structure or member kept."""
+    is_survey: bool = False
+    """Whether the user named no structure. Only a new selection's words ask."""
 
     def fit(self) -> Candidates:
         if self.structures:

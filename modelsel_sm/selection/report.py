@@ -1,6 +1,6 @@
 """What a selection shows: its table's columns, and the words around them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,8 @@ from modelsel_sm.core.abilities import Likelihood, Residuals
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.support.checks import listing
+
+_WIDEST_LABEL = 60
 
 
 def table_columns(
@@ -52,6 +54,8 @@ def table_columns(
 class Words(NamedTuple):
     heading: list[str]
     notes: list[str]
+    shown: Sequence[int] = ()
+    """If the printout has only some rows, with the first criterion alone, those."""
 
 
 def describe(
@@ -61,25 +65,6 @@ def describe(
     winners: Mapping[str, int],
     reason: str | None,
 ) -> Words:
-    sample = path.sample
-    design = path.sample.design
-    response = design.formula.response.label
-    noun = "candidates" if len(path) > 1 else "candidate"
-    count = f"{len(path):,} {noun}"
-    title = f"{path.name}: {count} for {response}, on {path.nobs:,} rows"
-    if design.dropped is not None and len(design.dropped):
-        title += f" ({len(design.dropped):,} dropped: {listing(design.dropped)})"
-    heading = [title + "."]
-    if not path.sample.is_regression:
-        heading += _how_judged(path)
-    elif sample.sigma is not None:
-        heading.append(f"sigma = {sample.sigma:.4g}, as given.")
-    elif path.noise is not None:
-        heading.append(
-            f"sigma = {path.sigma:.4g}, from {path.noise.model} ({path.noise.df:,.0f} "
-            "residual df)."
-        )
-
     lead = criteria[0].name
     why = f"leads, because {reason}" if reason else "was named first"
     notes = [
@@ -98,10 +83,37 @@ def describe(
                 "on the simplest."
             )
     notes += _overdispersion_note(path, criteria)
-    notes += _separation_notes(path, winners)
+    notes += separation_notes(path, winners.values())
     notes += unsound_note(path)
     notes += path.describe().notes()
-    return Words(heading, notes)
+    return Words([*heading(path, path.name), *_sigma_line(path)], notes)
+
+
+def heading(path: Candidates, name: str) -> list[str]:
+    design = path.sample.design
+    response = design.formula.response.label
+    noun = "candidates" if len(path) > 1 else "candidate"
+    title = f"{name}: {len(path):,} {noun} for {response}, on {path.nobs:,} rows"
+    if design.dropped is not None and len(design.dropped):
+        title += f" ({len(design.dropped):,} dropped: {listing(design.dropped)})"
+    return [f"{title}.", *([] if path.sample.is_regression else _how_judged(path))]
+
+
+def _sigma_line(path: Candidates) -> list[str]:
+    sample = path.sample
+    if sample.sigma is not None:
+        return [f"sigma = {sample.sigma:.4g}, as given."]
+    if not sample.is_regression or path.noise is None:
+        return []
+    source = f"{path.noise.model} ({path.noise.df:,.0f} residual df)"
+    return [f"sigma = {path.sigma:.4g}, from {source}."]
+
+
+def shortened(label: str) -> str:
+    if len(label) <= _WIDEST_LABEL:
+        return label
+    half = _WIDEST_LABEL // 2 - 2
+    return f"{label[:half]} ... {label[-half:]}"
 
 
 def _how_judged(path: Candidates) -> list[str]:
@@ -151,13 +163,13 @@ def _overdispersion_note(path: Candidates, criteria: Sequence[Criterion]) -> lis
     ]
 
 
-def _separation_notes(path: Candidates, winners: Mapping[str, int]) -> list[str]:
+def separation_notes(path: Candidates, winners: Iterable[int]) -> list[str]:
     is_separated = path.describe().fit_columns().get("separated", [])
     separated = np.flatnonzero(np.asarray(is_separated)).tolist()
     if not separated:
         return []
     # Explain a winner if one is separated, and else the simplest that is.
-    place = next((won for won in winners.values() if won in separated), separated[0])
+    place = next((won for won in winners if won in separated), separated[0])
     cause = path.describe().separation(place)
     others = ""
     if len(separated) == 2:

@@ -111,7 +111,7 @@ def make_sample(
     rng: Seed,
     n_jobs: int | None,
 ) -> Sample:
-    """Settle the family and the loss. No ``structures`` means formulas to compare."""
+    """Settle the family and the loss. No ``structures`` means all fit likelihoods."""
     check_jobs(n_jobs)
     if design.nobs < 2:
         raise ValueError(

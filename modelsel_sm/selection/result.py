@@ -15,7 +15,7 @@ from modelsel_sm.core.hooks import unwrap
 from modelsel_sm.core.sample import DataLike
 from modelsel_sm.criteria.registry import BY_NAME, resolve
 from modelsel_sm.models.classes import class_labels
-from modelsel_sm.selection import report, tables, weighting
+from modelsel_sm.selection import report, survey, tables, weighting
 from modelsel_sm.selection.averages import Average, predicting, single
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.scoring import default_criteria, score_all, winner
@@ -180,7 +180,7 @@ class Selection:
             criterion.
         """
         check_option("rule", rule, ("min", "one_se"))
-        resolved, (values, se, _) = self._scored(criterion)
+        resolved, (values, se, *_) = self._scored(criterion)
         if self.path.describe().is_pruned() and resolved.name not in self._winners:
             raise ValueError(
                 "The search was pruned, and may have passed over the winner by "
@@ -299,6 +299,8 @@ class Selection:
     @cached_property
     def _words(self) -> report.Words:
         with self._origin.sample.computing():
+            if self._origin.is_survey:
+                return survey.describe(self.path, self._criteria[0], self._scores[0])
             return report.describe(
                 self.path, self._criteria, self._scores, self._winners, self._reason
             )
@@ -317,7 +319,7 @@ class Selection:
         """Plot the scores against complexity, winners starred; return the first Axes.
 
         Criteria in different units get their own panels, which share the place of
-        ``ax``.
+        ``ax``. With no structure, only the first criterion is drawn.
         """
         curves = [
             plots.Curve(
@@ -329,6 +331,8 @@ class Selection:
             )
             for c, s in zip(self._criteria, self._scores, strict=True)
         ]
+        if self._words.shown:
+            del curves[1:]
         return plots.selection(self._columns, curves, ax)
 
     def __reduce__(self) -> tuple[Any, ...]:

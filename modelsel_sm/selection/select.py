@@ -4,6 +4,7 @@ from modelsel_sm.core.sample import DataLike
 from modelsel_sm.criteria.registry import CriteriaLike, resolve_all
 from modelsel_sm.formulas.expression import caller_namespace
 from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
+from modelsel_sm.selection import survey
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.request import (
     LossLike,
@@ -20,7 +21,7 @@ from modelsel_sm.support.progress import working
 def select(
     formula: str,
     data: DataLike,
-    structure: Structures,
+    structure: Structures | None = None,
     *,
     criteria: CriteriaLike = None,
     sigma: Sigma | None = None,
@@ -38,8 +39,10 @@ def select(
         In the syntax of R or patsy. Rows with a missing value in any of its columns are
         dropped.
     data : DataFrame, polars frame or dict
-    structure : structure or list of structures
-        Such as :class:`Polynomial`, :class:`BestSubset` or :class:`KNN`.
+    structure : structure or list of structures, optional
+        Such as :class:`Polynomial`, :class:`BestSubset` or :class:`KNN`. By default,
+        subsets, the lasso, ridge, splines and a kernel compete under ``cv``, and the
+        summary says what the flexible models gain over the simple ones.
     criteria : str, criterion or list of them, optional
         The first is what ``best()`` uses. By default the structure's safest, and then
         ``vc_bound``, ``aic_fixed`` and ``bic_fixed``, or ``bic`` and ``aic`` if the
@@ -74,7 +77,7 @@ def select(
     >>> sel.best().params.round(3).to_dict()
     {'Intercept': -18.046, 'weight': -0.006, 'year': 0.757, 'origin': 1.15}
     """
-    structures = as_structures(structure)
+    structures = () if structure is None else as_structures(structure)
     resolved = resolve_all(criteria)
     with working("Selecting"):
         design = build_design(formula, data, caller_namespace(), weights, resolved)
@@ -88,4 +91,6 @@ def select(
             rng=rng,
             n_jobs=n_jobs,
         )
+        if structure is None:
+            return Selection(Origin(sample, survey.structures(sample), is_survey=True))
         return Selection(Origin(sample, structures))

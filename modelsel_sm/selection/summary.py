@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm.models.penalised import as_html
-from modelsel_sm.selection.report import Words
+from modelsel_sm.selection.report import Words, shortened
 from modelsel_sm.support.arrays import FloatArray
-
-_WIDEST_LABEL = 60
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +36,8 @@ class Summary:
 
     def _places(self) -> list[int | None]:
         """Pick the rows to show: all, or the ends and near winners. None is a gap."""
+        if self._words.shown:
+            return list(self._words.shown)
         count = len(self._columns["candidate"])
         if count <= self._most_rows:
             return list(range(count))
@@ -60,7 +60,8 @@ class Summary:
         places = self._places()
         columns = self._columns
         shown = [place for place in places if place is not None]
-        numeric = ["complexity", "empirical_risk", *self._winners]
+        criteria = list(self._winners)[: 1 if self._words.shown else None]
+        numeric = ["complexity", "empirical_risk", *criteria]
         if "risk" in columns:
             numeric.append("risk")
         labels = [" ".join(columns["candidate"][place].split()) for place in shown]
@@ -77,7 +78,7 @@ class Summary:
 
     def __repr__(self) -> str:
         places, cells = self._cells()
-        labels = ["candidate", *map(_shortened, cells.pop("candidate"))]
+        labels = ["candidate", *map(shortened, cells.pop("candidate"))]
         lines = [label.ljust(max(map(len, labels))) for label in labels]
         for name, column in cells.items():
             width = max(map(len, [name, *column]))
@@ -115,13 +116,6 @@ class Summary:
             f"<tbody>{body}</tbody></table>"
         )
         return as_html(self._words.heading, table, self._words.notes)
-
-
-def _shortened(label: str) -> str:
-    if len(label) <= _WIDEST_LABEL:
-        return label
-    half = _WIDEST_LABEL // 2 - 2
-    return f"{label[:half]} ... {label[-half:]}"
 
 
 def _numbers(values: FloatArray) -> list[str]:

@@ -137,5 +137,7 @@ def _grid(sample: Sample, singular: FloatArray) -> FloatArray:
         return np.ones(1)
     information = typical_information(sample)
     largest = 60 * information * float(singular @ singular)
-    smallest = information * float(np.median(singular)) ** 2 / 100
+    # The very weakest directions only tell near-duplicates apart.
+    weak = singular[int(0.9 * len(singular))]
+    smallest = information * float(weak) ** 2 / 100
     return round_penalties(largest, smallest, 4 if sample.is_least_squares else 3)

@@ -15,6 +15,7 @@ from modelsel_sm.criteria.resampling import CrossValidation, standard_error
 from modelsel_sm.formulas.expression import caller_namespace
 from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
 from modelsel_sm.paths.formula import AsWritten
+from modelsel_sm.selection import survey
 from modelsel_sm.selection.request import (
     LossLike,
     Seed,
@@ -57,22 +58,21 @@ class _Nested:
         formula: str,
         data: DataLike,
         namespace: Mapping[str, Any],
-        structure: Structures,
+        structure: Structures | None,
         rules: Rules,
         cv: Folds,
         weights: Weights | None,
         **options: Any,
     ) -> None:
-        self.structures = as_structures(structure)
+        named = () if structure is None else as_structures(structure)
         self.rules = rules
         outer = cv if isinstance(cv, CrossValidation) else CrossValidation(cv)
         self.outer = replace(outer, name="outer cv")
         design = build_design(
             formula, data, namespace, weights, [*rules.criteria, self.outer]
         )
-        self.sample = make_sample(
-            design, self.structures, rules.criteria, **options, n_jobs=1
-        )
+        self.sample = make_sample(design, named, rules.criteria, **options, n_jobs=1)
+        self.structures = named or survey.structures(self.sample)
         self.splits = self.outer.splits(self.sample, _OUTER_STREAM)
         self.fewest_rows = min(len(train) for train, _ in self.splits)
         if self.fewest_rows < 2:
@@ -119,7 +119,7 @@ class _Nested:
 def assess(
     formula: str,
     data: DataLike,
-    structure: Structures,
+    structure: Structures | None = None,
     *,
     criteria: CriteriaLike = None,
     average: CriteriaLike = None,
@@ -140,6 +140,8 @@ def assess(
 
     Parameters
     ----------
+    structure : structure or list of them, optional
+        By default those of :func:`select`, judged by ``best()`` and by ``average()``.
     cv : int, splitter or CrossValidation, default 10
         The outer folds. Each is one ``run`` of the study.
 
@@ -168,6 +170,9 @@ def assess(
     )
     with studying("Assessing"):
         nested.settle_defaults(np.arange(nested.sample.nobs))
+        if structure is None and criteria is None:
+            lead = nested.rules.choosing[:1]
+            nested.rules = Rules(lead, nested.rules.averaging or lead)
         runs = each_run(
             lambda fold: nested.judge(*nested.splits[fold]),
             len(nested.splits),

@@ -1,0 +1,118 @@
+"""``select`` with no structure: does a simple model lose anything on these data?"""
+
+import textwrap
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.criterion import Criterion, Scores
+from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
+from modelsel_sm.selection import report, weighting
+from modelsel_sm.selection.scoring import winner
+from modelsel_sm.structures import spline
+from modelsel_sm.structures.best_subset import BestSubset
+from modelsel_sm.structures.kernel import Kernel
+from modelsel_sm.structures.lasso import Lasso
+from modelsel_sm.structures.ridge import Ridge
+
+_FLEXIBLE = ("Spline", "Kernel")
+_MOST_PROVED_TERMS = 30
+_WIDTH = 100
+
+
+def structures(sample: Sample) -> tuple[Structure, ...]:
+    """Return the fixed list, less what the size of the design rules out."""
+    count = len(sample.design.formula.terms)
+    if not count:
+        raise ValueError(
+            "There is nothing to choose from. Add predictors to the formula, as in "
+            "'y ~ .'."
+        )
+    # A proof would be repeated in every fold, and seldom changes a prediction.
+    is_proved = sample.is_least_squares and count <= _MOST_PROVED_TERMS
+    subsets = BestSubset(exact="auto" if is_proved else False)
+    additive = [spline.Spline()] if spline.is_affordable(sample) else []
+    return subsets, Lasso(), Ridge(), *additive, Kernel()
+
+
+def describe(path: Candidates, lead: Criterion, scores: Scores) -> report.Words:
+    """Show each structure's best candidate, and say what the flexible ones gain."""
+    names = np.array(path.describe().structures())
+    best_of = {
+        name: winner(path, lead, np.where(names == name, scores.values, np.inf))
+        for name in ("BestSubset", "Lasso", "Ridge", *_FLEXIBLE)
+        if np.isfinite(scores.values[names == name]).any()
+    }
+    best = winner(path, lead, scores.values)
+    heading = report.heading(path, "The best of each structure")
+    notes = [
+        *_gain(best_of, lead, scores),
+        f"best() is {report.shortened(path.labels[best])}, by {lead.name}.",
+        *_stack(path, names, lead, scores),
+        *report.separation_notes(path, [best]),
+        *report.unsound_note(path),
+        *_hints(path.sample, has_splines="Spline" in names),
+    ]
+    lines = [line for note in notes for line in textwrap.wrap(note, _WIDTH)]
+    return report.Words(heading, lines, list(best_of.values()))
+
+
+def _gain(best_of: dict[str, int], lead: Criterion, scores: Scores) -> list[str]:
+    def score_of(name: str) -> float:
+        return scores.values[best_of[name]]
+
+    ranked = sorted(best_of, key=score_of)
+    simple = next((name for name in ranked if name not in _FLEXIBLE), None)
+    flexible = next((name for name in ranked if name in _FLEXIBLE), None)
+    if simple is None or flexible is None or not lead.is_resampling:
+        return []
+    if score_of(simple) <= score_of(flexible):
+        return [
+            f"A simple model loses nothing here: {simple} predicts at least as well "
+            f"as the best flexible one ({flexible})."
+        ]
+    gain = 1 - score_of(flexible) / score_of(simple)
+    words = (
+        f"The best flexible model ({flexible}) has {_percent(gain)} less held-out "
+        f"error than the best simple one ({simple})"
+    )
+    if scores.deviations is None:
+        return [f"{words}."]
+    # By the delta method, a/b varies as (a − b·ratio)/b does.
+    above, below = scores.deviations[:, [best_of[flexible], best_of[simple]]].T
+    error = float(np.linalg.norm(above - (1 - gain) * below)) / score_of(simple)
+    if not np.isfinite(error):
+        return [f"{words}."]
+    verdict = "That could be chance, so a simple model may well do."
+    if gain > 2 * error:
+        verdict = "So the formula misses a curve or an interaction."
+    return [f"{words}, give or take {_percent(error)}. {verdict}"]
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if 0.02 <= share < 0.995 else f"{share:.1%}"
+
+
+def _stack(
+    path: Candidates, names: NDArray[np.str_], lead: Criterion, scores: Scores
+) -> list[str]:
+    if scores.error_products is None or not np.isfinite(scores.values).any():
+        return []
+    weights = weighting.mixture(path, lead, scores).listed
+    totals = {name: weights[names == name].sum() for name in dict.fromkeys(names)}
+    heaviest = sorted(totals.items(), key=lambda item: -item[1])
+    shares = [f"{name} {total:.0%}" for name, total in heaviest if total >= 0.005]
+    return [f"average() usually predicts better. It stacks {', '.join(shares)}."]
+
+
+def _hints(sample: Sample, has_splines: bool) -> list[str]:
+    hints = []
+    if not has_splines:
+        hints.append(
+            "Spline was left out, because it would be slow with so many terms."
+        )
+    if sample.family is None and np.isin(sample.y, (0, 1)).all():
+        hints.append("The response is 0 or 1: family='binomial' gives probabilities.")
+    return hints
