@@ -1,6 +1,5 @@
 """What the fitted ridge, lasso, spline and kernel models have in common."""
 
-import html
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ from modelsel_sm.models.arguments import Data
 from modelsel_sm.models.prediction import Prediction
 from modelsel_sm.models.predictor import Predictor
 from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.printing import as_html, as_texts
 
 
 class Facts(NamedTuple):
@@ -59,29 +59,19 @@ class ModelSummary:
     table: pd.DataFrame
     _notes: Sequence[str]
 
+    def _texts(self) -> pd.DataFrame:
+        texts = self.table.astype(object)
+        for name, column in self.table.select_dtypes(float).items():
+            texts[name] = np.where(column.isna(), "", as_texts(column.to_numpy()))
+        return texts
+
     def __repr__(self) -> str:
-        table = self.table.to_string(float_format=_digits, na_rep="")
+        table = self._texts().to_string(na_rep="")
         blocks = ["\n".join(self._heading), table, "\n".join(self._notes)]
         return "\n\n".join(filter(None, blocks))
 
     def _repr_html_(self) -> str:
-        table = self.table.to_html(float_format=_digits, na_rep="")
-        return as_html(self._heading, table, self._notes)
-
-
-def _digits(value: float) -> str:
-    return f"{value:.5g}"
-
-
-def as_html(heading: Sequence[str], table: str, notes: Sequence[str]) -> str:
-    """Put lines of plain text above and below a table that is HTML already."""
-
-    def paragraph(lines: Sequence[str]) -> str:
-        return "<p>" + "<br>".join(map(html.escape, lines)) + "</p>"
-
-    # The classes keep MathJax from reading dollar signs in users' names.
-    inside = paragraph(heading) + table + paragraph(notes)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{inside}</div>'
+        return as_html(self._heading, self._texts().to_html(na_rep=""), self._notes)
 
 
 class PenalisedModel(Predictor):

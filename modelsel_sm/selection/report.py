@@ -10,8 +10,6 @@ from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.support.checks import listing
 
-_WIDEST_LABEL = 60
-
 
 def table_columns(
     path: Candidates, criteria: Sequence[Criterion], scores: Sequence[Scores]
@@ -107,13 +105,6 @@ def _sigma_line(path: Candidates) -> list[str]:
         return []
     source = f"{path.noise.model} ({path.noise.df:,.0f} residual df)"
     return [f"sigma = {path.sigma:.4g}, from {source}."]
-
-
-def shortened(label: str) -> str:
-    if len(label) <= _WIDEST_LABEL:
-        return label
-    half = _WIDEST_LABEL // 2 - 2
-    return f"{label[:half]} ... {label[-half:]}"
 
 
 def _how_judged(path: Candidates) -> list[str]:

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from modelsel_sm.models.penalised import as_html
-from modelsel_sm.selection.report import Words, shortened
-from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.selection.report import Words
+from modelsel_sm.support.printing import as_html, as_texts, shortened
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,7 +65,7 @@ class Summary:
             numeric.append("risk")
         labels = [" ".join(columns["candidate"][place].split()) for place in shown]
         cells = {"candidate": labels}
-        cells |= {name: _numbers(np.asarray(columns[name])[shown]) for name in numeric}
+        cells |= {name: as_texts(np.asarray(columns[name])[shown]) for name in numeric}
         cells["complexity"] = [text.replace("nan", "") for text in cells["complexity"]]
         if not any(cells["complexity"]):
             del cells["complexity"]
@@ -116,17 +115,3 @@ class Summary:
             f"<tbody>{body}</tbody></table>"
         )
         return as_html(self._words.heading, table, self._words.notes)
-
-
-def _numbers(values: FloatArray) -> list[str]:
-    """Give a column one number of decimals, for five digits of its smallest value."""
-    finite = np.abs(values[np.isfinite(values)])
-    if (finite % 1 == 0).all() and finite.max(initial=0) < 1e9:
-        return [f"{value:.0f}" for value in values]
-    smallest = max(finite[finite > 0].min(), np.median(finite) / 100)
-    fewest_decimals = 2 if np.ptp(finite) < 1e4 else 0
-    decimals = max(4 - int(np.floor(np.log10(smallest))), fewest_decimals)
-    if decimals >= 9:
-        return [f"{v:.4e}" for v in values]
-    limit = min(1e12, 1e5 * smallest)
-    return [f"{v:.{decimals}f}" if abs(v) < limit else f"{v:.4e}" for v in values]

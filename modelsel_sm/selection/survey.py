@@ -16,6 +16,7 @@ from modelsel_sm.structures.best_subset import BestSubset
 from modelsel_sm.structures.kernel import Kernel
 from modelsel_sm.structures.lasso import Lasso
 from modelsel_sm.structures.ridge import Ridge
+from modelsel_sm.support.printing import shortened
 
 _FLEXIBLE = ("Spline", "Kernel")
 _MOST_PROVED_TERMS = 30
@@ -49,7 +50,7 @@ def describe(path: Candidates, lead: Criterion, scores: Scores) -> report.Words:
     heading = report.heading(path, "The best of each structure")
     notes = [
         *_gain(best_of, lead, scores),
-        f"best() is {report.shortened(path.labels[best])}, by {lead.name}.",
+        f"best() is {shortened(path.labels[best])}, by {lead.name}.",
         *_stack(path, names, lead, scores),
         *report.separation_notes(path, [best]),
         *report.unsound_note(path),
