@@ -6,12 +6,21 @@ import warnings
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tests.benchmarks import any_size, glm, limits, neighbours, races, studies, weights
+from tests.benchmarks import (
+    any_size,
+    glm,
+    limits,
+    neighbours,
+    races,
+    studies,
+    survey,
+    weights,
+)
 from tests.benchmarks.timing import timed
 
 RACES = races.RACES + any_size.RACES + glm.RACES + studies.RACES
 LIMITS = limits.LIMITS + any_size.LIMITS + glm.LIMITS + weights.LIMITS
-LIMITS += neighbours.LIMITS
+LIMITS += neighbours.LIMITS + survey.LIMITS
 
 
 def duration(seconds):
