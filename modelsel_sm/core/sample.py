@@ -75,6 +75,8 @@ class Sample:
     wants_blas_threads: bool = False
     has_foreign_fits: bool = False
     """Whether some candidate is a fit, such as a mixed model, with its own errors."""
+    is_survey: bool = False
+    """Whether the user named no structure, and so gets the fixed list."""
     unlabelled: Rows | None = None
     """Further inputs that a simulation drew."""
     whole: Design | None = field(default=None, repr=False)

@@ -127,7 +127,7 @@ def _from_1(state: State) -> State:
         ]
         options = _options_1(source["options"], state["columns"])
         changed = {"family": family, "members": members, "options": options}
-        return {**state, "source": source | changed}
+        return {**state, "source": source | changed | {"is_survey": False}}
     return state
 
 

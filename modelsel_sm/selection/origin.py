@@ -26,8 +26,6 @@ class Origin(NamedTuple):
     members: Sequence[Member] = ()
     states: Sequence[saving.State | None] = ()
     """In a loaded selection, what the path of each structure or member kept."""
-    is_survey: bool = False
-    """Whether the user named no structure. Only a new selection's words ask."""
 
     def fit(self) -> Candidates:
         if self.structures:
@@ -55,6 +53,7 @@ class Origin(NamedTuple):
             "family": pack_family(sample.family),
             "sigma": sample.sigma,
             "seed": sample.seed,
+            "is_survey": sample.is_survey,
             "members": [member.state() for member in self.members],
             "options": saving.pack_code(options),
         }
@@ -71,6 +70,7 @@ class Origin(NamedTuple):
             scorer_for,
             sigma=state["sigma"],
             seed=state["seed"],
+            is_survey=state["is_survey"],
             criteria=tuple(map(resolve, criteria)),
         )
         members = list(map(Member.from_state, state["members"]))

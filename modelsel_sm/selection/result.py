@@ -227,7 +227,8 @@ class Selection:
 
         Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset``
         those cover every admissible subset, by a sample if there are too many.
-        Resampling criteria give stacking weights. ``dee`` and ``vc_bound`` weigh the
+        Resampling criteria give stacking weights, and with no structure those are for
+        the best candidate of each of the five. ``dee`` and ``vc_bound`` weigh the
         listed rows.
 
         Parameters
@@ -299,7 +300,7 @@ class Selection:
     @cached_property
     def _words(self) -> report.Words:
         with self._origin.sample.computing():
-            if self._origin.is_survey:
+            if self._origin.sample.is_survey:
                 return survey.describe(self.path, self._criteria[0], self._scores[0])
             return report.describe(
                 self.path, self._criteria, self._scores, self._winners, self._reason
@@ -331,7 +332,7 @@ class Selection:
             )
             for c, s in zip(self._criteria, self._scores, strict=True)
         ]
-        if self._words.shown:
+        if self._origin.sample.is_survey:
             del curves[1:]
         return plots.selection(self._columns, curves, ax)
 

@@ -112,3 +112,14 @@ def winner(path: Candidates, criterion: Criterion, values: FloatArray) -> int:
     elif criterion.is_resampling and path.sample.is_regression:
         slack += path.sample.least_rss / path.nobs
     return int((values <= lowest + slack).argmax())
+
+
+def winners_by_structure(
+    path: Candidates, criterion: Criterion, values: FloatArray
+) -> dict[str, int]:
+    """Return the place of each structure's best, if it has one with a finite score."""
+    names = np.array(path.describe().structures())
+    return {
+        name: winner(path, criterion, np.where(names == name, values, np.inf))
+        for name in dict.fromkeys(names[np.isfinite(values)].tolist())
+    }

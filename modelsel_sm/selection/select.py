@@ -92,5 +92,5 @@ def select(
             n_jobs=n_jobs,
         )
         if structure is None:
-            return Selection(Origin(sample, survey.structures(sample), is_survey=True))
+            sample, structures = survey.set_up(sample)
         return Selection(Origin(sample, structures))

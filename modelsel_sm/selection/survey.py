@@ -1,16 +1,16 @@
 """``select`` with no structure: does a simple model lose anything on these data?"""
 
 import textwrap
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
 from modelsel_sm.selection import report, weighting
-from modelsel_sm.selection.scoring import winner
+from modelsel_sm.selection.scoring import winner, winners_by_structure
 from modelsel_sm.structures import spline
 from modelsel_sm.structures.best_subset import BestSubset
 from modelsel_sm.structures.kernel import Kernel
@@ -18,13 +18,14 @@ from modelsel_sm.structures.lasso import Lasso
 from modelsel_sm.structures.ridge import Ridge
 from modelsel_sm.support.printing import shortened
 
+_SIMPLE = ("BestSubset", "Lasso", "Ridge")
 _FLEXIBLE = ("Spline", "Kernel")
 _MOST_PROVED_TERMS = 30
 _WIDTH = 100
 
 
-def structures(sample: Sample) -> tuple[Structure, ...]:
-    """Return the fixed list, less what the size of the design rules out."""
+def set_up(sample: Sample) -> tuple[Sample, tuple[Structure, ...]]:
+    """Mark the sample, and return the fixed list, less what its size rules out."""
     count = len(sample.design.formula.terms)
     if not count:
         raise ValueError(
@@ -35,26 +36,23 @@ def structures(sample: Sample) -> tuple[Structure, ...]:
     is_proved = sample.is_least_squares and count <= _MOST_PROVED_TERMS
     subsets = BestSubset(exact="auto" if is_proved else False)
     additive = [spline.Spline()] if spline.is_affordable(sample) else []
-    return subsets, Lasso(), Ridge(), *additive, Kernel()
+    structures = (subsets, Lasso(), Ridge(), *additive, Kernel())
+    return replace(sample, is_survey=True), structures
 
 
 def describe(path: Candidates, lead: Criterion, scores: Scores) -> report.Words:
     """Show each structure's best candidate, and say what the flexible ones gain."""
-    names = np.array(path.describe().structures())
-    best_of = {
-        name: winner(path, lead, np.where(names == name, scores.values, np.inf))
-        for name in ("BestSubset", "Lasso", "Ridge", *_FLEXIBLE)
-        if np.isfinite(scores.values[names == name]).any()
-    }
+    found = winners_by_structure(path, lead, scores.values)
+    best_of = {name: found[name] for name in (*_SIMPLE, *_FLEXIBLE) if name in found}
     best = winner(path, lead, scores.values)
     heading = report.heading(path, "The best of each structure")
     notes = [
         *_gain(best_of, lead, scores),
         f"best() is {shortened(path.labels[best])}, by {lead.name}.",
-        *_stack(path, names, lead, scores),
+        *_stack(path, best_of, lead, scores),
         *report.separation_notes(path, [best]),
         *report.unsound_note(path),
-        *_hints(path.sample, has_splines="Spline" in names),
+        *_hints(path.sample, has_splines="Spline" in path.describe().structures()),
     ]
     lines = [line for note in notes for line in textwrap.wrap(note, _WIDTH)]
     return report.Words(heading, lines, list(best_of.values()))
@@ -65,7 +63,7 @@ def _gain(best_of: dict[str, int], lead: Criterion, scores: Scores) -> list[str]
         return scores.values[best_of[name]]
 
     ranked = sorted(best_of, key=score_of)
-    simple = next((name for name in ranked if name not in _FLEXIBLE), None)
+    simple = next((name for name in ranked if name in _SIMPLE), None)
     flexible = next((name for name in ranked if name in _FLEXIBLE), None)
     if simple is None or flexible is None or not lead.is_resampling:
         return []
@@ -97,12 +95,12 @@ def _percent(share: float) -> str:
 
 
 def _stack(
-    path: Candidates, names: NDArray[np.str_], lead: Criterion, scores: Scores
+    path: Candidates, best_of: dict[str, int], lead: Criterion, scores: Scores
 ) -> list[str]:
     if scores.error_products is None or not np.isfinite(scores.values).any():
         return []
     weights = weighting.mixture(path, lead, scores).listed
-    totals = {name: weights[names == name].sum() for name in dict.fromkeys(names)}
+    totals = {name: weights[place] for name, place in best_of.items()}
     heaviest = sorted(totals.items(), key=lambda item: -item[1])
     shares = [f"{name} {total:.0%}" for name, total in heaviest if total >= 0.005]
     return [f"average() usually predicts better. It stacks {', '.join(shares)}."]

@@ -24,11 +24,13 @@ from modelsel_sm.data.rows import Rows
 from modelsel_sm.kernels.simplex import stacking_weights
 from modelsel_sm.paths.all_subsets import THOROUGH
 from modelsel_sm.paths.subsets import batchwise
-from modelsel_sm.selection.scoring import score
+from modelsel_sm.selection.scoring import score, winners_by_structure
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import suggestion, warn
 
 _MOST_QUIET_ERROR = 0.05
+_PRIOR_ROWS = 10
+"""Chosen on other public data than the manual reports."""
 
 Prior: TypeAlias = float | str | Mapping[str, float] | ArrayLike
 """A weight for each candidate, or for a search "size" or every term's probability."""
@@ -116,6 +118,10 @@ def mixture(
             "'bic'."
         )
     if scores.error_products is not None:
+        if path.sample.is_survey:
+            return Mixture(
+                _stacked_best(path, criterion, scores, scores.error_products)
+            )
         return Mixture(_stacked(scores.error_products, np.isfinite(scores.values)))
     if listed_only or not needs_every_subset(path, criterion):
         log_weights = log_weights_of(path, criterion, scores.values)
@@ -250,6 +256,26 @@ def log_prior(path: Candidates, prior: Prior | None) -> FloatArray | float:
         )
     with np.errstate(divide="ignore"):
         return np.log(weights)
+
+
+def _stacked_best(
+    path: Candidates, criterion: Criterion, scores: Scores, products: FloatArray
+) -> FloatArray:
+    """Stack each structure's best, more evenly where few rows carry the loss.
+
+    Among hundreds of candidates, some wild one would cancel a held-out error by luck.
+    """
+    is_used = np.zeros(len(path), dtype=bool)
+    is_used[list(winners_by_structure(path, criterion, scores.values).values())] = True
+    best = scores.values.argmin()
+    rows = float(path.nobs)
+    if scores.se is not None and scores.se[best] > 0:
+        # The mean of n squared normal errors has a relative standard error of √(2/n).
+        rows = min(rows, 2 * (scores.values[best] / scores.se[best]) ** 2)
+    # Errors that are taken as less alike gain more from being mixed.
+    shrunk = products * (rows / (rows + _PRIOR_ROWS))
+    np.fill_diagonal(shrunk, products.diagonal())
+    return _stacked(shrunk, is_used)
 
 
 def _stacked(error_products: FloatArray, is_allowed: BoolArray) -> FloatArray:

@@ -72,7 +72,9 @@ class _Nested:
             formula, data, namespace, weights, [*rules.criteria, self.outer]
         )
         self.sample = make_sample(design, named, rules.criteria, **options, n_jobs=1)
-        self.structures = named or survey.structures(self.sample)
+        self.structures = named
+        if structure is None:
+            self.sample, self.structures = survey.set_up(self.sample)
         self.splits = self.outer.splits(self.sample, _OUTER_STREAM)
         self.fewest_rows = min(len(train) for train, _ in self.splits)
         if self.fewest_rows < 2:

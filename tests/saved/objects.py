@@ -40,6 +40,9 @@ def build():
         d,
         [ms.KNN([3]), ms.Ridge([1]), ms.Trigonometric("x", 1), ms.Stepwise()],
     )
+    survey = ms.select("y ~ x + g", d, criteria=ms.CrossValidation(3))
+    best_first = survey.table.sort_values("cv")
+    winners = best_first.groupby("structure").candidate.first()
     return {
         "ols": ms.ols(
             "y ~ poly(when, 2) + ns(z, df=2) + C(g, Sum) + cut(w, 2)", d, weights="x"
@@ -57,6 +60,12 @@ def build():
         "quasi": ms.select("count ~ x + g", d, ms.BestSubset(), family="quasipoisson"),
         "separated": ms.compare(["I(x > 2) ~ x"], d).best(),
         "curve": ms.select("y ~ x", d, ms.Polynomial()),
+        "survey": survey,
+        "stack": survey.average(),
+        **{name: survey.model(label) for name, label in winners.items()},
+        "poisson ridge": ms.select(
+            "count ~ x", d, ms.Ridge(1), family="poisson"
+        ).best(),
         "study": ms.assess("y ~ x", d, ms.Polynomial(), cv=2),
     }
 

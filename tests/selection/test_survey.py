@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize
 from sklearn.model_selection import KFold
 
 import modelsel_sm as ms
@@ -71,6 +72,30 @@ def test_the_gain_and_its_error_come_from_the_paired_folds():
         [100 * (1 - ratio), 100 * error], abs=0.5
     )
     assert "misses a curve or an interaction" in words(sel)
+
+
+def test_the_stack_is_the_best_shrunken_mixture_of_the_five_winners():
+    sel = survey()
+    frame = curved()
+    places = sel.table.groupby("structure").cv.idxmin().to_numpy()
+    errors = []
+    for train, test in FOLDS.split(frame):
+        fold = sel.path.refit(train)
+        predictions = fold.predict(fold.sample.design.read(frame.iloc[test]))
+        errors.append(predictions[:, places] - values(frame.y)[test, None])
+    products = np.vstack(errors).T @ np.vstack(errors) / 200
+    best = sel.tidy().query("selected").iloc[0]
+    rows = min(200, 2 * (best.score / best.se) ** 2)
+    products = (rows * products + 10 * np.diag(products.diagonal())) / (rows + 10)
+    expected = minimize(
+        lambda w: w @ products @ w,
+        np.full(5, 0.2),
+        bounds=5 * [(0, 1)],
+        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
+        tol=1e-12,
+    ).x
+    for own in (sel, pickle.loads(pickle.dumps(sel))):
+        assert values(own.average().weights)[places] == close(expected, abs=1e-4)
 
 
 def test_on_a_straight_line_it_says_that_simple_will_do():
