@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modelsel_sm.fitting.fitter import Fitter
+from modelsel_sm.fitting.generalized import Generalized
 from modelsel_sm.fitting.lasso_basis import Basis, Outline
 from modelsel_sm.fitting.lasso_descents import GeneralizedDescent, LeastSquaresDescent
 from modelsel_sm.fitting.ridge import ClosedForm, Iterated, typical_information
@@ -111,7 +112,10 @@ class Net:
         return Pilot(axes @ slopes[:, 0], axes * np.sqrt(kept))
 
     def _row_columns(self) -> FloatArray:
-        return self.basis.of_rows(self.sample.design.matrix())
+        fitter = self.fitter
+        if isinstance(fitter, Generalized):
+            return self.basis.of_rows(fitter.matrix)
+        return self.basis.of_rows(fitter.design.matrix().T)
 
     def fit(self, alphas: FloatArray | None) -> Shrunken:
         """Fit some falling penalties above 0, or else the default ones."""
@@ -124,7 +128,7 @@ class Net:
         else:
             descent = GeneralizedDescent(self.sample, self._row_columns(), self.groups)
         start = descent.start
-        gradient = descent.columns @ start.residual
+        gradient = descent.columns @ start.residual()
         gradient[np.abs(gradient) <= descent.rounding] = 0
         largest = float(self.groups.entry_penalties(gradient).max(initial=0))
         if alphas is None:
@@ -133,13 +137,13 @@ class Net:
         params = np.empty((len(alphas), len(start.params)))
         is_empty = alphas >= largest * (1 - _SAME)
         params[is_empty] = start.params
-        outcomes = [descent.outcome(start)] * int(is_empty.sum())
+        outcomes = [start.outcome] * int(is_empty.sum())
         ladder, is_wanted = _with_strides(largest, alphas[~is_empty])
         steps = follow(descent, start, ladder)
         steps = tracked(steps, "Fitting", "penalties", len(ladder))
         for step in itertools.compress(steps, is_wanted):
             params[len(outcomes)] = step.params
-            outcomes.append(descent.outcome(step))
+            outcomes.append(step.outcome)
         return Shrunken(alphas, params.T, outcomes)
 
     def _default_penalties(self, largest: float) -> FloatArray:

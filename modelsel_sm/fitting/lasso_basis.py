@@ -192,22 +192,22 @@ class Basis:
         sample = self._fitter.sample
         return sample.design.matrix((sample.whole or sample.design).rows)
 
-    def _standardised(self, matrix: FloatArray, is_centred: bool) -> FloatArray:
+    def _standardised(self, matrix: FloatArray, times: float, is_centred: bool) -> FloatArray:
         """Transform a matrix that has a row for each of the design's columns."""
         result = np.empty((self.sizes.sum(), matrix.shape[1]))
-        result[: self._first] = matrix[: self._first]
+        result[: self._first] = times * matrix[: self._first]
         start = self.free + len(self._scales)
         singles = result[self.free : start]
         # In its default mode, take would go through a copy.
         matrix.take(self._outline.singles, axis=0, out=singles, mode="clip")
         if not is_centred:
             singles -= self.centre[self._outline.singles, None]
-        singles *= self._scales[:, None]
+        singles *= times * self._scales[:, None]
         for rows, block in self._placed_blocks:
             values = matrix[block.columns]
             if not is_centred:
                 values -= self.centre[block.columns, None]
-            np.matmul(block.weights.T, values, out=result[rows])
+            np.matmul(times * block.weights.T, values, out=result[rows])
         return result
 
     @cached_property
@@ -220,14 +220,13 @@ class Basis:
         return placed
 
     def of_rows(self, matrix: FloatArray) -> FloatArray:
-        """Standardise a design matrix. The result has a column to each row."""
-        return self._standardised(matrix.T, is_centred=not self._first)
+        """Standardise a design matrix that has a column to each row."""
+        return self._standardised(matrix, 1.0, is_centred=not self._first)
 
     def of_triangle(self) -> tuple[FloatArray, FloatArray]:
         """Return unit columns and a centred response that stand in for the rows."""
         r = self._fitter.r
-        columns = self._standardised(r.T, is_centred=True)
-        columns /= math.sqrt(self.total)
+        columns = self._standardised(r.T, 1 / math.sqrt(self.total), is_centred=True)
         response = r[:, -1] / math.sqrt(self.total)
         if self._first:
             # The triangle's first row holds the means, and the others do not.

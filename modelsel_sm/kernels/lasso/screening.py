@@ -7,7 +7,7 @@ should have entered at the ninth. The first eight are exact and are kept, and th
 stretch starts from the eighth, with that outsider.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -26,10 +26,10 @@ class Step(NamedTuple):
     """The fit at one penalty."""
 
     params: FloatArray
-    residual: FloatArray
-    """Times a column, minus the gradient of the loss."""
-    details: Any
-    """Whatever else its maker needs to go on from it."""
+    residual: Callable[[], FloatArray]
+    """Returns what any column multiplies, to give minus the gradient of the loss."""
+    outcome: Any
+    """What its maker has to say of it."""
 
 
 class Descent(Protocol):
@@ -91,7 +91,7 @@ class _Screen:
 
     def entry_penalties(self, steps: list[Step]) -> FloatArray:
         """Return a row for each group: the alpha that would let it in at each step."""
-        residuals = np.column_stack([step.residual for step in steps])
+        residuals = np.column_stack([step.residual() for step in steps])
         lengths = np.linalg.norm(residuals, axis=0) + 1e-300
         gradients = self._columns @ (residuals / lengths).astype(np.float32)
         return (self._groups.norms(gradients) + self._slack) * lengths / self._l1
