@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from modelsel_sm.fitting.ridge import ClosedForm, Iterated, typical_information
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.lasso.freedom import Pilot, freedom, rank
 from modelsel_sm.kernels.lasso.groups import Groups
-from modelsel_sm.kernels.lasso.screening import follow
+from modelsel_sm.kernels.lasso.screening import Descent, follow
 from modelsel_sm.kernels.ridge import decompose
 from modelsel_sm.models.penalised_solver import Outcome, information
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
@@ -127,35 +128,30 @@ class Net:
             )
         else:
             descent = GeneralizedDescent(self.sample, self._row_columns(), self.groups)
-        start = descent.start
-        gradient = descent.columns @ start.residual()
+        gradient = descent.columns @ descent.start.residual()
         gradient[np.abs(gradient) <= descent.rounding] = 0
         largest = float(self.groups.entry_penalties(gradient).max(initial=0))
-        if alphas is None:
-            alphas = self._default_penalties(largest)
+        if alphas is None and largest:
+            return self._by_default(descent, largest)
+        return _descend(descent, largest, np.ones(1) if alphas is None else alphas)
 
-        params = np.empty((len(alphas), len(start.params)))
-        is_empty = alphas >= largest * (1 - _SAME)
-        params[is_empty] = start.params
-        outcomes = [start.outcome] * int(is_empty.sum())
-        ladder, is_wanted = _with_strides(largest, alphas[~is_empty])
-        steps = follow(descent, start, ladder)
-        steps = tracked(steps, "Fitting", "penalties", len(ladder))
-        for step in itertools.compress(steps, is_wanted):
-            params[len(outcomes)] = step.params
-            outcomes.append(step.outcome)
-        return Shrunken(alphas, params.T, outcomes)
+    def _by_default(self, descent: Descent, largest: float) -> Shrunken:
+        """Space the penalties as glmnet does, from where the first term enters.
 
-    def _default_penalties(self, largest: float) -> FloatArray:
-        """Return glmnet's: evenly on a log scale, from where the first term enters."""
-        if not largest:
-            return np.ones(1)
+        Collinear columns with little noise, such as spectra, need a longer range.
+        """
         width = self.groups.sizes[np.isfinite(self.groups.l1)].sum()
-        decades = 2.0 if width > self.sample.nobs else 4.0
-        if self.options.adaptive:
-            # A term enters at about the square of its coefficient.
-            decades *= 1.5
-        return largest * np.logspace(0, -decades, _PENALTIES)
+        ranges = [2] if width > self.sample.nobs else [4]
+        if self.sample.is_least_squares and 2 * width <= self.sample.nobs:
+            ranges += [6, 8]
+        # An adaptive term enters at about the square of its coefficient.
+        stretch = 1.5 if self.options.adaptive else 1.0
+        for decades in ranges:
+            alphas = largest * np.logspace(0, -stretch * decades, _PENALTIES)
+            fits = _descend(descent, largest, alphas)
+            if not is_improving(fits.outcomes):
+                break
+        return fits
 
     def in_design(self, fits: Shrunken) -> tuple[IntArray, FloatArray]:
         """Return the design's columns that some fit uses, and their coefficients."""
@@ -207,6 +203,26 @@ class Net:
             columns *= np.sqrt(weights / self.basis.total)
         pilot = self._pilot and Pilot(*(part[places] for part in self._pilot))
         return freedom(columns, groups, params, alpha, pilot)
+
+
+def is_improving(outcomes: Sequence[Outcome]) -> bool:
+    """Say whether the last of some penalties still gained on the one before."""
+    return outcomes[-2].deviance > 1.001 * outcomes[-1].deviance
+
+
+def _descend(descent: Descent, largest: float, alphas: FloatArray) -> Shrunken:
+    """``largest`` is the penalty below which the first term enters."""
+    start = descent.start
+    params = np.empty((len(alphas), len(start.params)))
+    is_empty = alphas >= largest * (1 - _SAME)
+    params[is_empty] = start.params
+    outcomes = [start.outcome] * int(is_empty.sum())
+    ladder, is_wanted = _with_strides(largest, alphas[~is_empty])
+    steps = tracked(follow(descent, ladder), "Fitting", "penalties", len(ladder))
+    for step in itertools.compress(steps, is_wanted):
+        params[len(outcomes)] = step.params
+        outcomes.append(step.outcome)
+    return Shrunken(alphas, params.T, outcomes)
 
 
 def _with_strides(largest: float, alphas: FloatArray) -> tuple[FloatArray, list[bool]]:

@@ -192,7 +192,9 @@ class Basis:
         sample = self._fitter.sample
         return sample.design.matrix((sample.whole or sample.design).rows)
 
-    def _standardised(self, matrix: FloatArray, times: float, is_centred: bool) -> FloatArray:
+    def _standardised(
+        self, matrix: FloatArray, times: float, is_centred: bool
+    ) -> FloatArray:
         """Transform a matrix that has a row for each of the design's columns."""
         result = np.empty((self.sizes.sum(), matrix.shape[1]))
         result[: self._first] = times * matrix[: self._first]

@@ -70,7 +70,9 @@ class LeastSquaresDescent:
         quadratic.residual[:] = start.residual()
         for alpha in alphas.tolist():
             is_done = quadratic.solve(alpha, self._tolerance)
-            yield self._step(quadratic.params, places, quadratic.residual.copy(), is_done)
+            yield self._step(
+                quadratic.params, places, quadratic.residual.copy(), is_done
+            )
 
 
 class GeneralizedDescent:

@@ -15,7 +15,7 @@ from modelsel_sm.core.path import Path, Split
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.fitting.fitter import Fitter
-from modelsel_sm.fitting.lasso import Net, Options
+from modelsel_sm.fitting.lasso import Net, Options, is_improving
 from modelsel_sm.fitting.lasso_basis import Outline, deviations
 from modelsel_sm.fitting.lasso_candidates import Blends, SavedBlends, state_of
 from modelsel_sm.fitting.ridge import typical_information
@@ -196,7 +196,13 @@ class LassoPath(PenalisedPath, TermSets, Coefficients):
 
 class _LassoDescription(PenalisedDescription[LassoPath]):
     def advice(self) -> Advice:
-        is_wide = self.path.outline.terms.is_wide
+        path = self.path
+        is_wide = path.outline.terms.is_wide
+        is_plain = not (path.options.adaptive or path.options.relax)
+        if path.sample.is_regression and is_plain and not is_wide:
+            return Advice(
+                "aicc", "it predicts as well as cv here, with no random folds"
+            )
         return Advice("cv", "it repeats the choice of terms in every fold", is_wide)
 
     def columns(self) -> Columns:
@@ -225,8 +231,7 @@ class _LassoDescription(PenalisedDescription[LassoPath]):
         is_edge = np.zeros(len(path), dtype=bool)
         if len(path.term_numbers[0]) > len(path.outline.terms.included):
             is_edge |= alphas == alphas[0]
-        before, last = path.deviances[shrunken[-2:]]
-        if alphas[-1] > 0 and before > 1.001 * last:  # the fit is still improving
+        if alphas[-1] > 0 and is_improving([path.outcomes[i] for i in shrunken]):
             is_edge |= alphas == alphas[-1]
         return dict.fromkeys(np.flatnonzero(is_edge).tolist(), "widen alpha")
 

@@ -21,7 +21,7 @@ _ADELIE_PYTHON = os.environ.get("ADELIE_PYTHON", sys.executable)
 
 
 def sparse(rows, columns, family, seed):
-    """Ten coefficients are ±1 or, for classes, ±0.5, on standardised AR(0.5) columns."""
+    """Ten coefficients are ±1, or for classes ±0.5, on AR(0.5) columns."""
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((columns, rows))
     for j in range(1, columns):
@@ -37,7 +37,9 @@ def _timed_elsewhere(command, frame):
     """Run a script that reads the file d, and prints its seconds and its answer."""
     with tempfile.TemporaryDirectory() as folder:
         frame.to_numpy().T.tofile(Path(folder, "d"))
-        seconds, *answer = map(float, subprocess.check_output(command, cwd=folder).split())
+        seconds, *answer = map(
+            float, subprocess.check_output(command, cwd=folder).split()
+        )
     return seconds, np.array(answer)
 
 
@@ -117,7 +119,12 @@ def against(peer, rows, columns, family="gaussian"):
 
         def ours(jobs):
             sel = ms.select(
-                "y ~ .", frame, ms.Lasso(), criteria=criterion, family=family, n_jobs=jobs
+                "y ~ .",
+                frame,
+                ms.Lasso(),
+                criteria=criterion,
+                family=family,
+                n_jobs=jobs,
             )
             return _ANSWERS[peer](sel.table)
 

@@ -249,7 +249,7 @@ def test_wide_data_finds_its_few_terms_and_its_noise():
 
 def test_tall_data_takes_its_noise_from_least_squares():
     sel = ms.select("y ~ x * g + z", D, ms.Lasso())
-    assert list(sel.choices.criterion)[1:] == ["vc_bound", "aic_fixed", "bic_fixed"]
+    assert list(sel.choices.criterion) == ["aicc", "vc_bound", "aic_fixed", "bic_fixed"]
     assert sel.sigma**2 == pytest.approx(smf.ols("y ~ x * g + z", D).fit().scale)
 
 

@@ -102,6 +102,15 @@ def test_spectra_follow_the_exact_homotopy():
     assert sel.predict(data).to_numpy() == close(expected, rel=0, abs=1e-8)
 
 
+def test_the_default_penalties_go_on_while_least_squares_is_far_off():
+    data = noise(100, 5)
+    data["x1"] = data.x0 + data.x1 / 1000
+    data["y"] = data.x0 + 300 * (data.x1 - data.x0) + data.y / 100
+    table = fitted(data, ms.Lasso()).table
+    assert len(table) == 100
+    assert table.rss[99] == pytest.approx(ms.ols("y ~ .", data).fit().ssr, rel=0.01)
+
+
 def test_adaptive_weights_come_from_a_light_ridge():
     data = noise(60, 6)
     data["y"] += 2 * data.x0 - data.x1 + data.x2 / 3
@@ -194,16 +203,16 @@ def test_every_fit_meets_the_conditions_for_a_minimum(
     formula = f"y ~ {terms} + offset(o)"
     sel = ms.select(formula, data, lasso, criteria="aic", weights="w", family=family)
     blocks = orthonormal_blocks(data, terms, intercept)
+    design = patsy.dmatrix(terms, data, return_type="dataframe")
     ends = np.cumsum([block.shape[1] for block in blocks.values()])
     for row in sel.table.itertuples():
         model = sel.model(row.candidate)
+        eta = values(design @ model.params[design.columns] + data.o)
         mean = values(model.predict(data))
-        link = model.family.link
-        score = (
-            data.w * (data.y - mean) / model.family.variance(mean) / link.deriv(mean)
-        )
+        slope = model.family.link.inverse_deriv(eta)
+        score = data.w * (data.y - mean) * slope / model.family.variance(mean)
         matrix = np.hstack(list(blocks.values()))
-        params = np.linalg.lstsq(matrix, link(mean) - data.o, rcond=None)[0]
+        params = np.linalg.lstsq(matrix, eta - data.o, rcond=None)[0]
         for name, own in zip(blocks, np.split(params, ends), strict=False):
             gradient = values(score) @ blocks[name] / data.w.sum()
             alpha = 0 if name in ("Intercept", *include) else row.alpha

@@ -26,7 +26,7 @@ from modelsel_sm.kernels.subsets.compiling import entry_point, inner
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _NEAR = 0.85
-"""A group that last had this share of what it takes to enter is in every sweep."""
+"""A group that last had this share of what it takes to enter is near the fit."""
 _MOST_HALVINGS = 12
 
 
@@ -74,25 +74,25 @@ def descend(
         own = state.params[problem.bounds[group] : problem.bounds[group + 1]]
         state.norms[group] = math.sqrt(dot(own, own, len(own)))
 
-    is_thorough = False
+    is_far = False
     for _ in range(most_rounds):
-        if not is_thorough and _is_worth_newton(problem, state, factor):
+        if not is_far and _is_worth_newton(problem, state, factor):
             is_blocked = True
             while is_blocked:
                 _follow_params(problem, state, factor, alpha)
                 is_blocked = _newton_step(problem, state, factor, alpha)
-        is_settled = _sweep(problem, state, alpha, tolerance, is_thorough)
-        if is_settled and is_thorough:
+        is_settled = _sweep(problem, state, alpha, tolerance, is_far)
+        if is_settled and is_far:
             return True
-        is_thorough = is_settled
+        is_far = is_settled
     return False
 
 
 @inner
 def _sweep(
-    problem: Problem, state: State, alpha: float, tolerance: float, is_thorough: bool
+    problem: Problem, state: State, alpha: float, tolerance: float, is_far: bool
 ) -> bool:
-    """Update every group, or only those in or near the fit. Say if none had to move."""
+    """Update the groups in or near the fit, or else the others. Say if none moved."""
     columns, linear, bounds, _, l1, l2, steepness = problem
     params, residual, norms, pulls, credit, step, _, _, _ = state
     nrows = len(residual)
@@ -101,7 +101,7 @@ def _sweep(
     for group in range(len(norms)):
         threshold = alpha * l1[group]
         is_out = norms[group] == 0
-        if is_out and not is_thorough and pulls[group] < _NEAR * threshold:
+        if is_far != (is_out and pulls[group] < _NEAR * threshold):
             continue
         squares = 0.0
         for j in range(bounds[group], bounds[group + 1]):
@@ -117,12 +117,15 @@ def _sweep(
         # The soft threshold shortens the whole group, and the ridge divides it.
         curvature = steepness[group] + alpha * l2[group]
         share = (1 - threshold / pull) / curvature if pull > threshold else 0.0
+        moved = 0.0
         for j in range(bounds[group], bounds[group + 1]):
-            new = share * step[j]
-            subtract(residual, new - params[j], columns[j], nrows)
-            worst = max(worst, curvature * abs(new - params[j]))
-            params[j] = new
-        norms[group] = share * pull
+            moved = max(moved, curvature * abs(share * step[j] - params[j]))
+        worst = max(worst, moved)
+        if share == 0 or moved > tolerance / 10:
+            for j in range(bounds[group], bounds[group + 1]):
+                subtract(residual, share * step[j] - params[j], columns[j], nrows)
+                params[j] = share * step[j]
+            norms[group] = share * pull
         rounding += 1e-15 * pull
     return worst <= tolerance + rounding
 

@@ -2,7 +2,7 @@
 
 Reading the rows is dear, and solving the quadratic is cheap. So ``Tracker`` solves it
 at each new penalty from the *anchor*, the last point at which it read the rows. If that
-step is tiny, the quadratic is as good as the deviance, and the rows are not read at all.
+step is tiny, the quadratic is as good as the deviance, and the rows are not read.
 Otherwise the step's end becomes the anchor, and it solves again. Along a path the steps
 might have these lengths, against a tolerance of 0.001:
 
@@ -45,6 +45,8 @@ class LassoProblem:
     """
 
     quadratic: Quadratic
+    residual: Callable[[], FloatArray]
+    """Returns the rows' scores over ``total``, at the end of the last ``move``."""
 
     def __init__(
         self, columns: FloatArray, groups: Groups, weights: FloatArray, tolerance: float
@@ -138,7 +140,7 @@ class Estimate(NamedTuple):
 
 
 class Tracker:
-    """Follows a convex deviance that has no walls, and gives up where it must go slowly.
+    """Follows a convex deviance that has no walls, and gives up where that is hard.
 
     A step's *size* is Σ weight·Δη². One below ``tolerance`` times the deviance is taken
     on trust, and one below ``single`` times it is read in single precision.
@@ -176,9 +178,11 @@ class Tracker:
             deviance = float(anchor.deviance - fall)
             is_small = size <= self._tolerance * anchor.deviance
             if is_small and self._peaks.dot(np.abs(change)) < _LONGEST_UNREAD:
-                return Estimate(params, deviance, problem.residual_after(anchor, change))
+                return Estimate(
+                    params, deviance, problem.residual_after(anchor, change)
+                )
 
-            # Every long step needs one reading. Old weights are to blame for the others.
+            # A long step needs one reading. Old weights are to blame for any more.
             problem.steps_left -= readings > 0
             is_single = size < self._single * anchor.deviance
             columns = problem.rough if is_single else problem.columns

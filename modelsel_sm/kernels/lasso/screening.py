@@ -16,7 +16,7 @@ from modelsel_sm.kernels.lasso.groups import Groups
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 _STRETCH = 16
-_OUTSIDERS = 300
+_OUTSIDERS = 160
 """How many groups at 0 a stretch takes along."""
 _ROUNDING = 1e-5
 """More than single precision loses of a product, over its vectors' lengths."""
@@ -35,6 +35,8 @@ class Step(NamedTuple):
 class Descent(Protocol):
     columns: FloatArray
     groups: Groups
+    start: Step
+    """The fit of the free columns alone."""
 
     def steps(
         self, is_chosen: BoolArray, start: Step, alphas: FloatArray
@@ -42,9 +44,10 @@ class Descent(Protocol):
         """Fit each penalty in turn, with all but the chosen groups held at 0."""
 
 
-def follow(descent: Descent, start: Step, alphas: FloatArray) -> Iterator[Step]:
+def follow(descent: Descent, alphas: FloatArray) -> Iterator[Step]:
     """Yield the fit at each of some falling penalties."""
     groups = descent.groups
+    start = descent.start
     can_enter = np.isfinite(groups.l1)
     most_chosen = can_enter.sum() / 2
     if most_chosen > _OUTSIDERS and len(alphas):
