@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from tests.benchmarks import (
     any_size,
     glm,
+    lasso,
     limits,
     neighbours,
     races,
@@ -19,6 +20,7 @@ from tests.benchmarks import (
 from tests.benchmarks.timing import timed
 
 RACES = races.RACES + any_size.RACES + glm.RACES + studies.RACES
+RACES += lasso.RACES
 LIMITS = limits.LIMITS + any_size.LIMITS + glm.LIMITS + weights.LIMITS
 LIMITS += neighbours.LIMITS + survey.LIMITS
 

@@ -11,6 +11,8 @@ from sklearn.model_selection import PredefinedSplit
 
 import modelsel_sm as ms
 from modelsel_sm.fitting.lasso import Net
+from modelsel_sm.kernels.lasso import quadratic
+from modelsel_sm.kernels.lasso.quadratic import Quadratic
 from tests.helpers import assert_same_scores, close, noise, values
 
 
@@ -327,3 +329,38 @@ def test_saved_objects_are_plain_and_need_no_solver(family, monkeypatch):
 def test_bad_options_are_refused(options, words):
     with pytest.raises(ValueError, match=words):
         select("y ~ x", **options)
+
+
+def test_studies_take_it():
+    problem = ms.Problem(lambda x: 3 * x[:, 0], bounds=[(0, 1)] * 8, nobs=40, sigma=0.5)
+    risks = ms.simulate(problem, ms.Lasso(), criteria="bic_fixed", runs=10).table
+    assert np.isfinite(risks.risk).all()
+    table = ms.bias_variance(problem, ms.Lasso([1e-4, 0.1, 9]), runs=30).table
+    assert table.bias2.is_monotonic_decreasing
+    assert table.variance[2] > table.variance[1]
+    study = ms.assess("event ~ x + g", D, [ms.Lasso(ALPHAS), ms.Ridge(1)], cv=2)
+    assert np.isfinite(study.table.risk).all()
+
+
+def test_an_interruption_between_penalties_ends_the_fit(monkeypatch):
+    solve = Quadratic.solve
+    calls = []
+
+    def interrupted(*arguments):
+        calls.append(None)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return solve(*arguments)
+
+    monkeypatch.setattr(Quadratic, "solve", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        select("event ~ x + g", alpha=None)
+    assert len(calls) == 5
+
+
+def test_a_fit_that_runs_out_of_work_cannot_win(monkeypatch):
+    monkeypatch.setattr(quadratic, "_MOST_ROUNDS", 1)
+    with pytest.warns(UserWarning, match="did not converge"):
+        sel = select("y ~ x + g", alpha=[9, 0.1])
+    assert list(sel.table.converged) == [True, False]
+    assert sel.best().alpha == 9

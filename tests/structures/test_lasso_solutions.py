@@ -298,3 +298,20 @@ def test_a_relaxed_fits_complexity_is_its_covariance_with_the_response():
     complexity = np.mean([fit.complexity for fit in fits], axis=0)
     assert complexity == close(covariance, rel=0.08)
     assert complexity[-1] > 1.5 * complexity[0]
+
+
+@pytest.mark.parametrize("is_collinear", [False, True])
+def test_a_large_glm_keeps_its_digits_in_single_precision(is_collinear):
+    data = noise(9000, 40)
+    if is_collinear:
+        data["x2"] = data.x3 + data.x2 / 1e4
+    data["y"] = (data.x0 - data.x1 + 2 * data.y > 0).astype(float)
+    x = standardised(data)
+    path = fitted(data, ms.Lasso(), family="binomial").path
+    alphas = np.array(path.keys)
+    for fits, tolerance in ((path, 1e-7), (path.refit(np.arange(9000)), 1e-4)):
+        means = fits.predict(fits.sample.design.rows)
+        gradients = x.T @ (values(data.y)[:, None] - means) / 9000
+        signs = np.sign([fits.params(place)[1][1:] for place in range(100)]).T
+        assert (np.abs(gradients) < alphas + tolerance).all()
+        assert np.abs(gradients - alphas * signs)[signs != 0].max() < tolerance
