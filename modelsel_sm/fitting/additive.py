@@ -30,7 +30,7 @@ _ENOUGH = 1e-3
 _SETTLED = 1e-2
 """Penalties that a round changes by under this share are final."""
 _ROUGH_TOLERANCE = 1e-6
-_FOLD_TOLERANCE = 1e-8
+_FOLD_TOLERANCE = 1e-7
 _TOLERANCE = 1e-11
 
 
@@ -90,7 +90,7 @@ def fit_additive(
     sample: Sample, plan: Plan, multiples: Sequence[float]
 ) -> AdditiveFits:
     """The multiples fall, and 1 is among them."""
-    basis = AdditiveBasis(sample.design, plan.knots)
+    basis = AdditiveBasis(sample.design, plan.knots, plan.thin_ends)
     if sample.is_least_squares:
         return _fit_least_squares(sample, plan, basis, multiples)
     return _Generalized(sample, plan, basis).fits(multiples)
@@ -122,7 +122,7 @@ def _fit_least_squares(
     targets = targets @ coding.transform
     squares = Squares(products, targets, float(weights @ y**2), sample.nobs, True)
 
-    prior = PenaltyPrior(coding.kinds, float(weights.mean()))
+    prior = PenaltyPrior(coding.kinds, sample.nobs, float(weights.mean()))
     penalties = choose_penalties(squares, coding.groups, prior)
     ridge = coding.groups.spread(penalties)
     roots = (penalised_root(products, multiple * ridge) for multiple in multiples)
@@ -178,7 +178,8 @@ class _Generalized:
         groups = self._coding.groups
         solver = self._solver(_ROUGH_TOLERANCE)
         fit = self._start(solver)
-        prior = PenaltyPrior(self._coding.kinds, float(self._weights(fit).mean()))
+        weight = float(self._weights(fit).mean())
+        prior = PenaltyPrior(self._coding.kinds, self._sample.nobs, weight)
         penalties = choose_penalties(self._working(fit), groups, prior, None, _ENOUGH)
         for _ in tracked(range(_MOST_ROUNDS), "Smoothing", "rounds"):
             self._problem.penalise(groups.spread(penalties))

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from modelsel_sm.design.design import Design
 from modelsel_sm.formulas.formula import Term
+from modelsel_sm.kernels.additive.ends import thin_ends
 from modelsel_sm.kernels.additive.knots import distinct_values, place_knots
-from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.arrays import BoolArray, FloatArray
 
 LEAST_DISTINCT = 5
 LEAST_DISTINCT_IF_NAMED = 3
 _FEWEST_INTERVALS = 5
 _MOST_INTERVALS = 30
-_ROWS_PER_INTERVAL = 4
+_ROWS_PER_INTERVAL = 2
 _SHARED_COLUMNS = 160
 """The splines share so many columns, unless that would leave them too few each."""
 
@@ -31,6 +32,7 @@ class Plan(NamedTuple):
     knots: dict[int, FloatArray]
     ranks: dict[int, FloatArray]
     """Of the knots, among the rows."""
+    thin_ends: dict[int, BoolArray]
     included: Collection[int]
     plain_width: int
     """The columns of the other terms, and one of ones."""
@@ -66,10 +68,13 @@ def make_plan(design: Design, choice: Choice) -> Plan:
 
     plain = [term for place, term in enumerate(terms) if place not in distinct]
     plain_width = 1 + sum(_width(term, design) for term in plain)
-    plan = Plan({}, {}, choice.included, plain_width)
+    plan = Plan({}, {}, {}, choice.included, plain_width)
     intervals = _intervals(design.nobs, len(distinct))
     for place, (values, ranks) in distinct.items():
         plan.knots[place], plan.ranks[place] = place_knots(values, ranks, intervals)
+        is_thin = thin_ends(values, ranks, design.nobs)
+        # With no intercept, the straight line must still reach 0 at the origin.
+        plan.thin_ends[place] = is_thin & design.formula.intercept
     return plan
 
 

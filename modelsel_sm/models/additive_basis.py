@@ -16,14 +16,15 @@ from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.formulas.formula import Term
 from modelsel_sm.kernels.additive.columns import Block, Spline
+from modelsel_sm.kernels.additive.ends import limit_slopes
 from modelsel_sm.kernels.additive.knots import pieces
-from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
 
 _BLOCK_ROWS = 4096
 
 
 class AdditiveBasis:
-    """``knots`` has the smoothed terms, by their place in the formula.
+    """``knots`` and ``thin_ends`` have the smoothed terms, by place in the formula.
 
     The other terms are *plain*. Their columns are moved into [−1, 1] by ``ranges``, a
     row of centres and one of half-widths, so that their products keep their digits.
@@ -33,10 +34,12 @@ class AdditiveBasis:
         self,
         design: Design,
         knots: Mapping[int, FloatArray],
+        thin_ends: Mapping[int, BoolArray],
         ranges: FloatArray | None = None,
     ) -> None:
         self.design = design
         self.knots = knots
+        self._thin_ends = thin_ends
         terms = design.formula.terms
         others = [term for place, term in enumerate(terms) if place not in knots]
         plain = design.with_formula(design.formula.with_terms(others))
@@ -80,9 +83,15 @@ class AdditiveBasis:
             positions = slice(start, start + _BLOCK_ROWS)
             yield positions, self.block(rows.take(positions))
 
-    def times(self, rows: Rows, params: FloatArray) -> FloatArray:
-        """Return Xβ, for a vector or a matrix."""
-        return np.concatenate([block.times(params) for _, block in self.blocks(rows)])
+    def predict(self, rows: Rows, params: FloatArray) -> FloatArray:
+        """Return Xβ for each column of ``params``, as ``ends`` limits it."""
+        eta = np.concatenate([block.times(params) for _, block in self.blocks(rows)])
+        for place, is_thin in self._thin_ends.items():
+            if is_thin.any():
+                term = self.design.formula.terms[place]
+                x = self.design.readers[term[0]].values(rows).ravel()
+                limit_slopes(self.splines[term], is_thin, params, x, eta)
+        return eta
 
     def variances(self, rows: Rows, root: FloatArray) -> FloatArray:
         """Return the variance of Xβ, where β has the covariance root·rootᵀ."""
@@ -97,8 +106,9 @@ class AdditiveBasis:
         columns = np.append(0, self.columns(term))
         plain = columns[columns < self.layout.width]
         knots = {0: self.knots[place]} if place in self.knots else {}
+        thin_ends = {0: self._thin_ends[place]} if knots else {}
         ranges = np.array([self.centres[plain], self.scales[plain]])
-        return AdditiveBasis(alone, knots, ranges), columns
+        return AdditiveBasis(alone, knots, thin_ends, ranges), columns
 
     @cached_property
     def origin(self) -> FloatArray:
@@ -111,5 +121,8 @@ class AdditiveBasis:
 
     def state(self) -> saving.State:
         """Return the arguments that follow the design."""
-        ranges = np.array([self.centres, self.scales])
-        return {"knots": dict(self.knots), "ranges": ranges}
+        return {
+            "knots": dict(self.knots),
+            "thin_ends": dict(self._thin_ends),
+            "ranges": np.array([self.centres, self.scales]),
+        }

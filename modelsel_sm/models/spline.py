@@ -85,7 +85,7 @@ class SplineModel(ModelWithIntervals):
         return own
 
     def _terms_sum(self, rows: Rows) -> FloatArray:
-        return self._basis.times(rows, self._estimates.params)
+        return self._basis.predict(rows, self._estimates.params[:, None])[:, 0]
 
     def _unit_variance(self, rows: Rows) -> FloatArray:
         return self._basis.variances(rows, self._estimates.root)
@@ -135,7 +135,7 @@ class SplineModel(ModelWithIntervals):
             own[0] = -estimates.reference[columns[1:]] @ own[1:]
             return own
 
-        effect = basis.times(rows, centred(estimates.params))
+        effect = basis.predict(rows, centred(estimates.params[:, None]))[:, 0]
         se = np.sqrt(self.scale * basis.variances(rows, centred(estimates.root)))
         is_estimated = self._facts.family.estimates_dispersion
         df = self.nobs - self.complexity if is_estimated else math.inf

@@ -17,6 +17,7 @@ from modelsel_sm.fitting.additive import AdditiveFits, fit_additive
 from modelsel_sm.fitting.additive_plan import Choice, make_plan
 from modelsel_sm.fitting.ridge import typical_information
 from modelsel_sm.kernels.additive.reml import penalised_root
+from modelsel_sm.kernels.gram import Root
 from modelsel_sm.kernels.risk import g_prior_log_evidence
 from modelsel_sm.models.penalised_solver import Outcome
 from modelsel_sm.models.spline import Estimates, SplineModel
@@ -25,6 +26,7 @@ from modelsel_sm.support.arrays import BoolArray, FloatArray
 from modelsel_sm.support.progress import tracked
 
 _LEAST_THREADED = 2**19
+_OVERDISPERSED = 1.5
 
 
 class _Posterior(NamedTuple):
@@ -32,8 +34,6 @@ class _Posterior(NamedTuple):
     """M, where MMᵀ is the covariance of the fitted columns' coefficients at scale 1."""
     edf: FloatArray
     """Of each of those columns."""
-    log_narrowing: float
-    """The logarithm of the prior's volume over the posterior's."""
 
 
 class SplinePath(PenalisedPath, MarginalLikelihood):
@@ -70,7 +70,7 @@ class SplinePath(PenalisedPath, MarginalLikelihood):
         return spelled("smoothing", self._multiples)
 
     def linear_predictor(self, rows: Rows) -> FloatArray:
-        eta = self.fits.basis.times(rows, self._params)
+        eta = self.fits.basis.predict(rows, self._params)
         offset = self.sample.design.offset(rows)
         return eta if offset is None else eta + offset[:, None]
 
@@ -90,35 +90,31 @@ class SplinePath(PenalisedPath, MarginalLikelihood):
         penalties = self._multiples[place] * self.fits.penalties
         return self.fits.coding.groups.spread(penalties)
 
+    @cached_property
+    def _reml_information(self) -> FloatArray:
+        return self.fits.information(self.sample, self._reml_place)
+
+    @cached_property
+    def _roots(self) -> list[Root]:
+        """Each candidate's, of ZᵀWZ + Λ, with the working weights of REML's fit."""
+        ridges = map(self._ridge, range(len(self)))
+        return [penalised_root(self._reml_information, ridge) for ridge in ridges]
+
     def _posterior(self, place: int) -> _Posterior:
         ridge = self._ridge(place)
         if not len(ridge):
-            return _Posterior(np.zeros((0, 0)), ridge, 0.0)
-        root = penalised_root(self.fits.information(self.sample, place), ridge)
-        variances = np.square(root.whitener).sum(axis=1)
-        # For the evidence, an unpenalised column's prior is worth one row.
-        precisions = np.where(ridge > 0, ridge, self._row_information)
-        narrowing = np.log(root.triangle.diagonal() / np.sqrt(precisions)).sum()
-        edf = np.maximum(1 - ridge * variances, 0)
-        return _Posterior(root.whitener, edf, float(narrowing))
-
-    @cached_property
-    def _row_information(self) -> float:
-        weight = float(self.sample.response.weights.mean())
-        if self.sample.is_least_squares:
-            return weight
-        return weight * typical_information(self.sample)
-
-    @cached_property
-    def _measures(self) -> FloatArray:
-        """A row of complexities, and one of ``log_narrowing``."""
-        places = tracked(range(len(self)), "Measuring", "penalties")
-        posteriors = map(self._posterior, places)
-        return np.array([(own.edf.sum(), own.log_narrowing) for own in posteriors]).T
+            return _Posterior(np.zeros((0, 0)), ridge)
+        if self.sample.is_least_squares or place == self._reml_place:
+            root = self._roots[place]
+        else:
+            root = penalised_root(self.fits.information(self.sample, place), ridge)
+        variances = np.einsum("ij,ij->i", root.whitener, root.whitener)
+        return _Posterior(root.whitener, np.maximum(1 - ridge * variances, 0))
 
     @cached_property
     def complexity(self) -> FloatArray:
-        return self._measures[0]
+        places = tracked(range(len(self)), "Measuring", "penalties")
+        return np.array([self._posterior(place).edf.sum() for place in places])
 
     @property
     def interpolates(self) -> BoolArray:
@@ -134,7 +130,11 @@ class SplinePath(PenalisedPath, MarginalLikelihood):
 
     @cached_property
     def log_evidence(self) -> FloatArray:
-        """The restricted likelihood, by Laplace's method unless for least squares."""
+        """The restricted likelihood, for a GLM by Laplace's method.
+
+        All candidates take the working weights of REML's fit. Their own would vanish
+        near separation, and so favour the loosest.
+        """
         sample = self.sample
         squares = np.square(self.fits.params.T)
         penalties = [own @ self._ridge(place) for place, own in enumerate(squares)]
@@ -144,12 +144,25 @@ class SplinePath(PenalisedPath, MarginalLikelihood):
                 for outcome, deviance in zip(self.outcomes, self.deviances, strict=True)
             ]
         )
-        evidence = self._log_peak(misfits) - self._measures[1]
+        evidence = self._log_peak(misfits) - self._log_narrowing()
         if self.has_scale:
             # The unpenalised columns' prior must not change with the candidate's scale.
             free = self.fits.coding.groups.free - self.has_flat_prior
             evidence += free / 2 * np.log(misfits / misfits[self._reml_place])
         return evidence
+
+    def _log_narrowing(self) -> FloatArray:
+        """Return the logarithm of the prior's volume over the posterior's."""
+        # An unpenalised column's prior is worth one row.
+        one_row = float(self.sample.response.weights.mean())
+        if not self.sample.is_least_squares:
+            one_row *= typical_information(self.sample)
+        logs = []
+        for place, root in enumerate(self._roots):
+            ridge = self._ridge(place)
+            precisions = np.where(ridge > 0, ridge, one_row)
+            logs.append(np.log(root.triangle.diagonal() / np.sqrt(precisions)).sum())
+        return np.array(logs)
 
     def _log_peak(self, misfits: FloatArray) -> FloatArray:
         """Return the height of likelihood times prior, as other structures scale it."""
@@ -192,12 +205,31 @@ class _SplineDescription(PenalisedDescription[SplinePath]):
         path = self.path
         if not path.sample.fitted_family.has_likelihood(path.sample.response):
             return Advice("cv", "this family has no likelihood")
+        if self._overdispersion():
+            return Advice("cv", "it does not rely on the family's variance")
         return Advice("neg_log_evidence", "it is the REML score, which seldom overfits")
 
     def columns(self) -> Columns:
         return {"smoothing": np.array(self.path.keys), **super().columns()}
 
     def notes(self) -> list[str]:
-        if self.path.fits.basis.knots:
-            return []
-        return ["No term is smoothed, so the candidates only shrink a linear model."]
+        notes = []
+        if not self.path.fits.basis.knots:
+            notes.append("No term is smoothed, so every candidate is a linear model.")
+        if ratio := self._overdispersion():
+            notes.append(
+                f"The response varies {ratio:.1f} times as much as its family allows, "
+                "so REML's curves are too rough and their bands too narrow. Use a "
+                "quasi family, or 'negative_binomial' for counts."
+            )
+        return notes
+
+    def _overdispersion(self) -> float | None:
+        """Return the Pearson dispersion, if it is well above a fixed scale."""
+        sample = self.path.sample
+        family = sample.fitted_family
+        is_binary = family.is_binomial and np.isin(sample.y, (0, 1)).all()
+        if family.estimates_dispersion or family.free_shape or is_binary:
+            return None
+        ratio = self.path.noise.pearson if self.path.noise else None
+        return ratio if ratio and ratio > _OVERDISPERSED else None

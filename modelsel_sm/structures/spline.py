@@ -21,7 +21,7 @@ from modelsel_sm.fitting.terms import as_names, find_terms
 from modelsel_sm.formulas.formula import Term, term_label
 from modelsel_sm.paths.spline import SplinePath
 
-_MULTIPLES = (1000.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.01)
+_MULTIPLES = (1000.0, 100.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.01)
 _MOST_COLUMNS = 2500
 _MOST_QUICK_COLUMNS = 600
 _ALWAYS_QUICK_COLUMNS = 250

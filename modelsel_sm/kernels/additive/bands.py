@@ -10,20 +10,9 @@ four values. So a pair of splines adds 16 products to XᵀWX, whatever their kno
 
 import numpy as np
 
+from modelsel_sm.kernels.additive.fours import add_four, add_outer
 from modelsel_sm.kernels.subsets.compiling import entry_point, inner
 from modelsel_sm.support.arrays import FloatArray, IntArray
-
-
-@inner
-def _count_up_to(knots: FloatArray, x: float) -> int:
-    """Count the knots that are x or less, by halving and with no branch to guess."""
-    start = 0
-    length = len(knots)
-    while length > 1:
-        half = length // 2
-        start += half * (knots[np.uintp(start + half)] <= x)
-        length -= half
-    return start + (knots[np.uintp(start)] <= x)
 
 
 @entry_point
@@ -36,16 +25,24 @@ def evaluate(
     values: FloatArray,
 ) -> None:
     """Fill in one spline. ``pieces`` is from ``knots.pieces``. NaN gives NaN."""
-    last = len(knots) - 2
+    # Counting knots has no branch to guess, and so beats a binary search.
     for row in range(len(x)):
-        piece = _count_up_to(knots, x[row])
-        interval = np.uintp(min(max(piece - 1, 0), last))
+        firsts[row] = 0
+    for knot in knots:
+        for row in range(len(x)):
+            firsts[row] += knot <= x[row]
+    for row in range(len(x)):
+        piece = firsts[row]
+        interval = np.uintp(min(max(piece - 1, 0), len(knots) - 2))
+        firsts[row] = start + interval
         low = knots[interval]
         s = (x[row] - low) / (knots[interval + np.uintp(1)] - low)
-        firsts[row] = start + interval
         for a in range(4):
-            c = pieces[np.uintp(piece), a]
-            values[row, a] = c[0] + s * (c[1] + s * (c[2] + s * c[3]))
+            values[row, a] = 0.0
+        power = 1.0
+        for degree in range(4):
+            add_four(power, pieces, 16 * piece + 4 * degree, values, 4 * row)
+            power *= s
 
 
 @entry_point
@@ -68,10 +65,10 @@ def add_transposed(
 ) -> None:
     """Add Xᵀv."""
     for row in range(len(vector)):
+        value = vector[row]
         for spline in range(len(firsts)):
-            first = firsts[spline, row]
-            for a in range(4):
-                out[np.uintp(first + a)] += values[spline, row, a] * vector[row]
+            start = 4 * (spline * len(vector) + row)
+            add_four(value, values, start, out, firsts[spline, row])
 
 
 @entry_point
@@ -99,13 +96,20 @@ def add_products(
     values: FloatArray,
     dense: FloatArray,
     weights: FloatArray,
+    bounds: IntArray,
+    table: FloatArray,
     out: FloatArray,
 ) -> None:
-    """Add the splines' rows of XᵀWX, up to the diagonal and a little past it."""
+    """Add the splines' columns of XᵀWX, down to the diagonal and a little past it.
+
+    ``bounds`` has the column at which each spline starts, and then the width.
+    ``table`` is all 0, with 16 sums for each pair of two splines' intervals.
+    """
     for spline in range(len(firsts)):
         _add_dense(firsts[spline], values[spline], dense, weights, out)
-        for other in range(spline + 1):
-            _add_pair(firsts, values, spline, other, weights, out)
+        for other in range(spline, len(firsts)):
+            _fill_table(firsts, values, weights, bounds, spline, other, table)
+            _empty_table(table, bounds, spline, other, out)
 
 
 @inner
@@ -117,31 +121,43 @@ def _add_dense(
     out: FloatArray,
 ) -> None:
     for row in range(len(weights)):
-        for a in range(4):
-            at = np.uintp(firsts[row] + a)
-            weighted = weights[row] * values[row, a]
-            for j in range(np.uintp(dense.shape[1])):
-                out[at, j] += weighted * dense[row, j]
+        weight = weights[row]
+        for j in range(dense.shape[1]):
+            to = j * len(out) + firsts[row]
+            add_four(weight * dense[row, j], values, 4 * row, out, to)
 
 
 @inner
-def _add_pair(
+def _fill_table(
     firsts: IntArray,
     values: FloatArray,
+    weights: FloatArray,
+    bounds: IntArray,
     spline: int,
     other: int,
-    weights: FloatArray,
-    out: FloatArray,
+    table: FloatArray,
 ) -> None:
+    """Sum by pair of intervals, which keeps the sixteen sums of a row together."""
+    side = len(table)
+    corner = bounds[spline] * side + bounds[other]
+    left = values[spline]
+    right = values[other]
+    downs = firsts[spline]
+    acrosses = firsts[other]
     for row in range(len(weights)):
-        first = firsts[spline, row]
-        to = np.uintp(firsts[other, row])
-        v = values[other, row]
-        v0, v1, v2, v3 = v[0], v[1], v[2], v[3]
-        for a in range(4):
-            at = np.uintp(first + a)
-            weighted = weights[row] * values[spline, row, a]
-            out[at, to] += weighted * v0
-            out[at, to + np.uintp(1)] += weighted * v1
-            out[at, to + np.uintp(2)] += weighted * v2
-            out[at, to + np.uintp(3)] += weighted * v3
+        cell = downs[row] * side + acrosses[row] - corner
+        add_outer(weights[row], left, 4 * row, right, 4 * row, table, 16 * cell)
+
+
+@inner
+def _empty_table(
+    table: FloatArray, bounds: IntArray, spline: int, other: int, out: FloatArray
+) -> None:
+    for i in range(bounds[spline + 1] - bounds[spline] - 3):
+        for j in range(bounds[other + 1] - bounds[other] - 3):
+            cell = table[i, j]
+            for a in range(4):
+                to = (bounds[spline] + i + a) * len(out) + bounds[other] + j
+                add_four(1.0, cell, 4 * a, out, to)
+            for k in range(16):
+                cell[k] = 0.0

@@ -21,7 +21,8 @@ class Block(NamedTuple):
     dense: FloatArray
     firsts: IntArray
     values: FloatArray
-    width: int
+    bounds: IntArray
+    """The column at which each spline starts, and then the width."""
 
     @classmethod
     def of(
@@ -31,13 +32,14 @@ class Block(NamedTuple):
 
         firsts = np.empty((len(splines), len(dense)), np.int32)
         values = np.empty((len(splines), len(dense), 4))
-        width = dense.shape[1]
         for place, (knots, pieces, columns) in enumerate(splines):
             # A copy, since numba would compile again for a read-only array.
             x = np.array(inputs[place], float).ravel()
-            bands.evaluate(x, knots, pieces, width, firsts[place], values[place])
-            width = columns.stop
-        return cls(np.ascontiguousarray(dense), firsts, values, width)
+            bands.evaluate(
+                x, knots, pieces, columns.start, firsts[place], values[place]
+            )
+        bounds = np.array([dense.shape[1], *(own.columns.stop for own in splines)])
+        return cls(np.ascontiguousarray(dense), firsts, values, bounds)
 
     def times(self, params: FloatArray) -> FloatArray:
         """Return Xβ, for a vector or a matrix."""
@@ -52,20 +54,32 @@ class Block(NamedTuple):
         """Return Xᵀv."""
         from modelsel_sm.kernels.additive import bands
 
-        out = np.zeros(self.width)
+        out = np.zeros(self.bounds[-1])
         out[: self.dense.shape[1]] = vector @ self.dense
         bands.add_transposed(self.firsts, self.values, np.array(vector), out)
         return out
 
     def add_products(self, weights: FloatArray, out: FloatArray) -> None:
-        """Add to the lower triangle of XᵀWX. What is above it means nothing."""
+        """Add to the upper triangle of XᵀWX. What is below it means nothing."""
         from modelsel_sm.kernels.additive import bands
 
         count = self.dense.shape[1]
         out[:count, :count] += weighted_products(self.dense.T, weights)
-        bands.add_products(self.firsts, self.values, self.dense, np.array(weights), out)
+        side = np.diff(self.bounds).max(initial=3) - 3
+        table = _aligned_zeros(side * side * 16).reshape(side, side, 16)
+        weights = np.array(weights)
+        bands.add_products(
+            self.firsts, self.values, self.dense, weights, self.bounds, table, out
+        )
 
 
-def mirrored(lower: FloatArray) -> FloatArray:
-    """Return the symmetric matrix that has this lower triangle."""
-    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+def _aligned_zeros(count: int) -> FloatArray:
+    """Start at a cache line, since a vector that straddles two is slow to store."""
+    padded = np.zeros(count + 8)
+    start = -padded.ctypes.data % 64 // 8
+    return padded[start : start + count]
+
+
+def mirrored(upper: FloatArray) -> FloatArray:
+    """Return the symmetric matrix that has this upper triangle."""
+    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)

@@ -7,7 +7,7 @@ the knots 0, 1 and 9, with as many rows in each interval:
 
     scale     lengths of the intervals
     x         0.11    0.89
-    ours      0.35    0.65
+    ours      0.37    0.63
     ranks     0.5     0.5
 """
 
@@ -16,10 +16,11 @@ import numpy as np
 from modelsel_sm.support.arrays import FloatArray
 
 # These were chosen by held-out error, on public data sets and simulations.
-_POWER_OF_WIDTH = 0.3
+_POWER_OF_WIDTH = 0.25
 """With 1 the scale is that of x, and with 0 that of the ranks."""
-_TREND_SHARE = 0.5
-_WALK_SHARE = 0.15
+_TREND_SHARE = 1.5
+_WALK_SHARE = 0.2
+_VALUES_PER_CELL = 100
 
 
 def distinct_values(x: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -39,10 +40,18 @@ def distinct_values(x: FloatArray) -> tuple[FloatArray, FloatArray]:
 def place_knots(
     values: FloatArray, ranks: FloatArray, intervals: int
 ) -> tuple[FloatArray, FloatArray]:
-    """Return knots with equally many distinct values between them, and their ranks."""
-    intervals = min(intervals, len(values) - 1)
-    places = np.linspace(0, len(values) - 1, intervals + 1)
+    """Return knots and their ranks.
+
+    They divide the distinct values evenly, but for a lean towards long tails. The scale
+    is measured on cells of many values, so that no outlier gets knots to itself.
+    """
+    last = len(values) - 1
+    intervals = min(intervals, last)
     order = np.arange(len(values))
+    edges = np.linspace(0, last, max(intervals, len(values) // _VALUES_PER_CELL) + 1)
+    lengths = np.diff(np.interp(edges, order, values)) ** _POWER_OF_WIDTH
+    scale = np.append(0, lengths.cumsum())
+    places = np.interp(np.linspace(0, scale[-1], intervals + 1), scale, edges)
     return np.interp(places, order, values), np.interp(places, order, ranks)
 
 
@@ -53,7 +62,7 @@ def _padded(knots: FloatArray) -> FloatArray:
 def pieces(knots: FloatArray) -> FloatArray:
     """Return the four B-splines of each interval, as cubics in the share s of it.
 
-    The axes are the interval, the B-spline and the power of s. One more piece at each
+    The axes are the interval, the power of s and the B-spline. One more piece at each
     end continues the outermost interval in a straight line.
     """
     widths = np.diff(knots)
@@ -77,7 +86,7 @@ def pieces(knots: FloatArray) -> FloatArray:
     after = np.zeros((4, 4))
     after[:, 0] = splines[-1].sum(axis=1) - slopes
     after[:, 1] = slopes
-    return np.concatenate([[before], splines, [after]])
+    return np.concatenate([[before], splines, [after]]).transpose(0, 2, 1).copy()
 
 
 def line(knots: FloatArray) -> FloatArray:

@@ -3,7 +3,11 @@
 REML alone judges each group by itself, and with few rows it keeps or drops terms by
 luck. So each logarithm is pulled towards the mean of its kind, and more weakly towards
 a fixed centre. A pull levels off with distance: one of strength a moves a group's
-degrees of freedom by about a, and so cannot overrule clear evidence.
+degrees of freedom by about a, and so cannot overrule clear evidence. The first pull
+also fades as the rows grow, so that a useless term can then shrink to nothing:
+
+    rows for each group    2       10     30      100
+    strength               1.15    0.6    0.12    0.01
 """
 
 import math
@@ -12,16 +16,17 @@ import numpy as np
 
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
-_TO_KIND = 0.4
-_TO_CENTRE = 0.1
+_TO_KIND = 1.2
+_ROWS_THAT_HALVE_IT = 10
+_TO_CENTRE = 0.04
 _CENTRE = 20.0
 """The penalty under which a group's variance is 1/20 of the noise's."""
 
 
 class PenaltyPrior:
-    """``weight`` is that of a typical row. A ``strength`` of 0 leaves plain REML."""
+    """``weight`` is that of a typical row."""
 
-    def __init__(self, kinds: IntArray, weight: float, strength: float = 1.0) -> None:
+    def __init__(self, kinds: IntArray, nobs: int, weight: float) -> None:
         self.weight = weight
         self.centre = math.log(_CENTRE * weight)
         is_alike = kinds[:, None] == kinds
@@ -29,7 +34,9 @@ class PenaltyPrior:
         # Each row measures a distance. That from the centre is in steps of two.
         from_kind = identity - is_alike / is_alike.sum(axis=1)
         self._distances = np.vstack([from_kind, identity / 2])
-        self._pulls = strength * np.repeat([_TO_KIND, 2 * _TO_CENTRE], len(kinds))
+        plenty = nobs / (_ROWS_THAT_HALVE_IT * max(len(kinds), 1))
+        to_kind = _TO_KIND / (1 + plenty**2)
+        self._pulls = np.repeat([to_kind, 2 * _TO_CENTRE], len(kinds))
 
     def cost(self, logs: FloatArray) -> float:
         """Return minus twice the log density, up to a constant."""

@@ -74,6 +74,18 @@ class AdditiveProblem:
         self._root = self._root or penalised_root(self._products, self._ridge)
         return solve(self._root, values)
 
+    def _there_and_back(
+        self, params: FloatArray, weights: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return Zβ and ZᵀWZβ, using each block twice while it is in the cache."""
+        raw = self._transform @ params
+        there = np.empty(len(weights))
+        back = np.zeros(len(raw))
+        for rows, block in self._blocks():
+            there[rows] = block.times(raw)
+            back += block.transposed(weights[rows] * there[rows])
+        return there, back @ self._transform
+
     def _by_conjugate_gradients(
         self, residual: FloatArray, curvature: FloatArray
     ) -> Move | None:
@@ -81,8 +93,8 @@ class AdditiveProblem:
         first_size = size = residual @ direction
         move = Move(np.zeros(len(residual)), np.zeros(len(curvature)))
         for _ in range(_MOST_GRADIENT_STEPS):
-            along = self.times(direction)
-            pull = self.transposed(curvature * along) + self._ridge * direction
+            along, pull = self._there_and_back(direction, curvature)
+            pull += self._ridge * direction
             if not (bend := direction @ pull) > 0:
                 return None
             length = size / bend

@@ -99,7 +99,7 @@ class _Trial:
         # The penalised corner of an inverse needs only that corner of the triangle.
         roots = np.sqrt(self._ridge[free:])
         corner = self._root.triangle[free:, free:] / roots
-        taken = mirrored(lapack.dpotri(corner, overwrite_c=True)[0].T)
+        taken = mirrored(lapack.dpotri(corner, overwrite_c=True)[0])
         sized = roots * self._params[free:] / math.sqrt(self._scale)
 
         signal = groups.sums(sized**2)
