@@ -43,6 +43,8 @@ class AdditiveFits(NamedTuple):
     """Of the coding's columns, with a column for each multiple."""
     outcomes: list[Outcome]
     """Least squares has none, since its RSS is more exact from the residuals."""
+    rounding: float
+    """What REML added to the deviance."""
     products: FloatArray | None = None
     """For least squares, ZᵀWZ."""
 
@@ -69,6 +71,7 @@ class AdditiveFits(NamedTuple):
             "penalties": self.penalties,
             "params": self.params,
             "outcomes": outcomes,
+            "rounding": self.rounding,
         }
 
     @classmethod
@@ -83,6 +86,7 @@ class AdditiveFits(NamedTuple):
             state["penalties"],
             state["params"],
             outcomes,
+            state["rounding"],
         )
 
 
@@ -128,7 +132,8 @@ def _fit_least_squares(
     roots = (penalised_root(products, multiple * ridge) for multiple in multiples)
     params = size * np.column_stack([solve(root, targets) for root in roots])
     params[:1] += level
-    return AdditiveFits(basis, coding, penalties, params, [], products)
+    rounding = size**2 * squares.rounding
+    return AdditiveFits(basis, coding, penalties, params, [], rounding, products)
 
 
 class _Generalized:
@@ -147,7 +152,7 @@ class _Generalized:
         return PenalisedSolver(sample.fitted_family, sample.response, tolerance)
 
     def fits(self, multiples: Sequence[float]) -> AdditiveFits:
-        penalties, fit = self._choose_penalties()
+        penalties, fit, rounding = self._choose_penalties()
         ridge = self._coding.groups.spread(penalties)
         solver = self._solver(_FOLD_TOLERANCE if self._sample.is_fold else _TOLERANCE)
         middle = multiples.index(1)
@@ -161,7 +166,9 @@ class _Generalized:
         ordered = [fits[place] for place in range(len(multiples))]
         params = np.column_stack([fit.params for fit in ordered])
         outcomes = list(map(Outcome.of, ordered))
-        return AdditiveFits(self._basis, self._coding, penalties, params, outcomes)
+        return AdditiveFits(
+            self._basis, self._coding, penalties, params, outcomes, rounding
+        )
 
     def _start(self, solver: PenalisedSolver) -> Fit:
         """Fit the unpenalised columns, which are orthonormal."""
@@ -174,7 +181,7 @@ class _Generalized:
         params[: matrix.shape[1]] = (shares * (fit.eta - response.offset)) @ matrix
         return fit._replace(params=params)
 
-    def _choose_penalties(self) -> tuple[FloatArray, Fit]:
+    def _choose_penalties(self) -> tuple[FloatArray, Fit, float]:
         groups = self._coding.groups
         solver = self._solver(_ROUGH_TOLERANCE)
         fit = self._start(solver)
@@ -185,12 +192,11 @@ class _Generalized:
             self._problem.penalise(groups.spread(penalties))
             fit = solver.fit(self._problem, fit.params, fit.eta, fit.family)
             old = penalties
-            penalties = choose_penalties(
-                self._working(fit), groups, prior, old, _ENOUGH
-            )
+            squares = self._working(fit)
+            penalties = choose_penalties(squares, groups, prior, old, _ENOUGH)
             if np.allclose(penalties, old, rtol=_SETTLED, atol=0):
                 break
-        return penalties, fit
+        return penalties, fit, squares.rounding * squares.has_scale
 
     def _weights(self, fit: Fit) -> FloatArray:
         return information(fit.family, self._sample.response, fit.eta)

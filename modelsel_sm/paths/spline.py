@@ -144,6 +144,7 @@ class SplinePath(PenalisedPath, MarginalLikelihood):
                 for outcome, deviance in zip(self.outcomes, self.deviances, strict=True)
             ]
         )
+        misfits += self.fits.rounding
         evidence = self._log_peak(misfits) - self._log_narrowing()
         if self.has_scale:
             # The unpenalised columns' prior must not change with the candidate's scale.

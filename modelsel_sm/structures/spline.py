@@ -23,7 +23,7 @@ from modelsel_sm.paths.spline import SplinePath
 
 _MULTIPLES = (1000.0, 100.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.01)
 _MOST_COLUMNS = 2500
-_MOST_QUICK_COLUMNS = 600
+_MOST_QUICK_COLUMNS = 500
 _ALWAYS_QUICK_COLUMNS = 250
 _MOST_QUICK_CELLS = 2e7
 

@@ -19,8 +19,8 @@ from modelsel_sm.support.arrays import FloatArray, IntArray
 _TO_KIND = 1.2
 _ROWS_THAT_HALVE_IT = 10
 _TO_CENTRE = 0.04
-_CENTRE = 20.0
-"""The penalty under which a group's variance is 1/20 of the noise's."""
+_CENTRE = 10.0
+"""At the centre, the noise has so many times the variance of all groups together."""
 
 
 class PenaltyPrior:
@@ -28,13 +28,14 @@ class PenaltyPrior:
 
     def __init__(self, kinds: IntArray, nobs: int, weight: float) -> None:
         self.weight = weight
-        self.centre = math.log(_CENTRE * weight)
+        count = max(len(kinds), 1)
+        self.centre = math.log(_CENTRE * count * weight)
         is_alike = kinds[:, None] == kinds
         identity = np.eye(len(kinds))
         # Each row measures a distance. That from the centre is in steps of two.
         from_kind = identity - is_alike / is_alike.sum(axis=1)
         self._distances = np.vstack([from_kind, identity / 2])
-        plenty = nobs / (_ROWS_THAT_HALVE_IT * max(len(kinds), 1))
+        plenty = nobs / (_ROWS_THAT_HALVE_IT * count)
         to_kind = _TO_KIND / (1 + plenty**2)
         self._pulls = np.repeat([to_kind, 2 * _TO_CENTRE], len(kinds))
 

@@ -26,9 +26,8 @@ from modelsel_sm.support.arrays import FloatArray, IntArray
 _MOST_STEPS = 100
 _MOST_HALVINGS = 12
 _LONGEST_STEP = 3.0
-_ROUNDING = 1e-13
-"""Below this share of yᵀWy, a sum of squares from cross-products has no digits."""
-_LEAST_PENALTY = 1e-11
+_ROUNDING = 1e-10
+_LEAST_PENALTY = 1e-13
 _MOST_PENALTY = 1e6
 """Both are relative to the total weight, for columns of variance 1."""
 
@@ -61,6 +60,14 @@ class Squares(NamedTuple):
     has_scale: bool
     """Whether the noise variance is unknown. If not, it is 1 at weight 1."""
 
+    @property
+    def rounding(self) -> float:
+        """What is added to an RSS, which from cross-products has few digits.
+
+        It makes an exact fit look slightly noisy, so that the simplest one wins.
+        """
+        return _ROUNDING * self.total + 1e-300
+
 
 def penalised_root(products: FloatArray, ridge: FloatArray) -> Root:
     """Factorise XᵀWX with a penalty for each coefficient."""
@@ -83,7 +90,7 @@ class _Trial:
         self._root = penalised_root(squares.products, self._ridge)
         self._params = solve(self._root, squares.targets)
         left = squares.total - float(self._params @ squares.targets)
-        misfit = max(left, 0) + _ROUNDING * squares.total + 1e-300
+        misfit = max(left, 0) + squares.rounding
         self._df = max(squares.nobs - groups.free, 1)
         self._scale = 1.0
         if squares.has_scale:
