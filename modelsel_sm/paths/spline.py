@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from modelsel_sm.data.rows import Rows
 from modelsel_sm.fitting.additive import AdditiveFits, fit_additive
 from modelsel_sm.fitting.additive_plan import Choice, make_plan
 from modelsel_sm.fitting.ridge import typical_information
-from modelsel_sm.kernels.additive.reml import penalised_root
+from modelsel_sm.kernels.additive.reml import cautious_ridge, penalised_root, whitener
 from modelsel_sm.kernels.gram import Root
 from modelsel_sm.kernels.risk import g_prior_log_evidence
 from modelsel_sm.models.penalised_solver import Outcome
@@ -27,13 +26,6 @@ from modelsel_sm.support.progress import tracked
 
 _LEAST_THREADED = 2**19
 _OVERDISPERSED = 1.5
-
-
-class _Posterior(NamedTuple):
-    root: FloatArray
-    """M, where MMᵀ is the covariance of the fitted columns' coefficients at scale 1."""
-    edf: FloatArray
-    """Of each of those columns."""
 
 
 class SplinePath(PenalisedPath, MarginalLikelihood):
@@ -100,21 +92,28 @@ class SplinePath(PenalisedPath, MarginalLikelihood):
         ridges = map(self._ridge, range(len(self)))
         return [penalised_root(self._reml_information, ridge) for ridge in ridges]
 
-    def _posterior(self, place: int) -> _Posterior:
-        ridge = self._ridge(place)
-        if not len(ridge):
-            return _Posterior(np.zeros((0, 0)), ridge)
+    def _information(self, place: int) -> FloatArray:
         if self.sample.is_least_squares or place == self._reml_place:
-            root = self._roots[place]
-        else:
-            root = penalised_root(self.fits.information(self.sample, place), ridge)
-        variances = np.einsum("ij,ij->i", root.whitener, root.whitener)
-        return _Posterior(root.whitener, np.maximum(1 - ridge * variances, 0))
+            return self._reml_information
+        return self.fits.information(self.sample, place)
+
+    def _root(self, place: int, information: FloatArray) -> Root:
+        if information is self._reml_information:
+            return self._roots[place]
+        return penalised_root(information, self._ridge(place))
+
+    def _edf(self, place: int, root: Root) -> FloatArray:
+        """Return the degrees of freedom of each column."""
+        variances = np.square(whitener(root)).sum(axis=1)
+        return np.maximum(1 - self._ridge(place) * variances, 0)
 
     @cached_property
     def complexity(self) -> FloatArray:
-        places = tracked(range(len(self)), "Measuring", "penalties")
-        return np.array([self._posterior(place).edf.sum() for place in places])
+        complexity = np.empty(len(self))
+        for place in tracked(range(len(self)), "Measuring", "penalties"):
+            root = self._root(place, self._information(place))
+            complexity[place] = self._edf(place, root).sum()
+        return complexity
 
     @property
     def interpolates(self) -> BoolArray:
@@ -183,13 +182,15 @@ class SplinePath(PenalisedPath, MarginalLikelihood):
         place = self.keys.index(key)
         design = self.sample.design
         coding = self.fits.coding
-        posterior = self._posterior(place)
+        information = self._information(place)
+        root = self._root(place, information)
+        cautious = cautious_ridge(coding.groups, self._ridge(place), root)
         edf = np.zeros(len(design.formula.terms) + 1)
-        np.add.at(edf, coding.owners, posterior.edf)
+        np.add.at(edf, coding.owners, self._edf(place, root))
         estimates = Estimates(
             smoothing=self._multiples[place],
             params=self._params[:, place].copy(),
-            root=coding.transform @ posterior.root,
+            root=coding.transform @ whitener(penalised_root(information, cautious)),
             reference=coding.reference,
             edf=edf[:-1],
             included=sorted(self._choice.included),

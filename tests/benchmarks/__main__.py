@@ -13,6 +13,7 @@ from tests.benchmarks import (
     limits,
     neighbours,
     races,
+    splines,
     studies,
     survey,
     weights,
@@ -21,6 +22,7 @@ from tests.benchmarks.timing import timed
 
 RACES = races.RACES + any_size.RACES + glm.RACES + studies.RACES
 RACES += lasso.RACES
+RACES += splines.RACES
 LIMITS = limits.LIMITS + any_size.LIMITS + glm.LIMITS + weights.LIMITS
 LIMITS += neighbours.LIMITS + survey.LIMITS
 

@@ -21,7 +21,7 @@ def _frame(rows, seed):
 
 def _eight_splines(rows, seed):
     frame = _frame(rows, seed)
-    smooths = " + ".join(f"s({name})" for name in frame.columns.drop("y"))
+    smooths = " + ".join(f"s({name}, bs = 'cr')" for name in frame.columns.drop("y"))
     call = f"bam(y ~ {smooths}, data = d, discrete = TRUE)"
 
     def ours(jobs):

@@ -9,14 +9,15 @@ arguments <- commandArgs(trailingOnly = TRUE)
 Z <- as.matrix(read.csv("columns.csv"))
 groups <- read.csv("groups.csv")$group
 rows <- read.csv("rows.csv")
-penalties <- lapply(seq_len(max(groups)), function(group) diag(1 * (groups == group)))
+parts <- lapply(split(seq_along(groups), paste0("Z", groups)), function(j) Z[, j, drop = FALSE])
+penalties <- lapply(parts[-1], function(part) list(diag(ncol(part))))
 
 fit <- get(arguments[1])(
-  y ~ 0 + Z + offset(shift),
+  reformulate(c("0", names(parts), "offset(shift)"), "y"),
   family = eval(parse(text = arguments[2])),
-  data = c(rows, list(Z = Z)),
+  data = c(rows, parts),
   weights = weight,
-  paraPen = list(Z = penalties),
+  paraPen = penalties,
   method = if (arguments[1] == "gam") "REML" else "fREML"
 )
 cat(sprintf("%.8g", c(fit$edf, Z %*% coef(fit), sqrt(rowSums((Z %*% fit$Vp) * Z)))))

@@ -1,7 +1,7 @@
 """Rewrite splines.json. Run `python -m tests.reference.splines`, with R and mgcv.
 
 mgcv gets our columns and which of them share a penalty, and chooses the penalties
-itself. ``gam`` uses Laplace's method for a GLM, and ``bam`` the working model, as we do.
+itself. For a GLM ``gam`` uses Laplace's method, and ``bam`` the working model, like us.
 """
 
 import json
@@ -75,6 +75,6 @@ if __name__ == "__main__":
     lines = [
         f'"{fitter} {family}": {json.dumps(_answer(fitter, family))}'
         for family in CASES
-        for fitter in ("gam", "bam")
+        for fitter in (["gam"] if family == "gaussian" else ["gam", "bam"])
     ]
     ANSWERS.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -8,11 +8,18 @@ four values. So a pair of splines adds 16 products to XᵀWX, whatever their kno
 ``values`` has one more axis, of 4. The places count all the model's columns.
 """
 
+import numba
 import numpy as np
 
 from modelsel_sm.kernels.additive.fours import add_four, add_outer
 from modelsel_sm.kernels.subsets.compiling import entry_point, inner
 from modelsel_sm.support.arrays import FloatArray, IntArray
+
+if numba.config.DISABLE_JIT:
+    raise RuntimeError(
+        "Spline runs only compiled, but NUMBA_DISABLE_JIT is set. Unset it before "
+        "Python starts."
+    )
 
 
 @entry_point

@@ -21,6 +21,10 @@ _POWER_OF_WIDTH = 0.25
 _TREND_SHARE = 1.5
 _WALK_SHARE = 0.2
 _VALUES_PER_CELL = 100
+_MOST_PER_CELL = 1.5
+"""In typical intervals."""
+_WIDEST = 200
+"""An interval counts as no wider than so many typical ones."""
 
 
 def distinct_values(x: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -42,15 +46,16 @@ def place_knots(
 ) -> tuple[FloatArray, FloatArray]:
     """Return knots and their ranks.
 
-    They divide the distinct values evenly, but for a lean towards long tails. The scale
-    is measured on cells of many values, so that no outlier gets knots to itself.
+    They divide the distinct values evenly, but for a lean towards long tails. That is
+    measured on cells of many values, and limited so that outliers take few knots.
     """
     last = len(values) - 1
     intervals = min(intervals, last)
     order = np.arange(len(values))
     edges = np.linspace(0, last, max(intervals, len(values) // _VALUES_PER_CELL) + 1)
     lengths = np.diff(np.interp(edges, order, values)) ** _POWER_OF_WIDTH
-    scale = np.append(0, lengths.cumsum())
+    typical = np.median(lengths) * len(lengths) / intervals
+    scale = np.append(0, np.minimum(lengths, _MOST_PER_CELL * typical).cumsum())
     places = np.interp(np.linspace(0, scale[-1], intervals + 1), scale, edges)
     return np.interp(places, order, values), np.interp(places, order, ranks)
 
@@ -106,7 +111,8 @@ def bends(knots: FloatArray, ranks: FloatArray) -> FloatArray:
     walk, as a smoothing spline's does, a straight trend, and a little of a plain random
     walk, which lets it turn sharply where the data insist.
     """
-    widths = np.diff(knots) / (knots[-1] - knots[0])
+    widths = np.diff(knots)
+    widths = np.minimum(widths / np.median(widths), _WIDEST)
     lengths = widths**_POWER_OF_WIDTH * np.diff(ranks) ** (1 - _POWER_OF_WIDTH)
     places = line(np.append(0, lengths.cumsum()))
     gaps = np.diff(places)

@@ -26,6 +26,8 @@ from modelsel_sm.support.arrays import FloatArray, IntArray
 _MOST_STEPS = 100
 _MOST_HALVINGS = 12
 _LONGEST_STEP = 3.0
+_CAUTION = 1.0
+"""Intervals take a group's variance to be at least so many of its standard errors."""
 _ROUNDING = 1e-10
 _LEAST_PENALTY = 1e-13
 _MOST_PENALTY = 1e6
@@ -78,6 +80,11 @@ def penalised_root(products: FloatArray, ridge: FloatArray) -> Root:
 
 def solve(root: Root, values: FloatArray) -> FloatArray:
     return lapack.dpotrs(root.triangle, values)[0] if len(values) else values
+
+
+def whitener(root: Root) -> FloatArray:
+    """Return M, where MMᵀ is the inverse. Unlike LAPACK, it takes an empty matrix."""
+    return root.whitener if len(root.triangle) else root.triangle
 
 
 class _Trial:
@@ -149,6 +156,23 @@ def choose_penalties(
             break
         logs = moved
     return np.exp(logs)
+
+
+def cautious_ridge(groups: Groups, ridge: FloatArray, root: Root) -> FloatArray:
+    """Return the penalties for intervals. ``root`` is that of the fit.
+
+    A group that is shrunk to nothing would have a band of no width, though the data
+    cannot rule out a small effect. The standard error of its variance 1/λ is √2/‖H‖
+    times that variance, where H is its block of A⁻¹XᵀWX, and does not vanish with it.
+    """
+    free = groups.free
+    if free == len(ridge):
+        return ridge
+    scaled = root.whitener[free:, free:] * np.sqrt(ridge[free:, None])
+    kept = np.eye(len(scaled)) - scaled @ scaled.T
+    norms = np.sqrt(groups.sums(groups.sums(kept**2, 1)).diagonal())
+    shares = norms / (_CAUTION * math.sqrt(2))
+    return ridge * groups.spread(shares.clip(1e-9, 1))
 
 
 def _newton_step(gradient: FloatArray, hessian: FloatArray) -> FloatArray:
