@@ -9,6 +9,8 @@ from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
+from modelsel_sm.searching.plan import Exact
+from modelsel_sm.searching.sizes import USUAL_TERMS
 from modelsel_sm.selection import report, weighting
 from modelsel_sm.selection.scoring import winner, winners_by_structure
 from modelsel_sm.structures import spline
@@ -21,6 +23,8 @@ from modelsel_sm.support.printing import shortened
 _SIMPLE = ("BestSubset", "Lasso", "Ridge")
 _FLEXIBLE = ("Spline", "Kernel")
 _MOST_PROVED_TERMS = 30
+_EVENTS_PER_TERM = 7
+_FEWEST_TERMS = 3
 _WIDTH = 100
 
 
@@ -34,10 +38,22 @@ def set_up(sample: Sample) -> tuple[Sample, tuple[Structure, ...]]:
         )
     # A proof would be repeated in every fold, and seldom changes a prediction.
     is_proved = sample.is_least_squares and count <= _MOST_PROVED_TERMS
-    subsets = BestSubset(exact="auto" if is_proved else False)
+    exact: Exact = "auto" if is_proved else False
+    subsets = BestSubset(exact=exact, max_terms=_most_terms(sample))
     additive = [spline.Spline()] if spline.is_affordable(sample) else []
     structures = (subsets, Lasso(), Ridge(), *additive, Kernel())
     return replace(sample, is_survey=True), structures
+
+
+def _most_terms(sample: Sample) -> int | None:
+    """With few events, large subsets separate: slow to fit, and poor at predicting."""
+    if not sample.fitted_family.is_binomial:
+        return None
+    trials = sample.design.trials
+    trials = np.ones(sample.nobs) if trials is None else trials
+    events = min(trials @ sample.y, trials @ (1 - sample.y))
+    most = max(int(events / _EVENTS_PER_TERM), _FEWEST_TERMS)
+    return most if most < min(len(sample.design.formula.terms), USUAL_TERMS) else None
 
 
 def describe(path: Candidates, lead: Criterion, scores: Scores) -> report.Words:

@@ -149,3 +149,9 @@ def test_what_it_cannot_do_is_an_error():
         ms.select("y ~ x", frame)
     with pytest.raises(ValueError, match="nothing to choose from"):
         ms.select("x ~ 1", frame)
+
+
+def test_subsets_stop_at_one_term_for_seven_events():
+    frame = noise(150, 8).assign(y=np.arange(150) < 30)
+    table = ms.select("y ~ .", frame, criteria="aic").table
+    assert table.n_terms[table.structure == "BestSubset"].max() == 4
