@@ -52,7 +52,7 @@ def follow(descent: Descent, alphas: FloatArray) -> Iterator[Step]:
     most_chosen = can_enter.sum() / 2
     if most_chosen > _OUTSIDERS and len(alphas):
         screen = _Screen(descent.columns, groups)
-        urgency = screen.entry_penalties([start])[:, 0]
+        urgency = screen.excess([start], alphas[:1])[0]
         is_chosen = groups.l1 == 0
         while len(alphas):
             is_chosen = _widened(is_chosen, urgency) & can_enter
@@ -60,10 +60,10 @@ def follow(descent: Descent, alphas: FloatArray) -> Iterator[Step]:
                 break
             stretch = alphas[:_STRETCH]
             drafts = list(descent.steps(is_chosen, start, stretch))
-            excess = screen.entry_penalties(drafts) / stretch
-            is_wrong = (excess[~is_chosen] > 1).any(axis=0)
+            excess = screen.excess(drafts, stretch)
+            is_wrong = ((excess > 1) & ~is_chosen).any(axis=1)
             kept = int(is_wrong.argmax()) if is_wrong.any() else len(drafts)
-            urgency = excess[:, min(kept, len(drafts) - 1) :].max(axis=1)
+            urgency = excess[min(kept, len(drafts) - 1) :].max(axis=0)
             yield from drafts[:kept]
             if kept:
                 alphas = alphas[kept:]
@@ -89,12 +89,17 @@ class _Screen:
         self._columns = columns.astype(np.float32)
         self._groups = groups
         squares = np.einsum("ij,ij->i", self._columns, self._columns)
-        self._slack = _ROUNDING * np.sqrt(groups.sums(squares))[:, None]
-        self._l1 = np.where(groups.l1 > 0, groups.l1, np.inf)[:, None]
+        self._slack = _ROUNDING * np.sqrt(groups.sums(squares))
+        self._inverse_l1 = 1 / np.where(groups.l1 > 0, groups.l1, np.inf)
 
-    def entry_penalties(self, steps: list[Step]) -> FloatArray:
-        """Return a row for each group: the alpha that would let it in at each step."""
-        residuals = np.column_stack([step.residual() for step in steps])
-        lengths = np.linalg.norm(residuals, axis=0) + 1e-300
-        gradients = self._columns @ (residuals / lengths).astype(np.float32)
-        return (self._groups.norms(gradients) + self._slack) * lengths / self._l1
+    def excess(self, steps: list[Step], alphas: FloatArray) -> FloatArray:
+        """Return a row for each step: every group's gradient over its threshold."""
+        residuals = np.array([step.residual() for step in steps])
+        lengths = np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-300
+        gradients = self._columns @ (residuals / lengths).astype(np.float32).T
+        excess = self._groups.norms(gradients).T.astype(float, order="C")
+        excess += self._slack
+        excess *= self._inverse_l1
+        with np.errstate(over="ignore", invalid="ignore"):
+            excess *= lengths / alphas[:, None]
+        return excess
