@@ -19,6 +19,7 @@ from modelsel_sm.kernels.additive.reml import (
     penalised_root,
     solve,
 )
+from modelsel_sm.kernels.gram import Root
 from modelsel_sm.models.additive_basis import AdditiveBasis
 from modelsel_sm.models.penalised_solver import Outcome, PenalisedSolver, information
 from modelsel_sm.models.solver import Fit
@@ -47,6 +48,8 @@ class AdditiveFits(NamedTuple):
     """What REML added to the deviance."""
     products: FloatArray | None = None
     """For least squares, ZᵀWZ."""
+    roots: list[Root] | None = None
+    """Likewise, those of ZᵀWZ + Λ."""
 
     def information(self, sample: Sample, place: int) -> FloatArray:
         """Return one fit's ZᵀWZ, where W has its working weights."""
@@ -129,11 +132,11 @@ def _fit_least_squares(
     prior = PenaltyPrior(coding.kinds, sample.nobs, float(weights.mean()))
     penalties = choose_penalties(squares, coding.groups, prior)
     ridge = coding.groups.spread(penalties)
-    roots = (penalised_root(products, multiple * ridge) for multiple in multiples)
+    roots = [penalised_root(products, multiple * ridge) for multiple in multiples]
     params = size * np.column_stack([solve(root, targets) for root in roots])
     params[:1] += level
     rounding = size**2 * squares.rounding
-    return AdditiveFits(basis, coding, penalties, params, [], rounding, products)
+    return AdditiveFits(basis, coding, penalties, params, [], rounding, products, roots)
 
 
 class _Generalized:

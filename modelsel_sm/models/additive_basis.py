@@ -17,7 +17,6 @@ from modelsel_sm.design.design import Design
 from modelsel_sm.formulas.formula import Term
 from modelsel_sm.kernels.additive.columns import Block, Spline
 from modelsel_sm.kernels.additive.ends import limit_slopes
-from modelsel_sm.kernels.additive.knots import pieces
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
 
 _BLOCK_ROWS = 4096
@@ -48,7 +47,7 @@ class AdditiveBasis:
         self.splines: dict[Term, Spline] = {}
         for place, own in knots.items():
             columns = slice(self.width, self.width + len(own) + 2)
-            self.splines[terms[place]] = Spline(own, pieces(own), columns)
+            self.splines[terms[place]] = Spline(own, columns)
             self.width = columns.stop
         self.centres, self.scales = self._ranges() if ranges is None else ranges
 

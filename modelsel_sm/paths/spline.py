@@ -89,6 +89,8 @@ class SplinePath(PenalisedPath, MarginalLikelihood):
     @cached_property
     def _roots(self) -> list[Root]:
         """Each candidate's, of ZᵀWZ + Λ, with the working weights of REML's fit."""
+        if self.fits.roots:
+            return self.fits.roots
         ridges = map(self._ridge, range(len(self)))
         return [penalised_root(self._reml_information, ridge) for ridge in ridges]
 

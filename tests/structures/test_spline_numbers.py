@@ -74,7 +74,7 @@ def test_sparse_products_are_those_of_scipys_basis(rows):
     start = 3
     for own in every:
         columns = slice(start, start + len(own) + 2)
-        splines.append(Spline(own, knots.pieces(own), columns))
+        splines.append(Spline(own, columns))
         start = columns.stop
     block = Block.of(dense, splines, inputs)
     matrix = np.hstack([dense, *map(scipy_basis, every, inputs)])

@@ -1,18 +1,26 @@
 """The columns of an additive model on some rows: dense ones first, then B-splines."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from modelsel_sm.kernels.additive.knots import pieces
 from modelsel_sm.kernels.gram import weighted_products
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 
-class Spline(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Spline:
     knots: FloatArray
-    pieces: FloatArray
     columns: slice
+    """Where its B-splines are among the model's columns."""
+
+    @cached_property
+    def pieces(self) -> FloatArray:
+        return pieces(self.knots)
 
 
 class Block(NamedTuple):
@@ -32,11 +40,12 @@ class Block(NamedTuple):
 
         firsts = np.empty((len(splines), len(dense)), np.int32)
         values = np.empty((len(splines), len(dense), 4))
-        for place, (knots, pieces, columns) in enumerate(splines):
+        for place, own in enumerate(splines):
             # A copy, since numba would compile again for a read-only array.
             x = np.array(inputs[place], float).ravel()
+            start = own.columns.start
             bands.evaluate(
-                x, knots, pieces, columns.start, firsts[place], values[place]
+                x, own.knots, own.pieces, start, firsts[place], values[place]
             )
         bounds = np.array([dense.shape[1], *(own.columns.stop for own in splines)])
         return cls(np.ascontiguousarray(dense), firsts, values, bounds)

@@ -36,13 +36,15 @@ def limit_slopes(
     eta: FloatArray,
 ) -> None:
     """Mend the rows of ``eta`` that followed too steep a tangent past a thin end."""
-    knots, pieces, columns = spline
+    knots = spline.knots
     is_past = (is_thin[0] & (x < knots[0])) | (is_thin[1] & (x > knots[-1]))
     if not is_past.any():
         return
-    own = params[columns]
+    own = params[spline.columns]
     windows = sliding_window_view(own, 4, axis=0)
-    at_knots = np.vstack([np.einsum("ica,ia->ic", windows, pieces[1:-1, 0]), own[-1]])
+    at_knots = np.vstack(
+        [np.einsum("ica,ia->ic", windows, spline.pieces[1:-1, 0]), own[-1]]
+    )
     steepest = np.ptp(at_knots, axis=0) / (knots[-1] - knots[0])
     slopes = 3 * np.diff(own, axis=0)[[0, -1]] / np.diff(knots)[[0, -1], None]
     excess = slopes - slopes.clip(-steepest, steepest)

@@ -11,6 +11,8 @@ the knots 0, 1 and 9, with as many rows in each interval:
     ranks     0.5     0.5
 """
 
+from statistics import median
+
 import numpy as np
 
 from modelsel_sm.support.arrays import FloatArray
@@ -54,7 +56,7 @@ def place_knots(
     order = np.arange(len(values))
     edges = np.linspace(0, last, max(intervals, len(values) // _VALUES_PER_CELL) + 1)
     lengths = np.diff(np.interp(edges, order, values)) ** _POWER_OF_WIDTH
-    typical = np.median(lengths) * len(lengths) / intervals
+    typical = median(lengths.tolist()) * len(lengths) / intervals
     scale = np.append(0, np.minimum(lengths, _MOST_PER_CELL * typical).cumsum())
     places = np.interp(np.linspace(0, scale[-1], intervals + 1), scale, edges)
     return np.interp(places, order, values), np.interp(places, order, ranks)
@@ -112,7 +114,7 @@ def bends(knots: FloatArray, ranks: FloatArray) -> FloatArray:
     walk, which lets it turn sharply where the data insist.
     """
     widths = np.diff(knots)
-    widths = np.minimum(widths / np.median(widths), _WIDEST)
+    widths = np.minimum(widths / median(widths.tolist()), _WIDEST)
     lengths = widths**_POWER_OF_WIDTH * np.diff(ranks) ** (1 - _POWER_OF_WIDTH)
     places = line(np.append(0, lengths.cumsum()))
     gaps = np.diff(places)

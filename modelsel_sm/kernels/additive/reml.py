@@ -42,7 +42,7 @@ class Groups(NamedTuple):
 
     def spread(self, penalties: FloatArray) -> FloatArray:
         """Return each coefficient's penalty."""
-        return np.append(np.zeros(self.free), np.repeat(penalties, self.sizes))
+        return np.concatenate([np.zeros(self.free), penalties.repeat(self.sizes)])
 
     def sums(self, values: FloatArray, axis: int = 0) -> FloatArray:
         """Add up the values of the penalised coefficients, by group."""
@@ -118,7 +118,9 @@ class _Trial:
 
         signal = groups.sums(sized**2)
         traces = groups.sums(taken.diagonal())
-        pairs = taken * (taken + np.outer(2 * sized, sized))
+        pairs = np.outer(2 * sized, sized)
+        pairs += taken
+        pairs *= taken
         hessian = np.diag(signal + traces) - groups.sums(groups.sums(pairs, 1))
         if self._squares.has_scale:
             hessian -= np.outer(signal, signal) / self._df
@@ -130,7 +132,7 @@ def choose_penalties(
     groups: Groups,
     prior: PenaltyPrior,
     start: FloatArray | None = None,
-    enough: float = 1e-9,
+    enough: float = 1e-6,
 ) -> FloatArray:
     """Return each group's penalty. Stop when a step promises under ``enough``."""
     if not len(groups.sizes):
