@@ -31,6 +31,12 @@ class Facts(NamedTuple):
     scale: float
     """Pearson's χ² over the residual degrees of freedom, unless the family fixes it."""
 
+    @property
+    def scale_df(self) -> float:
+        """The degrees of freedom of the scale, which are infinite if it is fixed."""
+        is_estimated = self.family.estimates_dispersion
+        return self.nobs - self.complexity if is_estimated else math.inf
+
     def state(self) -> saving.State:
         return self._asdict() | {"family": pack_family(self.family)}
 
@@ -134,7 +140,9 @@ class ModelWithIntervals(PenalisedModel):
     def get_prediction(self, new_data: Data) -> Prediction:
         """Predict, with standard errors and intervals. See its ``summary_frame()``."""
         rows = self._read(new_data)
-        family, nobs, complexity, _, scale = self._facts
-        variance = scale * np.maximum(self._unit_variance(rows), 0)
-        df = nobs - complexity if family.estimates_dispersion else math.inf
-        return Prediction(self._eta(rows), variance, family, scale, df, rows.index)
+        facts = self._facts
+        eta = self._eta(rows)
+        variance = facts.scale * np.maximum(self._unit_variance(rows), 0)
+        return Prediction(
+            eta, variance, facts.family, facts.scale, facts.scale_df, rows.index
+        )

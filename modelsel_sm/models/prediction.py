@@ -10,6 +10,17 @@ from modelsel_sm.families import Family
 from modelsel_sm.support.arrays import FloatArray
 
 
+def critical_value(alpha: float, df: float) -> float:
+    """Return how many standard errors an interval reaches on each side.
+
+    >>> round(critical_value(0.05, float("inf")), 2)
+    1.96
+    """
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha={alpha!r} must be between 0 and 1, such as 0.05.")
+    return float(special.stdtrit(min(df, 1e12), 1 - alpha / 2))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
     """What ``get_prediction`` returns. It has the members of statsmodels' class.
@@ -46,14 +57,12 @@ class Prediction:
 
         A new row has weight 1, and only least squares has limits for it.
         """
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha={alpha!r} must be between 0 and 1, such as 0.05.")
         if obs and not self._family.is_least_squares:
             raise ValueError(
                 "Only least squares has an interval for a new row. Use obs=False."
             )
         variance = self._variance + self._scale if obs else self._variance
-        reach = special.stdtrit(min(self._df, 1e12), 1 - alpha / 2) * np.sqrt(variance)
+        reach = critical_value(alpha, self._df) * np.sqrt(variance)
         limits = self._eta[:, None] + reach[:, None] * [-1, 1]
         if self._family.means[0] == 0:
             # Past an end of the valid linear predictors, a link turns back or fails.

@@ -1,11 +1,9 @@
 """A fitted additive model."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from modelsel_sm import saving
 from modelsel_sm.data.rows import Rows
@@ -14,6 +12,7 @@ from modelsel_sm.formulas.formula import term_label
 from modelsel_sm.models.additive_basis import AdditiveBasis
 from modelsel_sm.models.arguments import Data
 from modelsel_sm.models.penalised import Facts, ModelSummary, ModelWithIntervals
+from modelsel_sm.models.prediction import critical_value
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import suggestion
 
@@ -124,8 +123,6 @@ class SplineModel(ModelWithIntervals):
                 f"term={term!r} is not a term of the formula. "
                 f"{suggestion(str(term), self._labels)}"
             )
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha={alpha!r} must be between 0 and 1, such as 0.05.")
         basis, columns = self._basis.part(self._labels.index(term))
         rows = basis.design.read(new_data)
         estimates = self._estimates
@@ -137,9 +134,7 @@ class SplineModel(ModelWithIntervals):
 
         effect = basis.predict(rows, centred(estimates.params[:, None]))[:, 0]
         se = np.sqrt(self.scale * basis.variances(rows, centred(estimates.root)))
-        is_estimated = self._facts.family.estimates_dispersion
-        df = self.nobs - self.complexity if is_estimated else math.inf
-        reach = special.stdtrit(min(df, 1e12), 1 - alpha / 2) * se
+        reach = critical_value(alpha, self._facts.scale_df) * se
         limits = {"lower": effect - reach, "upper": effect + reach}
         return pd.DataFrame({"effect": effect, "se": se, **limits}, rows.index)
 

@@ -166,4 +166,7 @@ def focus(ax: Axes, which: Direction, low: float, high: float) -> float:
     ax.set(**{f"{which}lim": limits})
     if is_log:
         log_scale(ax, which)
+    elif which == "y" and not 1e-4 < high < 1e6:
+        # A common factor would be written above the axis, where the legend is.
+        ax.yaxis.set_major_formatter("{x:g}")
     return limits[1]
