@@ -64,6 +64,13 @@ class Path(Predictions):
         """Fit again to the training rows of each split."""
         return (self.refit(train) for train, _ in splits)
 
+    def condensed_errors(self) -> FloatArray | None:
+        """Stand in for the weighted held-out errors of a path that ``refits`` gave.
+
+        The result has a few rows, and its columns have the same sums of products.
+        """
+        return None
+
     def leave_one_out(self) -> HeldOut:
         """Predict each row from the others."""
         for row in range(self.nobs):

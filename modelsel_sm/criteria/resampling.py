@@ -67,6 +67,19 @@ class Tally:
             self._squares += np.einsum("ij,ij->j", losses, losses)
         return losses
 
+    def add_fold(self, fold: Path, test: IntArray) -> FloatArray:
+        """Count a refit's predictions for its held-out rows, and return total losses.
+
+        Where they are condensed, only ``error_products`` counts them.
+        """
+        errors = fold.condensed_errors() if self._sample.is_regression else None
+        if errors is None:
+            blocks = _predicted(fold, self._sample, test)
+            return np.sum([self.add(*block).sum(axis=0) for block in blocks], axis=0)
+        if self.error_products is not None:
+            self.error_products += errors.T @ errors
+        return np.einsum("ij,ij->j", errors, errors)
+
     def over(self, held_out: HeldOut) -> Scores:
         """Count all these predictions, and return their scores."""
         for block in held_out:
@@ -90,13 +103,14 @@ def held_out(
 
     Close it, or Ctrl-C would leave its bar on the screen.
     """
-    rows = path.sample.design.rows
     refits = zip(path.refits(folds), folds, strict=True)
     for fold, (_, test) in tracked(refits, label, "fits", len(folds)):
-        yield (
-            (test[block], predictions)
-            for block, predictions in predict_in_blocks(fold, rows.take(test))
-        )
+        yield _predicted(fold, path.sample, test)
+
+
+def _predicted(fold: Path, sample: Sample, test: IntArray) -> HeldOut:
+    blocks = predict_in_blocks(fold, sample.design.rows.take(test))
+    return ((test[block], predictions) for block, predictions in blocks)
 
 
 def _strata(sample: Sample) -> FloatArray | None:
@@ -201,10 +215,11 @@ class CrossValidation(Resampling):
     def score(self, path: Path) -> Scores:
         folds = self.splits(path.sample)
         tally = Tally(path.sample, len(path))
-        with closing(held_out(path, folds, self.name)) as fits:
-            totals = [
-                sum(tally.add(*block).sum(axis=0) for block in fold) for fold in fits
-            ]
+        totals = []
+        with Progress(self.name, "fits", len(folds)) as progress:
+            for fold, (_, test) in zip(path.refits(folds), folds, strict=True):
+                totals.append(tally.add_fold(fold, test))
+                progress.advance()
         means = np.array(totals) / [[len(test)] for _, test in folds]
         values = means.mean(axis=0)
         count = splits.independent_folds(folds)

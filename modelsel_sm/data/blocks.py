@@ -71,14 +71,35 @@ class Block(NamedTuple):
 
 
 class BlockedColumns(MutableMapping[str, Column]):
-    """Columns by name, of which some are in blocks."""
+    """Columns by name, of which some are in blocks.
 
-    def __init__(self, blocks: Sequence[Block], loose: dict[str, Column]) -> None:
-        self.blocks = blocks
+    With ``wanted``, only those rows of the blocks are meant. They are copied when they
+    are first read, which a fold that is fitted from triangles never does.
+    """
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        loose: dict[str, Column],
+        wanted: IntArray | None = None,
+    ) -> None:
+        self._source = blocks, wanted
         self._loose = loose
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        blocks, wanted = self._source
+        if wanted is not None:
+            blocks = [block.take(wanted) for block in blocks]
+            self._source = blocks, None
+        return blocks
 
     def take(self, positions: Positions) -> "BlockedColumns":
         loose = {name: values[positions] for name, values in self._loose.items()}
+        nrows = self.blocks[0].values.shape[1]
+        # A few rows must not keep all the others in memory.
+        if not isinstance(positions, slice) and 2 * len(positions) > nrows:
+            return BlockedColumns(self.blocks, loose, positions.copy())
         return BlockedColumns([block.take(positions) for block in self.blocks], loose)
 
     def __getitem__(self, name: str) -> Column:
@@ -103,10 +124,11 @@ class BlockedColumns(MutableMapping[str, Column]):
 
     def _release(self, name: str) -> None:
         """Take a column out of its block, which other rows may share."""
-        self.blocks = [
+        blocks = [
             block.without({name}) if name in block.places else block
             for block in self.blocks
         ]
+        self._source = blocks, None
 
 
 def read_blocks(table: Table, names: Collection[str]) -> list[Block]:

@@ -19,7 +19,9 @@ from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
+from modelsel_sm.support.threads import thread_count
 
+LEAST_THREADED_WORK = 2**27
 _MOST_REMEMBERED = 2**24
 _MOST_ALWAYS_CONDENSED = 256
 _MOST_ALWAYS_FITTED = 500
@@ -62,6 +64,9 @@ class Diagnosis(NamedTuple):
 class Fitter(ABC):
     """Fits sets of the columns of ``sample.design``."""
 
+    held_out: FloatArray | None = None
+    """In a fold that was merged from triangles, that of the rows that it leaves out."""
+
     def __init__(self, sample: Sample, r: FloatArray | None = None) -> None:
         self.sample = sample
         self.design = sample.design
@@ -93,7 +98,9 @@ class Fitter(ABC):
         intercept = design.formula.intercept
         if shape[1] > max(_MOST_ALWAYS_CONDENSED, nrows / 4):
             return qr.uncondensed(block_of(slice(0, nrows)), weights, intercept)
-        return qr.triangle(block_of, shape, weights, intercept)
+        is_large = positions is None and nrows * shape[1] ** 2 > LEAST_THREADED_WORK
+        threads = thread_count(self.sample.n_jobs) if is_large else 1
+        return qr.triangle(block_of, shape, weights, intercept, threads)
 
     def on(self, sample: Sample, r: FloatArray | None = None) -> Self:
         """Return the fitter of the same terms on another sample."""

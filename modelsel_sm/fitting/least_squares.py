@@ -13,7 +13,13 @@ from modelsel_sm.core.path import Split
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import Family
-from modelsel_sm.fitting.fitter import Diagnosis, Fitter, Totals, Working
+from modelsel_sm.fitting.fitter import (
+    LEAST_THREADED_WORK,
+    Diagnosis,
+    Fitter,
+    Totals,
+    Working,
+)
 from modelsel_sm.kernels import qr, risk
 from modelsel_sm.models.arguments import GivenAs
 from modelsel_sm.models.linear import least_squares
@@ -130,10 +136,14 @@ class LeastSquares(Fitter):
         ):
             yield from super().folds(splits)
             return
-        parts = [self._triangle(test) for _, test in splits]
-        for fold, (train, _) in enumerate(splits):
-            triangle = qr.merged(parts[:fold] + parts[fold + 1 :])
-            yield self.on(self.sample.take(train), triangle)
+        is_large = nobs * len(self.r) ** 2 > LEAST_THREADED_WORK
+        threads = thread_count(self.sample.n_jobs) if is_large else 1
+        parts = list(in_threads(self._triangle, [test for _, test in splits], threads))
+        others = qr.merged_without_each(parts)
+        for (train, _), part, triangle in zip(splits, parts, others, strict=True):
+            fold = self.on(self.sample.take(train), triangle)
+            fold.held_out = part
+            yield fold
 
     @cached_property
     def _log_weights(self) -> float:

@@ -18,7 +18,7 @@ independent of n. Here y = 1 + 2x, plus residuals of ±1:
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from scipy.linalg import lapack
 
 from modelsel_sm.kernels.gram import plain_triangle
 from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray, row_blocks
+from modelsel_sm.support.threads import in_threads
 
 RANK_TOLERANCE = 1e-13
 """A column is aliased if it and the columns before it, all scaled to unit length, have
@@ -60,6 +61,7 @@ def triangle(
     shape: tuple[int, int],
     weights: FloatArray | None,
     intercept: bool,
+    threads: int = 1,
 ) -> FloatArray:
     """Reduce a tall matrix of this shape to its triangle, a block of rows at a time.
 
@@ -69,20 +71,29 @@ def triangle(
     nrows, width = shape
     shift = np.zeros(width - 1)
 
-    def blocks() -> Iterator[FloatArray]:
-        for rows in row_blocks(nrows, width - 1, at_least=8 * (width - 1)):
-            block = block_of(rows)
-            if intercept:
-                if not rows.start:
-                    shift[:] = block[:, 1:].sum(axis=0) / len(block)
-                block[:, 1:] -= shift
-            if weights is not None:
-                block *= np.sqrt(weights[rows])[:, None]
-            yield block
+    first, *others = row_blocks(nrows, width - 1, at_least=8 * (width - 1))
 
-    r = _by_cholesky(blocks()) if nrows * width > _LEAST_BY_CHOLESKY else None
+    def shifted(rows: slice) -> FloatArray:
+        block = block_of(rows)
+        if intercept:
+            if not rows.start:
+                shift[:] = block[:, 1:].sum(axis=0) / len(block)
+            block[:, 1:] -= shift
+        if weights is not None:
+            block *= np.sqrt(weights[rows])[:, None]
+        return block
+
+    def products_of(rows: slice) -> FloatArray:
+        block = shifted(rows)
+        return block.T @ block
+
+    def products() -> Iterator[FloatArray]:
+        yield products_of(first)
+        yield from in_threads(products_of, others, threads)
+
+    r = _by_cholesky(products()) if nrows * width > _LEAST_BY_CHOLESKY else None
     if r is None:
-        r = _by_reflections(blocks())
+        r = _by_reflections(map(shifted, [first, *others]))
     r[0, 1:] += r[0, 0] * shift
     return r
 
@@ -96,12 +107,11 @@ def _by_reflections(blocks: Iterable[FloatArray]) -> FloatArray:
     return merged(parts)
 
 
-def _by_cholesky(blocks: Iterable[FloatArray]) -> FloatArray | None:
+def _by_cholesky(by_block: Iterable[FloatArray]) -> FloatArray | None:
     """Return the triangle at a fraction of the cost, if the columns hardly cancel."""
     products = root = None
     count = 0
-    for count, block in enumerate(blocks, 1):
-        own = block.T @ block
+    for count, own in enumerate(by_block, 1):
         products = own if products is None else products + own
         # The first block usually tells, and then the others need not be read.
         if count == 1 and (root := plain_triangle(products)) is None:
@@ -139,6 +149,19 @@ def uncondensed(
 def merged(triangles: Sequence[FloatArray]) -> FloatArray:
     """Return the triangle of all the rows behind some triangles."""
     return triangles[0] if len(triangles) == 1 else upper(np.concatenate(triangles))
+
+
+def merged_without_each(triangles: Sequence[FloatArray]) -> Iterator[FloatArray]:
+    """Yield the triangle of all the rows but those behind each triangle in turn.
+
+    The ones before it and the ones after it are merged once, for all that share them.
+    """
+    afters = list(accumulate(triangles[:0:-1], lambda rest, own: merged([own, rest])))
+    before: list[FloatArray] = []
+    for own in triangles[:-1]:
+        yield merged([*before, afters.pop()])
+        before = [merged([*before, own])]
+    yield before[0]
 
 
 def column_norms(matrix: FloatArray) -> FloatArray:
@@ -188,7 +211,7 @@ def _ordered(r: FloatArray, columns: IntArray) -> FloatArray:
     rows, width = chosen.shape
     if rows == width > 40 and not np.tril(chosen, -1).any():
         return chosen
-    root = _by_cholesky([chosen]) if rows > max(8 * width, 400) else None
+    root = plain_triangle(chosen.T @ chosen) if rows > max(8 * width, 400) else None
     return upper(chosen) if root is None else root
 
 

@@ -78,6 +78,11 @@ class LassoPath(PenalisedPath, TermSets, Coefficients):
             return map(self._on_fitter, self._fitter.folds(splits))
         return super().refits(splits)
 
+    def condensed_errors(self) -> FloatArray | None:
+        if (r := self._fitter.held_out) is None:
+            return None
+        return r[:, self.blends.columns] @ self.blends.params - r[:, -1:]
+
     def state(self) -> saving.State:
         return state_of(self.blends)
 
