@@ -4,7 +4,7 @@ The kernel is 2 Σ wⱼzⱼz′ⱼ + exp(−2 Σ wⱼ|uⱼ − u′ⱼ|), over i
 the standardised input, and u its rank, from 0 to 1. Two levels of a factor are 1 apart.
 With x = (1, 2, 1000) alone, u = (0, ½, 1), so the middle row has the similarity e⁻¹ to
 both others. Ranks keep an outlier from squeezing the other rows together, and the
-linear part still lets a trend go on beyond them.
+linear part still lets a trend go on some way beyond them.
 """
 
 from typing import NamedTuple
@@ -51,6 +51,8 @@ class Inputs(NamedTuple):
     centre: FloatArray
     scales: FloatArray
     """For each column. They give an input's columns a total variance of 1."""
+    limits: FloatArray
+    """The least and the greatest value of each column."""
 
     @classmethod
     def learn(
@@ -67,14 +69,23 @@ class Inputs(NamedTuple):
             rank_knots(matrix[:, start], weights) if width == 1 else None
             for start, width in zip(starts, widths, strict=True)
         ]
-        return cls(starts, knots, centre, scales)
+        limits = np.array([matrix.min(axis=0), matrix.max(axis=0)])
+        return cls(starts, knots, centre, scales, limits)
 
     @property
     def widths(self) -> IntArray:
         return np.diff(self.starts, append=len(self.centre))
 
     def standardised(self, matrix: FloatArray) -> FloatArray:
-        return (matrix - self.centre) * self.scales
+        """Standardise, and let no value lie more than the range beyond the data."""
+        low, high = self.limits
+        values = matrix.clip(low, high)
+        if (beyond := matrix - values).any():
+            reach = np.where(high > low, high - low, 1)
+            values += reach * np.tanh(beyond / reach)
+        values -= self.centre
+        values *= self.scales
+        return values
 
     def coordinates(self, matrix: FloatArray) -> FloatArray:
         """Return a row of ranks or of levels' numbers for each input."""

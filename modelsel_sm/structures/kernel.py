@@ -30,9 +30,9 @@ class Kernel(Structure):
     """Kernel ridge regression, which finds curves and interactions by itself.
 
     Rows are compared by their ranks in each term, and terms count by their shares of a
-    rough additive fit. A linear part carries trends beyond the data. Complexity is the
-    effective degrees of freedom. Past 1,250 rows it compares with some of them only,
-    and its cost is at most linear in the rows.
+    rough additive fit. A linear part carries trends some way beyond the data.
+    Complexity is the effective degrees of freedom. Past 1,250 rows it compares with
+    some of them only, and its cost is at most linear in the rows.
 
     Parameters
     ----------

@@ -167,3 +167,13 @@ def test_awkward_inputs(players):
         ms.select("Salary ~ 1", frame, ms.Kernel())
     with pytest.raises(ValueError, match="alpha=-1 must be"):
         ms.Kernel(-1)
+
+
+def test_a_trend_goes_on_beyond_the_data_and_then_levels_off():
+    x = np.linspace(0, 10, 50)
+    model = ms.select("y ~ x", {"x": x, "y": 3 * x}, ms.Kernel(1e-4)).best()
+    beyond = model.predict({"x": [11, 1e9, -1e9]})
+    # The line itself would give 33, and 60 and −30 at one range beyond each end.
+    assert 32.5 < beyond[0] < 33
+    assert 55 < beyond[1] < 60
+    assert -30 < beyond[2] < -25
