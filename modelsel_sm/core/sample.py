@@ -143,6 +143,13 @@ class Sample:
     def is_categorical(self) -> bool:
         return self.design.classes is not None or self.fitted_family.is_binomial
 
+    @cached_property
+    def may_be_overdispersed(self) -> bool:
+        """Whether the family fixes a variance that these responses could exceed."""
+        family = self.fitted_family
+        is_binary = family.is_binomial and bool(np.isin(self.y, (0, 1)).all())
+        return not (family.estimates_dispersion or family.free_shape or is_binary)
+
     @property
     def predicts_labels(self) -> bool:
         has_classes = self.design.classes is not None

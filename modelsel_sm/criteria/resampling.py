@@ -53,19 +53,29 @@ class Tally:
             errors = predictions - observed[:, None]
             if sample.weights is not None:
                 errors = (errors.T * np.sqrt(sample.weights[positions])).T
-            if self.error_products is not None:
-                flat = errors
-                if errors.ndim != 2:
-                    flat = errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
-                self.error_products += flat.T @ flat
             if sample.loss.is_squared and errors.ndim == 2:
-                losses = np.square(errors, out=errors)
+                losses = np.square(errors)
             else:
                 losses = sample.losses(positions, predictions)
             self.count += len(losses)
             self.total += losses.sum(axis=0)
             self._squares += np.einsum("ij,ij->j", losses, losses)
+            if self.error_products is not None:
+                flat = self._for_stacking(errors, predictions)
+                self.error_products += flat.T @ flat
         return losses
+
+    def _for_stacking(self, errors: FloatArray, predictions: FloatArray) -> FloatArray:
+        if errors.ndim != 2:
+            return errors.swapaxes(1, 2).reshape(-1, errors.shape[1])
+        sample = self._sample
+        family = sample.loss.family
+        if not sample.is_survey or family is None or family.is_binomial:
+            return errors
+        # Near the leader's means, the deviance is a squared error over their variance.
+        means = predictions[:, np.nan_to_num(self.total, nan=np.inf).argmin()]
+        variances = family.variance(means)
+        return errors / np.sqrt(np.where(variances > 0, variances, np.inf))[:, None]
 
     def add_fold(self, fold: Path, test: IntArray) -> FloatArray:
         """Count a refit's predictions for its held-out rows, and return total losses.

@@ -26,6 +26,8 @@ from modelsel_sm.models.solver import Fit
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.progress import tracked
 
+OVERDISPERSED = 1.5
+"""Past this Pearson dispersion, a family's own variance is not believed."""
 _MOST_ROUNDS = 50
 _ENOUGH = 1e-3
 _SETTLED = 1e-2
@@ -178,7 +180,7 @@ class _Generalized:
         response = self._sample.response
         count = self._coding.transform.shape[1]
         matrix = self._problem.times(np.eye(count, self._coding.groups.free))
-        fit = solver.unpenalised(matrix)
+        fit = solver.unpenalised(matrix, self._sample.is_fold)
         shares = response.weights / response.weights.sum()
         params = np.zeros(count)
         params[: matrix.shape[1]] = (shares * (fit.eta - response.offset)) @ matrix
@@ -216,5 +218,8 @@ class _Generalized:
         targets = products @ params + pull
         pearson = score @ (score / np.maximum(weights, 1e-300))
         total = float(pearson + params @ (targets + pull))
+        # Taking overdispersed counts at their word, REML would fit all their noise.
+        is_wide = pearson > OVERDISPERSED * len(score)
         has_scale = fit.family.estimates_dispersion
+        has_scale |= bool(is_wide) and self._sample.may_be_overdispersed
         return Squares(products, targets, total, len(score), has_scale)

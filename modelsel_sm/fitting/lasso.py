@@ -146,8 +146,13 @@ class Net:
             ranges += [6, 8]
         # An adaptive term enters at about the square of its coefficient.
         stretch = 1.5 if self.options.adaptive else 1.0
+        # The ridge part does not scale with y, and may need a far longer range.
+        faint = np.inf
+        if (ridge_share := 1 - self.options.l1_ratio) > 0:
+            faint = 10 * typical_information(self.sample) / ridge_share
         for decades in ranges:
-            alphas = largest * np.logspace(0, -stretch * decades, _PENALTIES)
+            smallest = min(largest * 10 ** (-stretch * decades), faint * 10**-decades)
+            alphas = np.geomspace(largest, smallest, _PENALTIES)
             fits = _descend(descent, largest, alphas)
             if not is_improving(fits.outcomes):
                 break

@@ -95,7 +95,7 @@ class GeneralizedDescent:
         )
 
         (free,) = (groups.l1 == 0).nonzero()
-        fit = self._solver.unpenalised(columns[free].T)
+        fit = self._solver.unpenalised(columns[free].T, sample.is_fold)
         _, score, curvature = fit.moments
         total = response.weights.sum()
         params = _among(fit.params, free, len(columns))
@@ -104,7 +104,8 @@ class GeneralizedDescent:
         self._gradient_tolerance = 1e-4 * self._tolerance**0.5 * size
         self.rounding = 1e-10 * (size + np.abs(curvature * fit.eta).sum() / total)
         """A gradient below this is no reason to enter."""
-        if fit.is_separated and fit.deviance < 1e-9 * total:
+        is_spent = self._solver.has_no_events or fit.deviance < 1e-9 * total
+        if fit.is_separated and is_spent:
             self.rounding = np.inf
 
     def steps(

@@ -13,6 +13,7 @@ from modelsel_sm.support.arrays import FloatArray
 
 _MOST_STEPS = 200
 _MOST_HALVINGS = 60
+_TRUSTED = 1e-7
 
 
 class Move(NamedTuple):
@@ -44,6 +45,9 @@ def minimise(
         rise = problem.penalty(point.params + move.params) - penalty
         gain = move.eta.dot(2 * score - curvature * move.eta) - rise
         highest = point.deviance + penalty + enough
+        if abs(gain) < _TRUSTED * abs(highest):
+            # With counts in the millions, rounding in the deviance hides such a gain.
+            highest += _TRUSTED * abs(highest)
         lower = _line_search(likelihood, problem, point, move, highest)
         if lower is None:
             return Solution(point, bool(gain < 1e3 * enough), steps=steps)

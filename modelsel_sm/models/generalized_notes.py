@@ -1,6 +1,10 @@
 """The warnings of a fitted GLM, and the notes under its summary."""
 
+import numpy as np
+
 from modelsel_sm.families import Family
+from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import warn
 
 NOT_CONVERGED = (
     "The fit did not converge, so its coefficients and their errors mean little."
@@ -25,12 +29,15 @@ def no_valid_means(family: Family) -> str:
     return f"No coefficients give valid means under the {family.describe()}."
 
 
-def invalid_predictions(count: int, family: Family) -> str:
-    return (
-        f"{count} of the predictions are not valid means for the "
-        f"{family.describe()}, because their inputs lie beyond the "
-        "training rows. A link such as the log or the logit has no such limit."
-    )
+def check_means(means: FloatArray, family: Family) -> None:
+    """Warn of predictions that the family cannot have as its means."""
+    low, high = family.means
+    if count := int(np.sum((means < low - 1e-9) | (means > high + 1e-9))):
+        warn(
+            f"{count} of the predictions are not valid means for the "
+            f"{family.describe()}, because their inputs lie beyond the "
+            "training rows. A link such as the log or the logit has no such limit."
+        )
 
 
 def quasi(dispersion: float) -> str:

@@ -1,6 +1,8 @@
 """A fitted GLM, with a named event and the criteria of model selection."""
 
+import copy
 from collections.abc import Hashable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -19,7 +21,7 @@ from modelsel_sm.models.results import Wrapper
 from modelsel_sm.models.separation import describe_separation
 from modelsel_sm.models.summaries import FrameSummary, Summary
 from modelsel_sm.support.arrays import FloatArray
-from modelsel_sm.support.checks import check_option, warn
+from modelsel_sm.support.checks import check_option
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,6 +31,19 @@ Prediction: TypeAlias = Any
 
 FIRTH = "Firth"
 """The ``method`` of a winner that separates the data."""
+
+
+def _rising_limits(
+    prediction: Prediction, method: str = "endpoint", alpha: float = 0.05
+) -> FloatArray:
+    """Under a link such as the inverse, statsmodels gives the upper limit first."""
+    with np.errstate(all="ignore"):
+        limits = prediction.conf_int(method=method, alpha=alpha)
+    if method != "endpoint":
+        return limits
+    upper, lower = limits.T
+    # Where the predictor's interval reaches 0, the mean has no upper limit.
+    return np.column_stack([lower, np.where(upper > 0, upper, np.inf)])
 
 
 class GLMResults(LikelihoodResults):
@@ -141,14 +156,8 @@ class GLMResults(LikelihoodResults):
         options = {"exposure": exposure, "offset": offset, "which": which}
         means = super().predict(exog, False, **options)
         if which == "mean":
-            self._check_means(np.asarray(means))
+            notes.check_means(np.asarray(means), self._distribution)
         return means if index is None else pd.Series(np.asarray(means), index)
-
-    def _check_means(self, means: FloatArray) -> None:
-        low, high = self._distribution.means
-        count = int(np.sum((means < low - 1e-9) | (means > high + 1e-9)))
-        if count:
-            warn(notes.invalid_predictions(count, self._distribution))
 
     def predict_proba(self, exog: Exog) -> pd.DataFrame:
         """Return the probability of each class."""
@@ -179,9 +188,14 @@ class GLMResults(LikelihoodResults):
         exog, offset, index = self._inputs(exog, transform, offset)
         options.setdefault("row_labels", index)
         plain = compat.without_formula(self)
-        return stock.GLMResults.get_prediction(
+        prediction = stock.GLMResults.get_prediction(
             plain, exog, exposure, offset, False, **options
         )
+        family = self._distribution
+        is_falling = (family.link.power or 0) < 0 and family.means[0] == 0
+        if is_falling and options.get("which") is None:
+            prediction.conf_int = partial(_rising_limits, copy.copy(prediction))
+        return prediction
 
     # Diagnostics, for which statsmodels needs columns of full rank.
 

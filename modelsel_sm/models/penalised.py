@@ -15,6 +15,7 @@ from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import Family, pack_family, unpack_family
 from modelsel_sm.models.arguments import Data
+from modelsel_sm.models.generalized_notes import check_means
 from modelsel_sm.models.prediction import Prediction
 from modelsel_sm.models.predictor import Predictor
 from modelsel_sm.support.arrays import FloatArray
@@ -103,7 +104,10 @@ class PenalisedModel(Predictor):
     def _eta(self, rows: Rows) -> FloatArray:
         offset = self._design.offset(rows)
         eta = self._terms_sum(rows)
-        return eta if offset is None else eta + offset
+        eta = eta if offset is None else eta + offset
+        family = self._facts.family
+        check_means(family.link.mean(eta), family)
+        return eta
 
     def _predict(self, rows: Rows) -> FloatArray:
         return self._facts.family.link.mean(self._eta(rows))

@@ -18,6 +18,7 @@ from modelsel_sm.kernels.penalised import Penalised
 from modelsel_sm.kernels.penalties import with_barrier
 from modelsel_sm.models.solver import Fit, Solver
 from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import warn
 
 _MOST_ALTERNATIONS = 100
 _BARRIER_SHARES = (1e-2, 1e-4, 1e-6, 1e-8)
@@ -49,9 +50,24 @@ class PenalisedSolver:
         self._tolerance = tolerance
         self._plain = Solver(family, response)
 
-    def unpenalised(self, matrix: FloatArray) -> Fit:
+    @cached_property
+    def has_no_events(self) -> bool:
+        """Whether every response is 0, or every one 1, as in a fold of rare events."""
+        y = self.response.y
+        return bool(y.min() == y.max() and self._plain.objective.may_vanish.all())
+
+    def unpenalised(self, matrix: FloatArray, is_fold: bool = False) -> Fit:
         """Fit the independent columns that have no penalty, to start a path from."""
-        fit = self._plain.fit(Columns.spanning(matrix, self.response.weights))
+        columns = Columns.spanning(matrix, self.response.weights)
+        fit = self._plain.fit(columns)
+        if fit.is_separated and self.has_no_events:
+            return self._plain.fit_firth(columns, fit)
+        if fit.is_separated and not is_fold:
+            warn(
+                "The terms in include separate the data, so their coefficients and "
+                "standard errors are as good as infinite. Leave them out of include, "
+                "and the penalty will keep them finite."
+            )
         if not np.isfinite(fit.deviance):
             raise ValueError(
                 f"With every penalised coefficient at 0, the {self.family.describe()} "
@@ -130,6 +146,9 @@ class PenalisedSolver:
         enough = size * self._tolerance / (1 if self.family.is_convex else 100)
         if start.deviance == np.inf:
             solution = Solution(start, False)
+        elif self.has_no_events and params.any() and not problem.penalty(params):
+            # Only the free columns could gain, by leaving Firth's fit for infinity.
+            solution = Solution(start, True)
         elif self._plain.walls:
             solution = self._behind_barriers(problem, start, size / len(eta), enough)
         else:

@@ -67,7 +67,8 @@ class Prediction:
         if self._family.means[0] == 0:
             # Past an end of the valid linear predictors, a link turns back or fails.
             ends = sorted(map(self._family.link.limit, self._family.means))
-            limits = limits.clip(*ends)
+            is_valid = (ends[0] <= self._eta) & (self._eta <= ends[1])
+            limits = np.where(is_valid[:, None], limits.clip(*ends), np.nan)
         return np.sort(self._family.link.mean(limits), axis=1)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

@@ -72,7 +72,7 @@ class SplineModel(ModelWithIntervals):
         params = self._in_own_units(estimates.params[:, None])[first:, 0]
         lengths = np.linalg.norm(self._in_own_units(estimates.root)[first:], axis=1)
         self.params = pd.Series(params, names)
-        self.bse = pd.Series(self.scale**0.5 * lengths, names)
+        self.bse = pd.Series(self.scale**0.5 * lengths, names).where(lengths > 0)
 
     def _in_own_units(self, params: FloatArray) -> FloatArray:
         """Return the plain columns' rows. The intercept takes the splines' levels."""

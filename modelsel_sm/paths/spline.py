@@ -12,7 +12,7 @@ from modelsel_sm.core.description import Advice, Columns
 from modelsel_sm.core.path import Path, predict_in_blocks
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
-from modelsel_sm.fitting.additive import AdditiveFits, fit_additive
+from modelsel_sm.fitting.additive import OVERDISPERSED, AdditiveFits, fit_additive
 from modelsel_sm.fitting.additive_plan import Choice, make_plan
 from modelsel_sm.fitting.ridge import typical_information
 from modelsel_sm.kernels.additive.reml import cautious_ridge, penalised_root, whitener
@@ -25,7 +25,6 @@ from modelsel_sm.support.arrays import BoolArray, FloatArray
 from modelsel_sm.support.progress import tracked
 
 _LEAST_THREADED = 2**19
-_OVERDISPERSED = 1.5
 
 
 class SplinePath(PenalisedPath, MarginalLikelihood):
@@ -223,17 +222,14 @@ class _SplineDescription(PenalisedDescription[SplinePath]):
         if ratio := self._overdispersion():
             notes.append(
                 f"The response varies {ratio:.1f} times as much as its family allows, "
-                "so REML's curves are too rough and their bands too narrow. Use a "
-                "quasi family, or 'negative_binomial' for counts."
+                "so the bands are too narrow. Use a quasi family, or "
+                "'negative_binomial' for counts."
             )
         return notes
 
     def _overdispersion(self) -> float | None:
         """Return the Pearson dispersion, if it is well above a fixed scale."""
-        sample = self.path.sample
-        family = sample.fitted_family
-        is_binary = family.is_binomial and np.isin(sample.y, (0, 1)).all()
-        if family.estimates_dispersion or family.free_shape or is_binary:
+        if not self.path.sample.may_be_overdispersed:
             return None
         ratio = self.path.noise.pearson if self.path.noise else None
-        return ratio if ratio and ratio > _OVERDISPERSED else None
+        return ratio if ratio and ratio > OVERDISPERSED else None

@@ -10,6 +10,7 @@ from modelsel_sm.core.abilities import Predictions
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.sample import DataLike
 from modelsel_sm.data.rows import Rows
+from modelsel_sm.models.generalized_notes import check_means
 from modelsel_sm.models.predictor import Predictor
 from modelsel_sm.selection.weighting import Mixture
 from modelsel_sm.support.arrays import FloatArray
@@ -71,7 +72,9 @@ class Average(Predictor):
     def _predict(self, rows: Rows) -> FloatArray:
         path = predicting(self._selection.path)
         with path.sample.computing():
-            return self._mixture.predict(path, rows)
+            means = self._mixture.predict(path, rows)
+        check_means(means, path.sample.fitted_family)
+        return means
 
     def __repr__(self) -> str:
         heaviest = self.weights[self.weights >= 0.005].nlargest(5)

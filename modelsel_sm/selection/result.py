@@ -265,7 +265,7 @@ class Selection:
         if not isinstance(self.path, TermSets):
             raise ValueError(
                 "inclusion is for candidates that differ in their terms: BestSubset, "
-                "Stepwise or compare."
+                "Stepwise, Lasso or compare."
             )
         return tables.inclusion(
             self.path,

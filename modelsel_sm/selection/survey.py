@@ -63,18 +63,21 @@ def describe(path: Candidates, lead: Criterion, scores: Scores) -> report.Words:
     best = winner(path, lead, scores.values)
     heading = report.heading(path, "The best of each structure")
     notes = [
-        *_gain(best_of, lead, scores),
+        *_gain(path, best_of, lead, scores),
         f"best() is {shortened(path.labels[best])}, by {lead.name}.",
         *_stack(path, best_of, lead, scores),
         *report.separation_notes(path, [best]),
         *report.unsound_note(path),
-        *_hints(path.sample, has_splines="Spline" in path.describe().structures()),
+        *_absences(path, best_of, lead),
+        *_family_hints(path, best),
     ]
     lines = [line for note in notes for line in textwrap.wrap(note, _WIDTH)]
     return report.Words(heading, lines, list(best_of.values()))
 
 
-def _gain(best_of: dict[str, int], lead: Criterion, scores: Scores) -> list[str]:
+def _gain(
+    path: Candidates, best_of: dict[str, int], lead: Criterion, scores: Scores
+) -> list[str]:
     def score_of(name: str) -> float:
         return scores.values[best_of[name]]
 
@@ -88,6 +91,8 @@ def _gain(best_of: dict[str, int], lead: Criterion, scores: Scores) -> list[str]
             f"A simple model loses nothing here: {simple} predicts at least as well "
             f"as the best flexible one ({flexible})."
         ]
+    if score_of(flexible) < 0:  # a user's loss, of which a share would mean nothing
+        return [f"{flexible} predicts better than the best simple model ({simple})."]
     gain = 1 - score_of(flexible) / score_of(simple)
     words = (
         f"The best flexible model ({flexible}) has {_percent(gain)} less held-out "
@@ -103,6 +108,8 @@ def _gain(best_of: dict[str, int], lead: Criterion, scores: Scores) -> list[str]
     verdict = "That could be chance, so a simple model may well do."
     if gain > 2 * error:
         verdict = "So the formula misses a curve or an interaction."
+        if not path.sample.design.formula.intercept:
+            verdict = "So the formula misses a curve, an interaction or a constant."
     return [f"{words}, give or take {_percent(error)}. {verdict}"]
 
 
@@ -122,12 +129,28 @@ def _stack(
     return [f"average() usually predicts better. It stacks {', '.join(shares)}."]
 
 
-def _hints(sample: Sample, has_splines: bool) -> list[str]:
-    hints = []
-    if not has_splines:
-        hints.append(
-            "Spline was left out, because it would be slow with so many terms."
-        )
+def _absences(path: Candidates, best_of: dict[str, int], lead: Criterion) -> list[str]:
+    names = set(path.describe().structures())
+    notes = [
+        f"{name} is not shown, because {lead.name} is infinite for all its candidates."
+        for name in sorted(names - best_of.keys())
+    ]
+    if "Spline" not in names:
+        notes.append("Spline was left out, because it is slow with so many terms.")
+    return notes
+
+
+def _family_hints(path: Candidates, best: int) -> list[str]:
+    sample = path.sample
     if sample.family is None and np.isin(sample.y, (0, 1)).all():
-        hints.append("The response is 0 or 1: family='binomial' gives probabilities.")
-    return hints
+        return ["The response is 0 or 1: family='binomial' gives probabilities."]
+    if not sample.may_be_overdispersed:
+        return []
+    deviance = np.asarray(path.describe().fit_columns()["deviance"])[best]
+    ratio = deviance / max(path.nobs - path.complexity[best], 1)
+    if ratio < 2:
+        return []
+    return [
+        f"The response varies about {ratio:,.0f} times as much as its family allows. "
+        "Try a quasi family, or 'negative_binomial' for counts."
+    ]

@@ -35,7 +35,8 @@ class Lasso(Structure):
     alpha : float or iterable of float, optional
         The penalties: scikit-learn's ``alpha``, and glmnet's ``lambda``. By default
         100, from where the first term enters down to 1/10,000 of that, or 1/100 with
-        more columns than rows. Least squares goes further if the fit still improves.
+        more columns than rows. Least squares goes further if the fit still improves,
+        and the elastic net until its ridge part is faint too.
     l1_ratio : float, default 1
         Below 1 it is the elastic net, in which correlated terms enter together.
     include : str or list of str

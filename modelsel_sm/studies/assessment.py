@@ -107,14 +107,21 @@ class _Nested:
         self.rules = self.rules._replace(choosing=choosing)
 
     def judge(self, train: IntArray, test: IntArray) -> list[Outcome]:
-        path = self.fit(train)
         sample = self.sample
-        outcomes, risks = judge(
-            path,
-            self.rules,
-            sample.design.rows.take(test),
-            lambda block, p: sample.losses(test[block], p),
-        )
+        try:
+            path = self.fit(train)
+            outcomes, risks = judge(
+                path,
+                self.rules,
+                sample.design.rows.take(test),
+                lambda block, p: sample.losses(test[block], p),
+            )
+        except ValueError as error:
+            error.add_note(
+                f"This was in the selection inside one fold, on {len(train):,} of the "
+                f"{sample.nobs:,} rows. criteria= sets how that selection chooses."
+            )
+            raise
         return outcomes or [outcome_at(path, "model", 0, risks)]
 
 

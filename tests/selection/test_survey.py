@@ -7,10 +7,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy.optimize import minimize
 from sklearn.model_selection import KFold
 
 import modelsel_sm as ms
+from tests.datasets import load
 from tests.helpers import close, noise, values
 
 NAMES = ["BestSubset", "Lasso", "Ridge", "Spline", "Kernel"]
@@ -155,3 +157,29 @@ def test_subsets_stop_at_one_term_for_seven_events():
     frame = noise(150, 8).assign(y=np.arange(150) < 30)
     table = ms.select("y ~ .", frame, criteria="aic").table
     assert table.n_terms[table.structure == "BestSubset"].max() == 4
+
+
+def test_a_skewed_response_is_stacked_by_its_deviance():
+    family = sm.families.Gamma(sm.families.links.Log())
+    mammals = load("MASS", "mammals")
+    sel = ms.select("brain ~ body", mammals, family=family)
+    best, stack = (
+        family.deviance(mammals.brain, model.predict(mammals))
+        for model in (sel.best(), sel.average())
+    )
+    assert stack < 1.3 * best
+
+
+def test_it_points_out_overdispersion_and_a_missing_constant():
+    frame = noise(80, 1).assign(y=lambda d: np.round(np.exp(5 + d.y)))
+    folds = ms.CrossValidation(3)
+    counts = ms.select("y ~ x0", frame, family="poisson", criteria=folds)
+    assert "times as much as its family allows" in words(counts)
+    assert "or a constant" in words(ms.select("y ~ 0 + x0", frame, criteria=folds))
+
+
+def test_an_error_inside_an_outer_fold_says_so():
+    frame = noise(40, 1).assign(g=np.arange(40) % 2)
+    with pytest.raises(ValueError, match="only one value") as error:
+        ms.assess("y ~ x0", frame, cv=ms.CrossValidation(2, groups="g"))
+    assert "inside one fold, on 20 of the 40 rows" in error.value.__notes__[0]
