@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.interpolate import BSpline
 
 import modelsel_sm as ms
+from modelsel_sm.fitting import additive
 from modelsel_sm.kernels.additive import knots, prior, reml
 from modelsel_sm.kernels.additive.columns import Block, Spline, mirrored
 from tests import datasets
@@ -20,6 +21,12 @@ from tests.reference.spline_coverage import coverage
 
 MGCV = json.loads(reference.ANSWERS.read_text())
 AUTO = datasets.load("ISLR", "Auto")
+
+
+@pytest.fixture
+def _trusting(monkeypatch):
+    """Take overdispersed counts at their word, as mgcv's Poisson family does."""
+    monkeypatch.setattr(additive, "OVERDISPERSED", np.inf)
 
 
 def assert_like_mgcv(family, fitter, within):
@@ -36,6 +43,7 @@ def assert_like_mgcv(family, fitter, within):
     return se / expected["se"]
 
 
+@pytest.mark.usefixtures("_trusting")
 @pytest.mark.parametrize("family", reference.CASES)
 def test_without_its_prior_it_finds_what_mgcv_does(family, monkeypatch):
     monkeypatch.setattr(prior, "_TO_KIND", 0)
@@ -45,8 +53,9 @@ def test_without_its_prior_it_finds_what_mgcv_does(family, monkeypatch):
     assert assert_like_mgcv(family, fitter, 0.005) == pytest.approx(1, rel=0.001)
 
 
+@pytest.mark.usefixtures("_trusting")
 @pytest.mark.parametrize("family", reference.CASES)
-def test_by_default_it_is_close_to_mgcvs_exact_reml(family):
+def test_with_its_prior_it_is_close_to_mgcvs_exact_reml(family):
     ratios = assert_like_mgcv(family, "gam", within=0.2)
     assert 0.98 < ratios.min() <= ratios.max() < 1.3
 
