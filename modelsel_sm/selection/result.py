@@ -8,27 +8,26 @@ import numpy as np
 import pandas as pd
 
 from modelsel_sm import plots, saving
-from modelsel_sm.core.abilities import Likelihood, TermSets
 from modelsel_sm.core.candidates import Candidates, Model
 from modelsel_sm.core.criterion import Criterion, CriterionLike, Scores
 from modelsel_sm.core.hooks import unwrap
 from modelsel_sm.core.sample import DataLike
 from modelsel_sm.criteria.registry import BY_NAME, resolve
 from modelsel_sm.models.classes import class_labels
-from modelsel_sm.selection import report, survey, tables, weighting
-from modelsel_sm.selection.averages import Average, predicting, single
+from modelsel_sm.selection import report, survey, tables
+from modelsel_sm.selection.averages import predicting, single
 from modelsel_sm.selection.origin import Origin
-from modelsel_sm.selection.scoring import default_criteria, score_all, winner
+from modelsel_sm.selection.scoring import choose, default_criteria, score_all, winner
 from modelsel_sm.selection.summary import Summary
-from modelsel_sm.selection.weighting import Prior
+from modelsel_sm.selection.weighed import Weighed
 from modelsel_sm.support.arrays import FloatArray
-from modelsel_sm.support.checks import check_option, suggestion, warn
+from modelsel_sm.support.checks import suggestion, warn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Selection:
+class Selection(Weighed):
     """Every candidate with its scores, and what each criterion picks.
 
     Wherever a method takes a ``criterion``, None means the first. One that is not in
@@ -56,7 +55,6 @@ class Selection:
     3         bic_fixed  degree 2         3.0  19.84
     """
 
-    _criteria: tuple[Criterion, ...]
     _reason: str | None
 
     def __init__(self, origin: Origin) -> None:
@@ -106,20 +104,6 @@ class Selection:
     def choices(self) -> pd.DataFrame:
         """What each criterion picks: ``criterion, candidate, complexity, score``."""
         return tables.choices(self._columns, self._winners)
-
-    def tidy(self) -> pd.DataFrame:
-        """Return the scores in long form.
-
-        The columns are ``candidate, complexity, criterion, score, se, delta, weight,
-        selected``. ``delta`` is the score less the best, and ``weight`` is that of
-        :meth:`average`. If the subsets were sampled, ``weight_se`` is added.
-        """
-        return tables.tidy(self._columns, self._winners, self._scores, self._weights)
-
-    @cached_property
-    def _weights(self) -> list[weighting.Mixture]:
-        with self._origin.sample.computing():
-            return weighting.table_weights(self.path, self._criteria, self._scores)
 
     @property
     def params(self) -> pd.DataFrame:
@@ -179,27 +163,19 @@ class Selection:
             is within one standard error of the winner's. It needs a resampling
             criterion.
         """
-        check_option("rule", rule, ("min", "one_se"))
-        resolved, (values, se, *_) = self._scored(criterion)
+        _, place = self._chosen(criterion, rule)
+        return self._model_at(place)
+
+    def _chosen(
+        self, criterion: CriterionLike | None, rule: str
+    ) -> tuple[Criterion, int]:
+        resolved, scores = self._scored(criterion)
         if self.path.describe().is_pruned() and resolved.name not in self._winners:
             raise ValueError(
                 "The search was pruned, and may have passed over the winner by "
                 f"{resolved.name!r}. Name it in criteria=."
             )
-        place = winner(self.path, resolved, values)
-        if rule == "one_se":
-            if se is None:
-                raise ValueError(
-                    f"rule='one_se' needs a standard error, which {resolved.name!r} "
-                    "has not. Use 'cv' or 'loo'."
-                )
-            structures = np.array(self._columns["structure"])
-            is_close = (values <= values[place] + se[place]) & (
-                structures == structures[place]
-            )
-            is_close[place] = True
-            place = int(is_close.argmax())
-        return self._model_at(place)
+        return resolved, choose(self.path, resolved, scores, rule)
 
     def model(self, candidate: str) -> Model:
         """Return any row, fitted, by its label in the ``candidate`` column."""
@@ -215,87 +191,6 @@ class Selection:
         with self._origin.sample.computing():
             model = self.path.model(self.path.keys[place])
         return single(self, place) if model is None else model
-
-    def average(
-        self,
-        criterion: CriterionLike | None = None,
-        *,
-        prior: Prior | None = None,
-        listed_only: bool = False,
-    ) -> Average:
-        """Return a weighted average of the candidates.
-
-        Likelihood criteria give Akaike, BIC or evidence weights, and for ``BestSubset``
-        those cover every admissible subset, by a sample if there are too many.
-        Resampling criteria give stacking weights, and with no structure those are for
-        the best candidate of each of the five. ``dee`` and ``vc_bound`` weigh the
-        listed rows.
-
-        Parameters
-        ----------
-        criterion : str or criterion, optional
-        prior : dict, array_like, float or "size", optional
-            A weight for each candidate. For subsets, the probability of each term, or
-            "size" to make every number of terms equally likely. By default all models
-            are equally likely.
-        listed_only : bool, default False
-            Weigh only the table's rows. ``Stepwise``, and searches too large to
-            sample, need this.
-        """
-        with self._origin.sample.computing():
-            return Average(
-                self,
-                weighting.mixture(
-                    self.path, *self._scored(criterion), prior, listed_only, True
-                ),
-            )
-
-    def inclusion(
-        self,
-        criterion: CriterionLike | None = None,
-        *,
-        prior: Prior | None = None,
-        listed_only: bool = False,
-    ) -> pd.DataFrame:
-        """Return ``term, probability``: each term's total :meth:`average` weight.
-
-        If the subsets were sampled, ``probability_se`` is added: the standard error
-        that comes from that sampling.
-        """
-        if not isinstance(self.path, TermSets):
-            raise ValueError(
-                "inclusion is for candidates that differ in their terms: BestSubset, "
-                "Stepwise, Lasso or compare."
-            )
-        return tables.inclusion(
-            self.path,
-            weighting.mixture(self.path, *self._scored(criterion), prior, listed_only),
-        )
-
-    def posterior(
-        self,
-        criterion: CriterionLike = "neg_log_evidence",
-        *,
-        prior: Prior | None = None,
-        listed_only: bool = False,
-    ) -> pd.DataFrame:
-        """Return each candidate's posterior probability, Bayes factor and Occam factor.
-
-        ``bayes_factor`` is against the candidate with the most evidence.
-        ``occam_factor`` is the evidence over the maximised likelihood, relative to the
-        simplest candidate's. The options are those of :meth:`average`, and ``"bic"``
-        gives the usual approximation. If the subsets were sampled,
-        ``probability_se`` is added.
-        """
-        resolved, scores = self._scored(criterion)
-        if "likelihood" not in resolved.needs or not isinstance(self.path, Likelihood):
-            raise ValueError(
-                f"{resolved.name!r} does not estimate the evidence. Use "
-                "'neg_log_evidence' or 'bic'."
-            )
-        mixture = weighting.mixture(self.path, resolved, scores, prior, listed_only)
-        log_evidence = weighting.log_weights_of(self.path, resolved, scores.values)
-        return tables.posterior(self.path, log_evidence, mixture)
 
     @cached_property
     def _words(self) -> report.Words:

@@ -18,6 +18,7 @@ from modelsel_sm.core.structure import Structure
 from modelsel_sm.criteria.registry import check_support, resolve, unmet
 from modelsel_sm.paths.combined import combine
 from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import check_option
 
 _LEAST_DF = 5
 _TIE = 1e-11
@@ -112,6 +113,24 @@ def winner(path: Candidates, criterion: Criterion, values: FloatArray) -> int:
     elif criterion.is_resampling and path.sample.is_regression:
         slack += path.sample.least_rss / path.nobs
     return int((values <= lowest + slack).argmax())
+
+
+def choose(path: Candidates, criterion: Criterion, scores: Scores, rule: str) -> int:
+    """Return the place of the candidate that ``best`` gives under a rule."""
+    check_option("rule", rule, ("min", "one_se"))
+    values, se, *_ = scores
+    place = winner(path, criterion, values)
+    if rule == "min":
+        return place
+    if se is None:
+        raise ValueError(
+            f"rule='one_se' needs a standard error, which {criterion.name!r} has not. "
+            "Use 'cv' or 'loo'."
+        )
+    structures = np.array(path.describe().structures())
+    is_close = (values <= values[place] + se[place]) & (structures == structures[place])
+    is_close[place] = True
+    return int(is_close.argmax())
 
 
 def winners_by_structure(
