@@ -15,6 +15,8 @@ from modelsel_sm.criteria.dee import DEE
 from modelsel_sm.criteria.likelihood import AIC, BIC, EBIC, MDL, AICc, Evidence
 from modelsel_sm.criteria.resampling import CrossValidation, Holdout, LeaveOneOut
 from modelsel_sm.criteria.robust import RobustBIC, RobustBICFixed, RobustEBIC
+from modelsel_sm.criteria.stopping import StopDistance
+from modelsel_sm.paths.steps import StepPath
 from modelsel_sm.support.checks import listing, suggestion
 
 CriteriaLike: TypeAlias = CriterionLike | Iterable[CriterionLike] | None
@@ -43,6 +45,7 @@ BY_NAME: dict[str, Criterion] = {
         Bootstrap(),
         CovariancePenalty(),
         DEE(),
+        StopDistance(),
     )
 }
 
@@ -72,6 +75,7 @@ NEEDS = {
         "least-squares or GLM candidates", _having(abilities.MarginalLikelihood)
     ),
     "search": _Need("a search over subsets", _having(abilities.Search)),
+    "stop": _Need("a single stepwise search", _having(StepPath)),
     "leverage": _Need("least-squares candidates", _having(abilities.Leverages)),
     "residuals": _Need("least-squares or GLM candidates", _having(abilities.Residuals)),
     "low_bias": _Need(

@@ -19,6 +19,7 @@ SMOOTHER = RESAMPLING | COUNTING | {"covariance_penalty"}
 SEARCH = {"ebic", "robust_ebic"}
 LINEAR = SMOOTHER | LIKELIHOOD | {"dee", "robust_bic_fixed"}
 EVERY = LINEAR | SEARCH
+STOP = {"stop_distance"}
 FOR_CLASSES = RESAMPLING | LIKELIHOOD | {"vc_bound", "covariance_penalty"} | SEARCH
 PENALISED = {"aic", "bic", "aicc", "mdl"}
 PENALISED_CLASSES = RESAMPLING | PENALISED | {"vc_bound", "covariance_penalty"}
@@ -29,7 +30,8 @@ CASES = {
     "trigonometric": ("y", ms.Trigonometric("x", 2), LINEAR),
     "subsets": ("y", ms.BestSubset(), EVERY),
     "nbest": ("y", ms.BestSubset(nbest=2), EVERY - RESAMPLING - {"covariance_penalty"}),
-    "stepwise": ("y", ms.Stepwise(), EVERY),
+    "stepwise": ("y", ms.Stepwise(), EVERY | STOP),
+    "p-values": ("y", ms.Stepwise(p_enter=0.2), EVERY | STOP),
     "knn": ("y", ms.KNN(), SMOOTHER),
     "ridge": ("y", ms.Ridge([0.1, 10]), SMOOTHER | PENALISED),
     "logistic ridge": ("label", ms.Ridge([0.1, 10]), PENALISED_CLASSES),
@@ -50,7 +52,7 @@ CASES = {
     ),
     "logistic polynomial": ("label", ms.Polynomial("x", 1), FOR_CLASSES - SEARCH),
     "logistic subsets": ("label", ms.BestSubset(), FOR_CLASSES),
-    "logistic steps": ("label", ms.Stepwise(), FOR_CLASSES),
+    "logistic steps": ("label", ms.Stepwise(), FOR_CLASSES | STOP),
     "logistic compare": ("label", None, FOR_CLASSES - SEARCH),
     "negative binomial": ("count", ms.BestSubset(), FOR_CLASSES),
     "quasipoisson": ("count", ms.Polynomial("x", 2), FOR_CLASSES - SEARCH),
@@ -140,7 +142,7 @@ def test_everything_else_works(case):
         assert list(sel.best(choice.criterion).predict(DATA)) == pytest.approx(
             list(predictions[choice.candidate])
         )
-        if choice.criterion != "covariance_penalty":
+        if choice.criterion not in ("covariance_penalty", "stop_distance"):
             average = sel.average(choice.criterion, listed_only=True)
             assert average.weights.sum() == pytest.approx(1)
             assert average.predict(DATA).notna().all()
