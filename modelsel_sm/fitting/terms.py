@@ -42,7 +42,7 @@ def find_terms(names: Sequence[str], design: Design, argument: str) -> list[Term
             parsed = (
                 [by_label[name]]
                 if name in by_label
-                else parse_terms(name, design.kinds)
+                else parse_terms(name, design.kinds, design.formula.terms)
             )
         except ValueError:
             parsed = [()]

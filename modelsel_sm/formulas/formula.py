@@ -143,11 +143,13 @@ def _has_offset(term: Term) -> bool:
     return any(variable.code.startswith("offset(") for variable in term)
 
 
-def parse_terms(text: str, columns: Collection[str]) -> list[Term]:
-    """Parse a right-hand side alone."""
+def parse_terms(
+    text: str, columns: Collection[str], dot: Sequence[Term] = ()
+) -> list[Term]:
+    """Parse a right-hand side alone, in which ``.`` stands for ``dot``."""
     tokens = tokenize(text)
     bracket_depths(tokens, text)
-    return _Parser(tokens, columns, list).read().terms
+    return _Parser(tokens, columns, lambda: list(dot)).read().terms
 
 
 def distinct(terms: Iterable[Term]) -> list[Term]:

@@ -40,9 +40,9 @@ class Stepwise(Structure, Searcher):
     criterion : str or criterion, optional
         The analytic criterion that picks each move. By default "aic".
     start : str or list of str, optional
-        The first model, as its terms or a formula. By default, a search that is forward
-        or has ``p_enter`` starts from the included terms, and the others from the full
-        model. Two-way starts small if that is saturated.
+        The first model, as its terms or a formula, where "." is every term. By default,
+        a search that is forward or has ``p_enter`` starts from the included terms, and
+        the others from the full model. Two-way starts small if that is saturated.
     include : str or list of str
         Terms that are in every candidate.
     max_terms : int, optional

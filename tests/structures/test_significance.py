@@ -40,7 +40,7 @@ def test_the_moves_are_those_of_add1_and_drop1(name, direction):
         "forward": ms.Stepwise("forward", p_enter=case.p_enter),
         "backward": ms.Stepwise("backward", p_remove=case.p_remove),
         "both": ms.Stepwise(**both),
-        "both from full": ms.Stepwise(start=case.formula.split("+ offset")[0], **both),
+        "both from full": ms.Stepwise(start="~ .", **both),
     }[direction]
     family = FAMILIES.get(case.family, case.family)
     sel = ms.select(
