@@ -10,17 +10,20 @@ So what a path offers follows from its class, and no member is there only to rai
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from modelsel_sm import saving
 from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.estimates import Estimates, Widening
 from modelsel_sm.core.sample import DataLike
 from modelsel_sm.data.rows import Rows
+from modelsel_sm.design.design import Design
 from modelsel_sm.formulas.formula import term_label
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
@@ -171,14 +174,29 @@ class Weighting(NamedTuple):
     needs: tuple[str, ...]
 
 
+class Blend(NamedTuple):
+    """What an average over the subsets keeps of them."""
+
+    params: FloatArray
+    """Columns of coefficients. For least squares, one stands for all."""
+    shares: FloatArray
+    """The share of each column in the mean prediction."""
+    members: NDArray[np.uint8] | None = None
+    """If the subsets were fitted, a row of packed bits for the terms of each."""
+    weights: FloatArray | None = None
+    """Those subsets' shares."""
+    is_stacked: bool = False
+    log_total: float | None = None
+    """If they were not fitted, what a second walk over them must divide by."""
+
+
 class SubsetSums(NamedTuple):
     """Sums of one weighting over all the subsets."""
 
     log_total: float
     inclusion: FloatArray
     """The share of the total that has each term."""
-    params: tuple[FloatArray, FloatArray] | None = None
-    """Columns of coefficients, and the share of each in the mean prediction."""
+    params: Blend | None = None
     total_error: float | None = None
     """If the sums were sampled, the standard error of ``log_total``."""
     inclusion_error: FloatArray | None = None
@@ -203,6 +221,27 @@ class Unlisted(Protocol):
     def predict(
         self, rows: Rows, params: FloatArray, shares: FloatArray
     ) -> FloatArray: ...
+
+    @property
+    def design(self) -> Design:
+        """The design whose columns every subset shares. It is an error if none is."""
+
+    def estimates(
+        self,
+        path: "Search",
+        blend: Blend,
+        weighting: Callable[[], Weighting],
+        widening: Widening,
+    ) -> Iterable[Estimates]:
+        """Return the coefficients and covariances behind an average, on ``design``."""
+
+    def heaviest(
+        self, path: "Search", weighting: Weighting, level: float
+    ) -> tuple["Search", FloatArray]:
+        """Return the fewest subsets that hold a share of the weight, and their own."""
+
+    def named(self, label: str) -> "Search | None":
+        """Return the subset that would have this label in the table."""
 
 
 class Search(Likelihood):

@@ -1,22 +1,27 @@
 """Every admissible subset of a formula's terms: listed, or weighted by a criterion.
 
-Least squares gets every RSS from arrays, millions to a second. A GLM fits each subset.
-Where that is too much work, ``sampled_subsets`` estimates the sums.
+Least squares gets every RSS from arrays, millions to a second (``walked_subsets``). A
+GLM fits each subset, in stacks if it can (``stacked_subsets``). Where that is too much
+work, ``sampled_subsets`` estimates the sums.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import cast
 
 import numpy as np
 
-from modelsel_sm.core.abilities import Search, SubsetSums, Weighting
+from modelsel_sm.core.abilities import Blend, Search, SubsetSums, Weighting
+from modelsel_sm.core.estimates import Estimates, Widening
 from modelsel_sm.data.rows import Rows
+from modelsel_sm.design.design import Design
+from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.generalized import Generalized
+from modelsel_sm.fitting.stacks import Stack, stack_of
 from modelsel_sm.fitting.terms import Terms
 from modelsel_sm.kernels.subsets import sums as by_arrays
 from modelsel_sm.kernels.subsets.admissible import (
@@ -26,16 +31,22 @@ from modelsel_sm.kernels.subsets.admissible import (
 )
 from modelsel_sm.kernels.subsets.shortlist import TIE
 from modelsel_sm.kernels.subsets.space import Subset
+from modelsel_sm.paths.fitted_subsets import FittedSubsets, OneByOne
 from modelsel_sm.paths.sampled_subsets import LEAST_FITS, Effort, Estimate, is_scorable
 from modelsel_sm.paths.search import Listing, Searcher, SearchPath
+from modelsel_sm.paths.stacked_subsets import StackedSubsets
 from modelsel_sm.paths.stand_in import Quadratic, StandIn
-from modelsel_sm.paths.subset_fits import SubsetFits
+from modelsel_sm.paths.subset_fits import SubsetFits, heaviest_holding, subsets_of
+from modelsel_sm.paths.subset_names import check_coding, subset_named
 from modelsel_sm.paths.subsets import SubsetTotals
-from modelsel_sm.support.arrays import FloatArray, IntArray, row_blocks
-from modelsel_sm.support.progress import Progress
+from modelsel_sm.paths.walked_subsets import WalkedSubsets
+from modelsel_sm.support.arrays import FloatArray, row_blocks
 
 MOST_LISTED = 2**20
 MOST_FITTED = 2**15
+MOST_STACKED = 2**17
+MOST_IN_SET = 2**15
+_LEAST_STACKED = 32
 _ALWAYS_WALKED_TERMS = 26
 _MOST_OPERATIONS = 1e9
 
@@ -61,6 +72,8 @@ class AllSubsets:
         self._terms = terms
         self._fitter = fitter
         self._is_exact = is_exact
+        self._is_any_size = is_any_size
+        self._stacked: StackedSubsets | None = None
         self._fits = SubsetFits(searcher, terms, fitter)
         self._space = terms.space(fitter)
         if is_any_size:
@@ -166,22 +179,81 @@ class AllSubsets:
         with_params: bool,
         effort: Effort,
     ) -> Sequence[SubsetSums | None]:
-        if self._is_by_arrays and (
-            self._is_exact or self._operations < _MOST_OPERATIONS
-        ):
-            return self._sums_from_arrays(weightings, with_params)
+        if self._is_walked:
+            return self._walked.sums(weightings, with_params)
+        if fitted := self._fitted(path, weightings, effort):
+            return fitted.sums(weightings, with_params)
+
+        sums = self._sampled(path, weightings, with_params, effort)
+        if not all(sums) and (subsets := self._subsets(MOST_FITTED)):
+            return OneByOne(self._fits, subsets).sums(weightings, with_params)
+        return sums
+
+    @property
+    def _is_walked(self) -> bool:
+        if not self._is_by_arrays:
+            return False
+        return self._is_exact or self._operations < _MOST_OPERATIONS
+
+    @property
+    def _walked(self) -> WalkedSubsets:
+        return WalkedSubsets(self._fits, self._admissible)
+
+    def _fitted(
+        self, path: SearchPath, weightings: Sequence[Weighting], effort: Effort
+    ) -> FittedSubsets | None:
+        """Fit every subset, if that is affordable."""
         most_fits = MOST_FITTED
         if not self._is_exact:
             most_fits = min(self._affordable_fits(path, weightings, effort), most_fits)
-        if subsets := self._subsets(most_fits):
-            return self._sums_one_by_one(subsets, weightings, with_params)
+        if self._is_worth_stacking(path, weightings, effort) and (
+            stacked := self._in_stacks(most_fits)
+        ):
+            return stacked
+        subsets = self._subsets(most_fits)
+        return OneByOne(self._fits, subsets) if subsets else None
 
-        sums = self._estimates(path, weightings, with_params, effort)
-        if not all(sums) and (subsets := self._subsets(MOST_FITTED)):
-            return self._sums_one_by_one(subsets, weightings, with_params)
-        return sums
+    @cached_property
+    def _stack(self) -> Stack | None:
+        if not isinstance(self._fitter, Generalized):
+            return None
+        return stack_of(self._fitter, self._space.fixed)
 
-    def _estimates(
+    def _is_worth_stacking(
+        self, path: SearchPath, weightings: Sequence[Weighting], effort: Effort
+    ) -> bool:
+        if len(self._space) > MOST_MASKED or self._fitter.sample.is_least_squares:
+            return False
+        count = self._admissible.counts[-1]
+        if not len(path) + _LEAST_STACKED < count <= MOST_STACKED or not self._stack:
+            return False
+        if not self._is_exact and count * self._stack.work() > effort.fitting:
+            return False
+        # A criterion that reads more than sizes and deviances refuses these.
+        one = SubsetTotals(
+            self._terms,
+            self._fitter,
+            path.totals.take([0]),
+            path.term_counts[:1],
+            self._fits.members(path.subsets[:1]).dot,
+        )
+        try:
+            for weighting in weightings:
+                weighting.log_weights(one)
+        except ValueError:
+            return False
+        return True
+
+    def _in_stacks(self, most_unsettled: int) -> StackedSubsets | None:
+        """They are fitted only once, but what was asked before changes no answer."""
+        if self._stacked is None and self._stack is not None:
+            stacked = StackedSubsets(self._fits, self._admissible, self._stack)
+            self._stacked = stacked if stacked.fit(most_unsettled) else None
+        if self._stacked is None or self._stacked.unsettled > most_unsettled:
+            return None
+        return self._stacked
+
+    def _sampled(
         self,
         path: SearchPath,
         weightings: Sequence[Weighting],
@@ -224,57 +296,6 @@ class AllSubsets:
         best = max(int(weighting.listed.argmax()) for weighting in weightings)
         return Quadratic(self._terms, self._fitter, path.column_sets[best])
 
-    def _sums_one_by_one(
-        self, subsets: list[Subset], weightings: Sequence[Weighting], with_params: bool
-    ) -> list[SubsetSums]:
-        path = self._fits.path(subsets)
-        members = self._fits.members(subsets)
-        sums: list[SubsetSums] = []
-        for weighting in weightings:
-            log_weights = weighting.log_weights(path)
-            log_total = float(np.logaddexp.reduce(log_weights))
-            shares = np.exp(log_weights - log_total)
-            params = None
-            if with_params:
-                matter = np.flatnonzero(shares > 1e-13 * shares.max()).tolist()
-                params = self._fits.mixed([subsets[i] for i in matter], shares[matter])
-            sums.append(SubsetSums(log_total, shares @ members, params))
-        return sums
-
-    def _sums_from_arrays(
-        self, weightings: Sequence[Weighting], with_params: bool
-    ) -> list[SubsetSums]:
-        fitter = self._fitter
-        tops = np.array([weighting.listed.max() for weighting in weightings])
-        highest = tops.copy()
-
-        def weigh_batch(
-            rss: FloatArray, rank: IntArray, counts: IntArray, masks: IntArray
-        ) -> FloatArray:
-            progress.advance(len(rss))
-            totals = Totals(fitter.sample.floored(rss), rank)
-            sum_over_terms = partial(_sum_by_masks, masks)
-            batch = SubsetTotals(self._terms, fitter, totals, counts, sum_over_terms)
-            log_weights = np.array([own.log_weights(batch) for own in weightings])
-            np.maximum(highest, log_weights.max(axis=1, initial=-np.inf), out=highest)
-            return np.exp(log_weights - tops[:, None])
-
-        walk = partial(by_arrays.sum_over_subsets, fitter.r, self._admissible)
-        with (
-            Progress("Weighing every subset", "subsets") as progress,
-            np.errstate(over="ignore", invalid="ignore"),
-        ):
-            total, inclusion, params = walk(weigh_batch, with_params)
-            # An unlisted subset may be so far the best that its weight overflows.
-            if (highest - tops).max() > 500:
-                tops[:] = highest
-                total, inclusion, params = walk(weigh_batch, with_params)
-        sums = list(map(SubsetSums, tops + np.log(total), inclusion / total[:, None]))
-        if with_params:
-            # Predictions are linear, so one column of mean coefficients stands for all.
-            sums[0] = sums[0]._replace(params=(params[:, None] / total[0], np.ones(1)))
-        return sums
-
     def predict(self, rows: Rows, params: FloatArray, shares: FloatArray) -> FloatArray:
         """Average the predictions of columns of coefficients."""
         predictions = np.empty(len(rows))
@@ -283,10 +304,67 @@ class AllSubsets:
             predictions[block] = self._fitter.mean(eta) @ shares
         return predictions
 
+    @cached_property
+    def _coded(self) -> "AllSubsets":
+        """The same subsets in the formula's columns, and not one for every level."""
+        if not self._fitter.design.indicators:
+            return self
+        check_coding(self._terms, self._space)
+        fitter = make_fitter(self._fitter.sample, self._terms.design)
+        options = (self._is_exact, self._is_any_size)
+        return AllSubsets(self._fits.searcher, self._terms, fitter, *options)
 
-def _sum_by_masks(masks: IntArray, values: FloatArray) -> FloatArray:
-    """Add up a value for each term over subsets that are given as bit masks."""
-    total = np.zeros(len(masks))
-    for term in np.flatnonzero(values):
-        total += values[term] * (masks >> term & 1)
-    return total
+    @property
+    def design(self) -> Design:
+        return self._coded._fitter.design
+
+    def estimates(
+        self,
+        path: Search,
+        blend: Blend,
+        weighting: Callable[[], Weighting],
+        widening: Widening,
+    ) -> Iterable[Estimates]:
+        coded = self._coded
+        if blend.log_total is not None:
+            return [coded._walked.estimates(weighting(), blend.log_total, widening)]
+        packed = np.asarray(blend.members)
+        members = np.unpackbits(packed, axis=1, count=len(self._space)).view(bool)
+        stacked = coded._in_stacks(MOST_STACKED) if blend.is_stacked else None
+        return (stacked or coded._fits).estimates(
+            members, np.asarray(blend.weights), path.quasi_dispersion, widening
+        )
+
+    def heaviest(
+        self, path: Search, weighting: Weighting, level: float
+    ) -> tuple[Search, FloatArray]:
+        if self._is_walked:
+            ranked = self._walked.heaviest(weighting, MOST_IN_SET)
+        elif fitted := self._fitted(cast(SearchPath, path), [weighting], THOROUGH):
+            ranked = fitted.ranked(weighting)
+        else:
+            raise ValueError(
+                "A confidence set needs the weight of every subset, and "
+                f"{len(self._space)} terms give too many. The limit is 26 terms of "
+                f"least squares, or with BestSubset(exact=True) {MOST_FITTED:,} "
+                "subsets of a GLM. Use fewer terms or max_terms, or listed_only=True "
+                "to weigh just the listed rows."
+            )
+        # Ties go to the simpler subset, and then to the earlier terms.
+        order = np.lexsort([*~ranked.members.T[::-1], ranked.totals.rank])
+        places = order[heaviest_holding(ranked.weights[order], level)]
+        held = ranked.weights[places[:MOST_IN_SET]].sum()
+        if len(places) >= MOST_IN_SET and held < level * (1 - 1e-9):
+            raise ValueError(
+                f"level={level} takes more than the limit of {MOST_IN_SET:,} subsets, "
+                f"which hold {held:.3g} of the weight. Use a lower level or a stricter "
+                "criterion, or inclusion() for the weight of each term."
+            )
+        subsets = subsets_of(ranked.members[places])
+        found = Listing(subsets, [True] * len(subsets), ranked.totals.take(places))
+        heaviest = SearchPath(self._fits.searcher, self._terms, self._fitter, found)
+        return heaviest, ranked.weights[places]
+
+    def named(self, label: str) -> Search | None:
+        subset = subset_named(label, self._terms, self._admissible)
+        return None if subset is None else self._fits.path([subset])

@@ -53,6 +53,13 @@ class FormulaPath(LinearPath, TermSets, Saved):
         self._label = label
         self._given = given or UsersFit()
 
+    @property
+    def has_own_covariance(self) -> bool:
+        """Whether the user's fit has a robust covariance, or another kind of scale."""
+        options = self._given.options
+        is_rescaled = "scale" in options and not self.fitter.family.is_quasi
+        return is_rescaled or options.get("cov_type", "nonrobust") != "nonrobust"
+
     def on_fitter(self, fitter: Fitter) -> "FormulaPath":
         return FormulaPath(fitter, self._label, UsersFit(self._given.given_as))
 

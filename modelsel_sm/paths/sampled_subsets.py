@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from modelsel_sm.core.abilities import SubsetSums, Weighting
+from modelsel_sm.core.abilities import Blend, SubsetSums, Weighting
 from modelsel_sm.kernels.subsets import sums as by_arrays
 from modelsel_sm.kernels.subsets.admissible import Admissible, members_of
 from modelsel_sm.kernels.subsets.correction import Trend, corrected_mass, sizes_of
@@ -249,9 +249,7 @@ class Estimate:
             shares.inclusion_error,
         )
 
-    def _params(
-        self, members: BoolArray, mass: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
+    def _params(self, members: BoolArray, mass: FloatArray) -> Blend:
         """Return coefficients and shares, for as many subsets as the work allows."""
         typical, _ = priority_sample(mass, LEAST_FITS, self._rng)
         separated = self._fits.is_separated(subsets_of(members[typical])).mean()

@@ -3,16 +3,19 @@
 Work is counted from sizes alone, in units of a few arithmetic operations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from modelsel_sm.core.abilities import Weighting
-from modelsel_sm.fitting.fitter import Fitter
+from modelsel_sm.core.abilities import Blend, Weighting
+from modelsel_sm.core.estimates import Estimates, Widening
+from modelsel_sm.fitting.estimates import estimates_of
+from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.terms import Terms
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.paths.search import Listing, Searcher, SearchPath
-from modelsel_sm.support.arrays import BoolArray, FloatArray
+from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.progress import tracked
 
 # What multiplies the work of a plain GLM fit.
@@ -21,6 +24,30 @@ _SEPARATION = 6
 # What is added to it, in plain fits.
 _EVIDENCE = 3
 _FIRTH = 30
+
+
+class Ranked(NamedTuple):
+    """Some subsets, with the share of each in the weight of all."""
+
+    members: BoolArray
+    totals: Totals
+    weights: FloatArray
+
+
+def heaviest_holding(weights: FloatArray, level: float) -> IntArray:
+    """Return the places of the fewest weights that sum to a level, or else of all.
+
+    Weights that tie to within rounding keep their order.
+
+    >>> heaviest_holding(np.array([0.2, 0.5, 0.2, 0.1]), 0.6).tolist()
+    [1, 0]
+    """
+    order = np.argsort(-weights, kind="stable")
+    ordered = weights[order]
+    is_lighter = ordered[1:] < ordered[:-1] * (1 - 1e-8)
+    order = order[np.lexsort([order, np.append(0, is_lighter.cumsum())])]
+    count = np.searchsorted(weights[order].cumsum(), level * (1 - 1e-12)) + 1
+    return order[:count]
 
 
 class SubsetFits:
@@ -40,15 +67,35 @@ class SubsetFits:
     def members(self, subsets: Sequence[Subset]) -> BoolArray:
         return np.array([self.space.marked(subset) for subset in subsets])
 
-    def mixed(
-        self, subsets: Sequence[Subset], shares: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return columns of coefficients, and shares, that predict as these do."""
+    def used_columns(self, members: BoolArray) -> BoolArray:
+        """Mark each subset's columns."""
+        is_used = np.ones((len(members), len(self.fitter.everything)), dtype=bool)
+        for block, has_term in zip(self.space.blocks, members.T, strict=True):
+            is_used[:, block] = has_term[:, None]
+        return is_used
+
+    def params(self, subsets: Sequence[Subset]) -> FloatArray:
         each = tracked(subsets, "Averaging", "subsets", len(subsets))
-        params = np.hstack([self.fitter.params([self.space.columns(s)]) for s in each])
+        return np.hstack([self.fitter.params([self.space.columns(s)]) for s in each])
+
+    def mixed(self, subsets: Sequence[Subset], shares: FloatArray) -> Blend:
+        params = self.params(subsets)
+        members = np.packbits(self.members(subsets), axis=1)
         if self.fitter.sample.is_least_squares:
-            return params @ shares[:, None], np.ones(1)
-        return params, shares
+            return Blend(params @ shares[:, None], np.ones(1), members, shares)
+        return Blend(params, shares, members, shares)
+
+    def estimates(
+        self,
+        members: BoolArray,
+        weights: FloatArray,
+        quasi_dispersion: float,
+        widening: Widening,
+    ) -> Iterator[Estimates]:
+        pairs = zip(subsets_of(members), weights.tolist(), strict=True)
+        for subset, weight in tracked(pairs, "Averaging", "subsets", len(weights)):
+            columns = self.space.columns(subset)
+            yield estimates_of(self.fitter, columns, weight, quasi_dispersion, widening)
 
     def is_separated(self, subsets: Sequence[Subset]) -> BoolArray:
         columns = map(self.space.columns, subsets)

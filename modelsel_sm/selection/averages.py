@@ -1,19 +1,32 @@
 """Models that predict through a selection: averages, and users' own candidates."""
 
-from typing import Any, Protocol
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 import pandas as pd
 
 from modelsel_sm import saving
-from modelsel_sm.core.abilities import Predictions
+from modelsel_sm.core.abilities import Blend, Predictions, Search, Weighting
 from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.criterion import Criterion
+from modelsel_sm.core.estimates import NotAveragedError
+from modelsel_sm.core.hooks import unwrap
 from modelsel_sm.core.sample import DataLike
+from modelsel_sm.criteria.registry import resolve
 from modelsel_sm.data.rows import Rows
+from modelsel_sm.families.links import Link
 from modelsel_sm.models.generalized_notes import check_means
+from modelsel_sm.models.penalised import ModelSummary
+from modelsel_sm.models.prediction import Prediction, critical_value
 from modelsel_sm.models.predictor import Predictor
-from modelsel_sm.selection.weighting import Mixture
+from modelsel_sm.selection import average_summary, unconditional
+from modelsel_sm.selection.sources import Source, listed_sources
+from modelsel_sm.selection.unconditional import Averaged
+from modelsel_sm.selection.weighting import Mixture, Prior, unlisted_of, weighting_by
 from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.checks import warn
 
 UNLISTED = "(unlisted subsets)"
 
@@ -32,8 +45,29 @@ def predicting(path: Candidates) -> Predictions:
     return path
 
 
+class Recipe(NamedTuple):
+    """How an average's weights were made."""
+
+    name: str | None = None
+    criterion: Criterion | None = None
+    """Kept, with the prior, only if the errors need a second walk over the subsets."""
+    prior: Prior | None = None
+
+    @classmethod
+    def of(cls, criterion: Criterion, prior: Prior | None, made: Mixture) -> "Recipe":
+        name = criterion.name if prior is None else f"{criterion.name} and a prior"
+        is_walked = made.params is not None and made.params.log_total is not None
+        return cls(name, criterion, prior) if is_walked else cls(name)
+
+    def weighting(self, path: Candidates) -> Weighting:
+        return weighting_by(path, cast(Criterion, self.criterion), self.prior)
+
+
 class Average(Predictor):
-    """A weighted average of the candidates' predictions.
+    """A weighted average of the candidates, as MuMIn's full average.
+
+    A model without a term counts as having a coefficient of 0 for it. The coefficients
+    and their errors are computed when they are first asked for.
 
     Attributes
     ----------
@@ -49,13 +83,18 @@ class Average(Predictor):
     >>> average = sel.average("aic")
     >>> average.weights.round(2).tolist()
     [0.0, 0.0, 0.73, 0.27]
+    >>> sel = ms.select("mpg ~ weight + year + acceleration", auto, ms.BestSubset())
+    >>> sel.average("aicc").params.round(3).to_dict()
+    {'Intercept': -14.559, 'weight': -0.007, 'year': 0.754, 'acceleration': 0.024}
     """
 
-    def __init__(self, selection: _HasPath, mixture: Mixture) -> None:
+    def __init__(self, selection: _HasPath, mixture: Mixture, recipe: Recipe) -> None:
         path = selection.path
         super().__init__(path.sample.design, path.sample.predicts_labels)
         self._selection = selection
         self._mixture = mixture
+        self._recipe = recipe
+        self._by_alpha: dict[float | None, Averaged] = {}
         self.weights = pd.Series(
             mixture.listed, pd.Index(path.labels, name="candidate"), name="weight"
         )
@@ -76,6 +115,104 @@ class Average(Predictor):
         check_means(means, path.sample.fitted_family)
         return means
 
+    @cached_property
+    def _sources(self) -> list[Source]:
+        path = self._selection.path
+        blend = self._mixture.params
+        unlisted = unlisted_of(path)
+        if blend is None or unlisted is None:
+            return listed_sources(path, self._mixture.listed)
+        if blend.members is None and blend.log_total is None:
+            raise NotAveragedError(
+                "This average was saved by a release that kept only what predict "
+                "needs. Call average() on the selection again."
+            )
+        weighting = partial(self._recipe.weighting, path)
+        estimates = partial(unlisted.estimates, cast(Search, path), blend, weighting)
+        design = unlisted.design
+        link = path.sample.fitted_family.link
+        return [Source(UNLISTED, design.layout.labels, design, link, estimates)]
+
+    def _averaged(self, alpha: float | None = None) -> Averaged:
+        """With an ``alpha``, the errors are adjusted for intervals at that level."""
+        if alpha not in self._by_alpha:
+            widening = unconditional.widening_for(alpha)
+            with self._selection.path.sample.computing():
+                found = unconditional.coefficients(self._sources, widening)
+            is_first = not self._by_alpha
+            self._by_alpha[alpha] = found
+            for caution in average_summary.cautions(found) if is_first else ():
+                warn(caution)
+        return self._by_alpha[alpha]
+
+    def _errors(self, alpha: float | None) -> pd.Series:
+        averaged = self._averaged(alpha)
+        if averaged.errors is None:
+            raise unconditional.no_covariances()
+        return pd.Series(averaged.errors, averaged.names, copy=True)
+
+    @property
+    def params(self) -> pd.Series:
+        """The averaged coefficients. One that the data do not determine is NaN."""
+        averaged = self._averaged()
+        return pd.Series(averaged.params, averaged.names, copy=True)
+
+    @property
+    def conditional_params(self) -> pd.Series:
+        """Each coefficient's average over just the models that have it."""
+        return self.params / self._averaged().presence
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors that include how the models differ from one another."""
+        return self._errors(None)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the lower and upper limits, in statsmodels' columns 0 and 1.
+
+        They use the *adjusted* errors, in which each model's own is multiplied by the
+        ratio of its t quantile to the normal one.
+        """
+        reach = critical_value(alpha, np.inf) * self._errors(alpha)
+        params = self._averaged(alpha).params
+        return pd.DataFrame({0: params - reach, 1: params + reach})
+
+    def get_prediction(self, new_data: DataLike) -> Prediction:
+        """Predict the mean, with errors and intervals. See its ``summary_frame()``.
+
+        A GLM's intervals are symmetric on the scale of the link, so they stay valid.
+        """
+        rows = self._read(new_data)
+        sample = self._selection.path.sample
+        means = self._predict(rows)
+        with sample.computing():
+            variance, scale, df = unconditional.spread_of(self._sources, rows, means)
+        family = sample.fitted_family
+        if len({source.link for source in self._sources}) == 1:
+            family = replace(family, link=cast(Link, self._sources[0].link))
+        df = df if family.estimates_dispersion else np.inf
+        return Prediction.of_means(means, variance, family, scale, df, rows.index)
+
+    def summary(self, alpha: float = 0.05) -> ModelSummary:
+        """Return the coefficients as a table with notes. ``.table`` is its frame.
+
+        The columns are ``estimate, se, adjusted_se, lower, upper``, the term's summed
+        ``weight``, and the ``conditional`` estimate.
+        """
+        averaged = self._averaged()
+        columns = {"estimate": self.params}
+        if averaged.errors is None:
+            critical_value(alpha, np.inf)  # a wrong alpha is an error here too
+        else:
+            limits = self.conf_int(alpha)
+            columns |= {"se": self.bse, "adjusted_se": self._errors(alpha)}
+            columns |= {"lower": limits[0], "upper": limits[1]}
+        columns |= {"weight": averaged.presence, "conditional": self.conditional_params}
+        path = self._selection.path
+        heading = average_summary.heading(path, self._mixture, self._recipe.name)
+        notes = average_summary.notes(averaged, self._mixture, alpha)
+        return ModelSummary(heading, pd.DataFrame(columns), notes)
+
     def __repr__(self) -> str:
         heaviest = self.weights[self.weights >= 0.005].nlargest(5)
         shares = ", ".join(
@@ -86,16 +223,30 @@ class Average(Predictor):
         return f"Average({shares})"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        mixture = self._mixture
+        blend = mixture.params and tuple(mixture.params)
+        name, criterion, prior = self._recipe
         return saving.reduced(
-            "average", selection=self._selection, mixture=tuple(self._mixture)
+            "average",
+            selection=self._selection,
+            mixture=(*mixture[:2], blend, *mixture[3:]),
+            recipe=(name, saving.pack_code(criterion and unwrap(criterion)), prior),
         )
 
 
 def single(selection: _HasPath, place: int) -> Average:
     weights = np.eye(1, len(selection.path), place)[0]
-    return Average(selection, Mixture(weights))
+    return Average(selection, Mixture(weights), Recipe())
 
 
 @saving.loader("average")
 def _load(state: saving.State) -> Average:
-    return Average(state["selection"], Mixture(*state["mixture"]))
+    mixture = Mixture(*state["mixture"])
+    if mixture.params is not None:
+        mixture = mixture._replace(params=Blend(*mixture.params))
+    recipe = Recipe()
+    if "recipe" in state:
+        name, packed, prior = state["recipe"]
+        criterion = saving.unpack_code(packed)
+        recipe = Recipe(name, criterion and resolve(criterion), prior)
+    return Average(state["selection"], mixture, recipe)

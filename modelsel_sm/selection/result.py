@@ -178,9 +178,11 @@ class Selection(Weighed):
         return resolved, choose(self.path, resolved, scores, rule)
 
     def model(self, candidate: str) -> Model:
-        """Return any row, fitted, by its label in the ``candidate`` column."""
+        """Return any row, fitted, by its ``candidate`` here or in a confidence set."""
         labels = self._columns["candidate"]
         if candidate not in labels:
+            if (model := self._unlisted_model(candidate)) is not None:
+                return model
             raise ValueError(
                 f"{candidate!r} is not a candidate. "
                 f"{suggestion(str(candidate), labels[:1000])}"

@@ -3,17 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
 from modelsel_sm.core.abilities import Likelihood, TermSets
-from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.candidates import Candidates, Model
 from modelsel_sm.core.criterion import Criterion, CriterionLike, Scores
-from modelsel_sm.core.description import Columns
-from modelsel_sm.selection import tables, weighting
-from modelsel_sm.selection.averages import Average
+from modelsel_sm.selection import confidence, tables, weighting
+from modelsel_sm.selection.averages import Average, Recipe
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.weighting import Prior
+from modelsel_sm.support.checks import check_level
 
 
 class Weighed(ABC):
@@ -23,7 +24,7 @@ class Weighed(ABC):
     _criteria: tuple[Criterion, ...]
     _scores: Sequence[Scores]
     _winners: Mapping[str, int]
-    _columns: Columns
+    _columns: dict[str, Any]
 
     @cached_property
     @abstractmethod
@@ -73,12 +74,59 @@ class Weighed(ABC):
             sample, need this.
         """
         with self._origin.sample.computing():
-            return Average(
-                self,
-                weighting.mixture(
-                    self.path, *self._scored(criterion), prior, listed_only, True
-                ),
+            resolved, scores = self._scored(criterion)
+            mixture = weighting.mixture(
+                self.path, resolved, scores, prior, listed_only, with_params=True
             )
+            return Average(self, mixture, Recipe.of(resolved, prior, mixture))
+
+    def confidence_set(
+        self,
+        criterion: CriterionLike | None = None,
+        level: float = 0.95,
+        *,
+        prior: Prior | None = None,
+        listed_only: bool = False,
+    ) -> pd.DataFrame:
+        """Return the fewest models that hold a share of the weight, heaviest first.
+
+        The columns are ``candidate``, ``complexity``, the score, ``delta``, ``weight``
+        and ``cumulative_weight``, and any ``terms`` and ``formula``. For ``BestSubset``
+        the set is drawn from every admissible subset, and may have up to 32,768.
+        :meth:`model` fits any of them, by its ``candidate``.
+
+        Parameters
+        ----------
+        criterion : str or criterion, optional
+            One that gives weights without stacking.
+        level : float, default 0.95
+        prior, listed_only
+            As in :meth:`average`.
+
+        Examples
+        --------
+        >>> sel = ms.select("mpg ~ . - name", auto, ms.BestSubset())
+        >>> sel.confidence_set("bic", 0.7)[["candidate", "weight"]].round(2)
+                                       candidate  weight
+        0                 weight + year + origin    0.68
+        1  displacement + weight + year + origin    0.07
+        """
+        check_level(level)
+        with self._origin.sample.computing():
+            resolved, scores = self._scored(criterion)
+            return confidence.confidence_set(
+                self.path, self._columns, resolved, scores, level, prior, listed_only
+            )
+
+    def _unlisted_model(self, candidate: str) -> Model | None:
+        """Fit a subset that is admissible but not in the table, if the label is one."""
+        unlisted = weighting.unlisted_of(self.path)
+        with self._origin.sample.computing():
+            subset = unlisted.named(str(candidate)) if unlisted else None
+            if subset is None:
+                return None
+            subset.sigma = self.path.sigma
+            return subset.model(subset.keys[0])
 
     def inclusion(
         self,

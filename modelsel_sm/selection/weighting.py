@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from modelsel_sm.core.abilities import (
+    Blend,
     Predictions,
     Search,
     SubsetSums,
@@ -41,8 +42,8 @@ class Mixture(NamedTuple):
     """The weight of each listed candidate. Unlisted subsets have the rest."""
     inclusion: FloatArray | None = None
     """Over every subset, the weight with each of the formula's terms."""
-    params: tuple[FloatArray, FloatArray] | None = None
-    """Over every subset: coefficient vectors, as columns, and the share of each."""
+    params: Blend | None = None
+    """Over every subset, their coefficients."""
     total_error: float | None = None
     """If the subsets were sampled, each listed weight's relative standard error."""
     inclusion_error: FloatArray | None = None
@@ -57,7 +58,7 @@ class Mixture(NamedTuple):
 
     def predict(self, path: Predictions, rows: Rows) -> FloatArray:
         if self.params is not None and (unlisted := unlisted_of(path)):
-            return unlisted.predict(rows, *self.params)
+            return unlisted.predict(rows, self.params.params, self.params.shares)
         # A candidate with no weight may be infinite, or lack an input that the others
         # do not need.
         used = np.flatnonzero(self.listed > 0)
@@ -110,13 +111,7 @@ def mixture(
     listed_only: bool = False,
     with_params: bool = False,
 ) -> Mixture:
-    if not np.isfinite(scores.values).any():
-        raise _no_weights(path, criterion)
-    if prior is not None and not criterion.is_likelihood:
-        raise ValueError(
-            f"A prior has no meaning for {criterion.name!r}. Use 'neg_log_evidence' or "
-            "'bic'."
-        )
+    _check_weighable(path, criterion, scores, prior)
     if scores.error_products is not None:
         if path.sample.is_survey:
             return Mixture(
@@ -128,15 +123,7 @@ def mixture(
         log_weights = log_weights + log_prior(path, prior)
         weights = np.exp(log_weights - log_weights.max())
         return Mixture(weights / weights.sum())
-    unlisted = unlisted_of(path)
-    if unlisted is None:
-        raise _cannot_cover(criterion, "that needs BestSubset alone")
-    if isinstance(prior, Mapping) or (prior is not None and np.ndim(prior)):
-        raise ValueError(
-            "A prior for each listed row needs listed_only=True. Or give one "
-            "probability for every term."
-        )
-    weighting = _weighting(path, criterion, prior)
+    unlisted, weighting = over_subsets(path, criterion, scores, prior)
     (sums,) = unlisted.sums(cast(Search, path), [weighting], with_params=with_params)
     if sums is None:
         reason = (
@@ -147,6 +134,34 @@ def mixture(
         raise _cannot_cover(criterion, reason)
     _warn_if_rough(criterion, sums.inclusion_error, "Use fewer terms")
     return _mixture_of(weighting, sums)
+
+
+def _check_weighable(
+    path: Candidates, criterion: Criterion, scores: Scores, prior: Prior | None
+) -> None:
+    if not np.isfinite(scores.values).any():
+        raise _no_weights(path, criterion)
+    if prior is not None and not criterion.is_likelihood:
+        raise ValueError(
+            f"A prior has no meaning for {criterion.name!r}. Use 'neg_log_evidence' or "
+            "'bic'."
+        )
+
+
+def over_subsets(
+    path: Candidates, criterion: Criterion, scores: Scores, prior: Prior | None
+) -> tuple[Unlisted, Weighting]:
+    """Return every subset that a search stands for, and the way to weigh them."""
+    _check_weighable(path, criterion, scores, prior)
+    unlisted = unlisted_of(path)
+    if unlisted is None:
+        raise _cannot_cover(criterion, "that needs BestSubset alone")
+    if isinstance(prior, Mapping) or (prior is not None and np.ndim(prior)):
+        raise ValueError(
+            "A prior for each listed row needs listed_only=True. Or give one "
+            "probability for every term."
+        )
+    return unlisted, weighting_by(path, criterion, prior)
 
 
 def _warn_if_rough(
@@ -180,7 +195,7 @@ def table_weights(
             mixtures[i] = mixture(path, criteria[i], scores[i])
     unlisted = unlisted_of(path)
     if summed and unlisted is not None:
-        weightings = [_weighting(path, criteria[i], None) for i in summed]
+        weightings = [weighting_by(path, criteria[i], None) for i in summed]
         sums = unlisted.sums(cast(Search, path), weightings, is_quick=True)
         for i, weighting, own in zip(summed, weightings, sums, strict=True):
             if own is not None:
@@ -190,7 +205,7 @@ def table_weights(
     return mixtures
 
 
-def _weighting(
+def weighting_by(
     path: Candidates, criterion: Criterion, prior: Prior | None
 ) -> Weighting:
     def by_criterion(subsets: Candidates) -> FloatArray:

@@ -56,6 +56,12 @@ def check_positive(argument: str, value: Any, *, zero: bool = False) -> None:
         raise ValueError(f"{argument}={value!r} must be a finite number, {bound}.")
 
 
+def check_level(level: Any) -> None:
+    """Require the coverage of an interval, or of a set of models."""
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ValueError(f"level={level!r} must be between 0 and 1, such as 0.95.")
+
+
 def check_option(argument: str, value: object, options: Collection[str]) -> None:
     """Require one of a few words."""
     if not isinstance(value, str) or value not in options:

@@ -13,6 +13,7 @@ operations. All the states of a level move together as arrays.
 
 On the way back, each level back-substitutes once for the weighted sum of its
 descendants' coefficients, so averaged coefficients cost little more than the weights.
+``scatter`` does that, and the same for their covariance.
 """
 
 import math
@@ -23,8 +24,9 @@ import numpy as np
 
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.subsets.admissible import MOST_MASKED, Admissible
+from modelsel_sm.kernels.subsets.scatter import Groups
 from modelsel_sm.kernels.subsets.space import Reduced, reduce
-from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _MOST_CELLS = 2**17
 _WIDE = 8
@@ -41,6 +43,10 @@ class Sums(NamedTuple):
     inclusion: FloatArray
     params: FloatArray
     """For the first scheme, and only if asked for."""
+    recipes: FloatArray
+    """A row for each free column that the walk uses, in the original columns."""
+    scatter: FloatArray | None
+    """That of those columns' coefficients, if asked for."""
 
 
 def count_subsets(terms: int, max_terms: int) -> int:
@@ -87,46 +93,58 @@ def every_rss(
 
 
 def sum_over_subsets(
-    r: FloatArray, admissible: Admissible, weigh: Weigh, with_params: bool = False
+    r: FloatArray,
+    admissible: Admissible,
+    weigh: Weigh,
+    with_params: bool = False,
+    with_scatter: bool = False,
 ) -> Sums:
     """Sum the weights of all the subsets, and of those that have each term."""
-    summation = _Summation(r, admissible, weigh, with_params)
+    summation = _Summation(r, admissible, weigh, with_params, with_scatter)
     reduced = summation.reduced
     tags = np.array([[reduced.fixed_rank], [0], [0]])
-    total, params = summation.visit(0, _States(_first_triangles(reduced), tags))
+    total, params, scatter = summation.visit(
+        0, _States(_first_triangles(reduced), tags)
+    )
     inclusion = np.zeros((len(total), len(admissible)))
     for term, weight in summation.inclusion.items():
         inclusion[:, term] = weight
     averaged = np.empty(0)
-    if with_params:
+    if params is not None:
         # The response's recipe holds minus its coefficients on the fixed columns.
         from_free = params[:, 0] @ reduced.recipes[:-1]
         averaged = from_free - total[0, 0] * reduced.recipes[-1]
-    return Sums(total[:, 0], inclusion, averaged)
+    scatter = None if scatter is None else scatter[..., 0]
+    return Sums(total[:, 0], inclusion, averaged, reduced.recipes[:-1], scatter)
 
 
 class _Summation:
     """One walk over all the subsets, which adds up their weights."""
 
     def __init__(
-        self, r: FloatArray, admissible: Admissible, weigh: Weigh, with_params: bool
+        self,
+        r: FloatArray,
+        admissible: Admissible,
+        weigh: Weigh,
+        with_params: bool,
+        with_scatter: bool,
     ) -> None:
         self.reduced = _in_order(reduce(r, admissible.space), admissible.order)
         self.admissible = admissible
         self.weigh = weigh
         self.with_params = with_params
+        self.with_scatter = with_scatter
         self.inclusion: dict[int, FloatArray] = {}
 
-    def visit(self, place: int, states: _States) -> tuple[FloatArray, FloatArray]:
-        """Decide the terms from this place in the order on.
-
-        Return the weight below each state, and its columns' weighted coefficients.
-        """
+    def visit(self, place: int, states: _States) -> Groups:
+        """Decide the terms from this place in the order on. Sum below each state."""
         triangles, tags = states
         count = tags.shape[1]
         if place == len(self.admissible):
             rss = triangles[0, 0, 0] ** 2
-            return self.weigh(rss, *tags), np.empty((0, count))
+            params = np.empty((0, count)) if self.with_params else None
+            scatter = np.empty((0, 0, count)) if self.with_scatter else None
+            return Groups(self.weigh(rss, *tags), params, scatter)
         if triangles.size > _MOST_CELLS and count > 64:
             return self._visit_halves(place, states)
 
@@ -149,28 +167,24 @@ class _Summation:
         children = _States(
             np.concatenate([left_out, taken], axis=3), np.hstack([tags, new_tags])
         )
-        child_weights, child_params = self.visit(place + 1, children)
+        below = self.visit(place + 1, children)
 
         # The first `count` children leave the term out, and the others take it in.
-        weights = child_weights[:, :count].copy()
-        weights_in = child_weights[:, count:]
-        self.inclusion[term] = self.inclusion.get(term, 0) + weights_in.sum(axis=1)
-        weights[:, allowed] += weights_in
-        if not self.with_params:
-            return weights, child_params[:, :count]
-        params = np.vstack([np.zeros((width, count)), child_params[:, :count]])
-        params_in = _back_substituted(pivots, weights_in[0], child_params[:, count:])
-        params[:, allowed] += params_in
-        return weights, params
+        groups = below.where(slice(count)).with_zeros(width)
+        with_term = below.where(slice(count, None))
+        for row, is_real in reversed(pivots):
+            with_term = with_term.with_column(row, is_real)
+        groups.join(allowed, with_term)
+        weight = with_term.weights.sum(axis=1)
+        self.inclusion[term] = self.inclusion.get(term, 0) + weight
+        return groups
 
-    def _visit_halves(
-        self, place: int, states: _States
-    ) -> tuple[FloatArray, FloatArray]:
+    def _visit_halves(self, place: int, states: _States) -> Groups:
         """Visit half of the states at a time, so that they stay in the cache."""
         middle = states.tags.shape[1] // 2
         first = self.visit(place, states.where(slice(middle)))
         second = self.visit(place, states.where(slice(middle, None)))
-        return np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]])
+        return first.beside(second)
 
     def _may_take(self, place: int, tags: IntArray) -> slice | IntArray:
         if self.admissible.is_always_open(place):
@@ -189,21 +203,6 @@ def _in_order(reduced: Reduced, order: IntArray) -> Reduced:
         reach=reduced.reach[rows],
         recipes=reduced.recipes[rows],
     )
-
-
-def _back_substituted(
-    pivots: list[tuple[FloatArray, BoolArray]], weights: FloatArray, params: FloatArray
-) -> FloatArray:
-    """Put a term's weighted coefficients above those of the later columns.
-
-    A triangle's row t gives β₀ = (t_y − Σ tⱼβⱼ)/t₀. That is linear, so it holds for
-    weighted sums of β too, with t_y multiplied by the total weight.
-    """
-    for row, is_real in reversed(pivots):
-        numerator = weights * row[-1] - np.einsum("jn,jn->n", row[1:-1], params)
-        own = np.divide(numerator, row[0], out=np.zeros_like(numerator), where=is_real)
-        params = np.vstack([own, params])
-    return params
 
 
 def _first_triangles(reduced: Reduced) -> FloatArray:

@@ -1,0 +1,56 @@
+"""The names of subsets that no table lists, and of their columns."""
+
+from dataclasses import replace
+
+from modelsel_sm.core.estimates import NotAveragedError
+from modelsel_sm.design.design import Design
+from modelsel_sm.fitting.terms import Terms
+from modelsel_sm.formulas.formula import Term, term_label
+from modelsel_sm.kernels.subsets.admissible import Admissible
+from modelsel_sm.kernels.subsets.space import Space, Subset
+from modelsel_sm.support.checks import listing
+
+_PLUS = " + "
+
+
+def subset_named(label: str, terms: Terms, admissible: Admissible) -> Subset | None:
+    """Read a label as the table would write it. A term's own may have a plus in it."""
+    empty = "(intercept)" if terms.design.formula.intercept else "(empty)"
+    rest = "" if label == empty else label + _PLUS
+    places = set()
+    for place, name in enumerate(terms.labels):
+        if rest.startswith(name + _PLUS):
+            rest = rest.removeprefix(name + _PLUS)
+            places.add(place)
+    if rest or not places.issuperset(terms.included):
+        return None
+    subset = tuple(term for term, place in enumerate(terms.free) if place in places)
+    members = admissible.space.marked(subset)[None]
+    return subset if admissible.open_terms(members)[members].all() else None
+
+
+def check_coding(terms: Terms, space: Space) -> None:
+    """Require that each term has the same columns in every subset that contains it.
+
+    More terms can only take levels from a factor, so the smallest such subset tells.
+    """
+    design = terms.design
+    for subset in [(), *(space.closure([term]) for term in range(len(space)))]:
+        own = tuple(terms.all[place] for place in terms.places(subset))
+        smallest = design.with_formula(replace(design.formula, terms=own))
+        for term in own:
+            alone = _names(smallest, term)
+            if alone != _names(design, term):
+                raise NotAveragedError(
+                    f"The term {term_label(term)!r} has the columns "
+                    f"{listing(_names(design, term), 3)} in the full model, but "
+                    f"{listing(alone, 3)} in some subsets, so its coefficients cannot "
+                    "be averaged. Keep the intercept and hierarchy=True, or include "
+                    "the terms that it is coded against. This average can still "
+                    "predict."
+                )
+
+
+def _names(design: Design, term: Term) -> list[str]:
+    layout = design.layout
+    return [layout.labels[column] for column in layout.columns[term].tolist()]
