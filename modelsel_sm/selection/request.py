@@ -19,6 +19,7 @@ from modelsel_sm.models.api import noise_level
 from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
 from modelsel_sm.paths.subsets import batchwise
 from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.batches import check_jobs
 from modelsel_sm.support.checks import check_count, listing
 
 Structures: TypeAlias = StructureLike | Sequence[StructureLike]
@@ -74,13 +75,6 @@ def as_seed(rng: Seed) -> int:
         check_count("rng", rng, 0)
         return int(rng)
     return int(np.random.default_rng(rng).integers(2**62))
-
-
-def check_jobs(n_jobs: int | None) -> None:
-    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
-        raise ValueError(
-            f"n_jobs={n_jobs!r} must be None, a number of workers, or -1 for all cores."
-        )
 
 
 def scorer_for(criterion: CriterionLike) -> Scorer:

@@ -29,12 +29,11 @@ from modelsel_sm.studies.results import LearningCurve, Study
 from modelsel_sm.studies.runs import (
     Outcome,
     Rules,
-    each_run,
     judge,
     outcome_at,
-    studying,
 )
 from modelsel_sm.support.arrays import IntArray
+from modelsel_sm.support.batches import each_run, studying
 from modelsel_sm.support.checks import check_count
 
 

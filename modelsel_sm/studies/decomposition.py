@@ -15,8 +15,8 @@ from modelsel_sm.selection.request import LossLike, Seed, Structures, as_structu
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.problem import Draw, Problem, Simulator, draw_inputs
 from modelsel_sm.studies.results import BiasVariance
-from modelsel_sm.studies.runs import in_batches, studying
 from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.batches import in_batches, studying
 from modelsel_sm.support.checks import check_count
 
 

@@ -19,12 +19,11 @@ from modelsel_sm.studies.results import Study
 from modelsel_sm.studies.runs import (
     Outcome,
     Rules,
-    each_run,
     judge,
     outcome_at,
-    studying,
 )
 from modelsel_sm.support.arrays import FloatArray, Positions
+from modelsel_sm.support.batches import each_run, studying
 from modelsel_sm.support.checks import check_count, check_option
 
 

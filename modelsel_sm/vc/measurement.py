@@ -19,8 +19,8 @@ from modelsel_sm.models.estimator import fresh_copy
 from modelsel_sm.models.estimator_parts import Learner
 from modelsel_sm.plots.canvas import Place
 from modelsel_sm.selection.request import as_seed
-from modelsel_sm.studies.runs import each_run, studying
 from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.batches import each_run, studying
 from modelsel_sm.support.checks import check_count
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from scipy.optimize import linprog
 
 from modelsel_sm.models.estimator import fresh_copy
 from modelsel_sm.models.estimator_parts import Learner
-from modelsel_sm.studies.runs import studying
 from modelsel_sm.support.arrays import BoolArray, FloatArray
+from modelsel_sm.support.batches import studying
 from modelsel_sm.support.checks import check_count
 from modelsel_sm.support.progress import tracked
 
