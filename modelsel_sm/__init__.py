@@ -30,6 +30,7 @@ from modelsel_sm.models.penalised import ModelSummary
 from modelsel_sm.models.prediction import Prediction
 from modelsel_sm.models.ridge import RidgeModel
 from modelsel_sm.models.spline import SplineModel
+from modelsel_sm.paths.formula import AsWritten
 from modelsel_sm.selection.averages import Average
 from modelsel_sm.selection.compare import compare
 from modelsel_sm.selection.result import Selection
@@ -45,6 +46,7 @@ from modelsel_sm.structures.ridge import Ridge
 from modelsel_sm.structures.spline import Spline
 from modelsel_sm.structures.stepwise import Stepwise
 from modelsel_sm.structures.trigonometric import Trigonometric
+from modelsel_sm.studies.assessed import Assessment
 from modelsel_sm.studies.assessment import assess, learning_curve
 from modelsel_sm.studies.decomposition import bias_variance
 from modelsel_sm.studies.problem import Problem
@@ -65,6 +67,8 @@ __all__ = [
     "AICFixed",
     "AICc",
     "Advice",
+    "AsWritten",
+    "Assessment",
     "Average",
     "BICFixed",
     "BestSubset",

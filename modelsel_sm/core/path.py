@@ -1,7 +1,7 @@
 """The one abstraction: all of a structure's candidates, able to predict and refit."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
@@ -72,9 +72,15 @@ class Path(Predictions):
         return None
 
     def leave_one_out(self) -> HeldOut:
-        """Predict each row from the others."""
-        for row in range(self.nobs):
-            yield np.array([row]), predict_left_out(self, row)
+        """Predict each row from the others, less any of its ``sample.copies``."""
+        copies = self.sample.copies
+        for row in range(self.nobs) if copies is None else copies.firsts.tolist():
+            positions = self.sample.copies_of(row)
+            yield positions, predict_left_out(self, row).repeat(len(positions), axis=0)
+
+    def predict_means(self, rows: Rows) -> FloatArray:
+        """Like ``predict``, but with probabilities even where that gives bare votes."""
+        return self.predict(rows)
 
     @cached_property
     def empirical_risk(self) -> FloatArray:
@@ -82,10 +88,14 @@ class Path(Predictions):
         return mean_losses(self, self.sample.design.rows, self.sample.losses)
 
 
-def predict_in_blocks(path: Predictions, rows: Rows) -> HeldOut:
-    """Predict so that memory does not grow with rows times candidates."""
+def blocks_of(path: Predictions, rows: Rows) -> Iterable[slice]:
+    """Divide rows so that memory does not grow with rows times candidates."""
     at_least = min(1024, _MOST_PREDICTIONS // len(path))
-    for block in row_blocks(len(rows), len(path), at_least=at_least):
+    return row_blocks(len(rows), len(path), at_least=at_least)
+
+
+def predict_in_blocks(path: Predictions, rows: Rows) -> HeldOut:
+    for block in blocks_of(path, rows):
         yield block, path.predict(rows.take(block))
 
 
@@ -98,6 +108,6 @@ def mean_losses(path: Predictions, rows: Rows, losses: Losses) -> FloatArray:
 
 def predict_left_out(path: Path, row: int) -> FloatArray:
     """Predict one row from the others. Only a search learns its transforms again."""
-    others = np.delete(np.arange(path.nobs), row)
+    others = np.delete(np.arange(path.nobs), path.sample.copies_of(row))
     refitted = path.on(path.sample.take(others, relearn=path.is_searched))
     return refitted.predict(path.sample.design.rows.take(np.array([row])))

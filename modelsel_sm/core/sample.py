@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,21 @@ DataLike: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | _Convertible
 
 Scorer: TypeAlias = Callable[["Candidates"], FloatArray]
 """Scores the subsets that a search is considering."""
+
+
+class Copies(NamedTuple):
+    """Which rows of a bootstrap sample are the same row, drawn more than once."""
+
+    firsts: IntArray
+    """The position of each distinct row's first copy."""
+    numbers: IntArray
+    """For each row, which of the distinct rows it is."""
+    counts: IntArray
+    """How many copies each distinct row has."""
+
+    def of(self, distinct: IntArray) -> IntArray:
+        """Return the positions of every copy of some distinct rows."""
+        return np.flatnonzero(np.isin(self.numbers, distinct))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +96,8 @@ class Sample:
     """Further inputs that a simulation drew."""
     whole: Design | None = field(default=None, repr=False)
     """For a fold, the design that it was taken from."""
+    sources: IntArray | None = field(default=None, repr=False)
+    """For a fold, the position in ``whole`` of each of its rows."""
 
     @property
     def nobs(self) -> int:
@@ -160,6 +177,25 @@ class Sample:
         """In a fold, a range that is too wide is cut short, and not refused."""
         return self.whole is not None
 
+    @cached_property
+    def copies(self) -> Copies | None:
+        """The rows that were drawn again, if any. They must be held out together.
+
+        Otherwise a flexible model would predict a row from its own copy.
+        """
+        if self.sources is None or np.bincount(self.sources, minlength=1).max() < 2:
+            return None
+        _, firsts, numbers, counts = np.unique(
+            self.sources, return_index=True, return_inverse=True, return_counts=True
+        )
+        return Copies(firsts, numbers, counts)
+
+    def copies_of(self, row: int) -> IntArray:
+        """Return the positions of a row and of all its copies."""
+        if self.copies is None:
+            return np.array([row])
+        return self.copies.of(self.copies.numbers[[row]])
+
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Surround work on this sample: show it if slow, and settle BLAS's threads."""
@@ -199,11 +235,14 @@ class Sample:
     ) -> "Sample":
         """Return a fold: the rows at these positions (None for all), with any new y."""
         design = self.design
+        sources = self.sources
         if positions is not None:
             design = design.take(positions, relearn=relearn)
+            sources = positions if sources is None else sources[positions]
         if y is not None:
             design = design.with_rows(design.rows, y)
-        return replace(self, design=design, whole=self.whole or self.design)
+        whole = self.whole or self.design
+        return replace(self, design=design, whole=whole, sources=sources)
 
     def redrawn(self, rows: Rows, y: FloatArray) -> "Sample":
         """Return another draw from a simulated problem."""

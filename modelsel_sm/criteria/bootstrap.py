@@ -1,16 +1,19 @@
 """Criteria that refit to simulated samples."""
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 import numpy as np
 
-from modelsel_sm.core.criterion import Scores
+from modelsel_sm.core.criterion import Criterion, Scores
 from modelsel_sm.core.path import Path, predict_in_blocks
 from modelsel_sm.core.sample import Sample
+from modelsel_sm.criteria import splits
 from modelsel_sm.criteria.resampling import Resampling, Tally, standard_error
 from modelsel_sm.families import LEAST_SQUARES, Family
 from modelsel_sm.kernels import risk
-from modelsel_sm.support.arrays import FloatArray
+from modelsel_sm.support.arrays import FloatArray, IntArray
 from modelsel_sm.support.checks import check_count
 from modelsel_sm.support.progress import tracked
 
@@ -23,9 +26,13 @@ _MOST_RESPONSES = 64
 class Bootstrap(Resampling):
     """``"bootstrap"``: Efron and Tibshirani's .632+ estimate of the prediction risk.
 
+    As the ``cv`` of :func:`assess`, it corrects the metrics for optimism instead.
+
     Parameters
     ----------
     resamples : int, default 100
+    groups : str, Series or array_like, optional
+        Draw whole groups of rows.
     name : str
 
     Examples
@@ -39,24 +46,29 @@ class Bootstrap(Resampling):
 
     resamples: int = 100
     _: KW_ONLY
+    groups: Any = field(default=None, compare=False)
     name: str = "bootstrap"
 
     def __post_init__(self) -> None:
         check_count("resamples", self.resamples, 2)
 
+    @property
+    def per_row(self) -> dict[str, Any]:
+        return {} if self.groups is None else {f"{self.name} groups": self.groups}
+
     def score(self, path: Path) -> Scores:
         sample = path.sample
         nobs = path.nobs
         rng = sample.rng(_BOOTSTRAP_STREAM)
+        units = splits.units_of(sample, groups_of(sample, [self]))
         tally = Tally(sample, len(path))
         # For each row: its summed loss when left out, and how often that was.
         totals = np.zeros((nobs, len(path)))
         counts = np.zeros(nobs)
         for _ in tracked(range(self.resamples), self.name, "fits", self.resamples):
-            drawn = np.bincount(rng.integers(nobs, size=nobs), minlength=nobs)
-            unseen = np.flatnonzero(drawn == 0)
+            drawn, unseen = splits.resampled(units, rng)
             unseen_rows = sample.design.rows.take(unseen)
-            fit = path.refit(np.arange(nobs).repeat(drawn))
+            fit = path.refit(drawn)
             for block, predictions in predict_in_blocks(fit, unseen_rows):
                 totals[unseen[block]] += tally.add(unseen[block], predictions)
             counts[unseen] += 1
@@ -71,6 +83,14 @@ class Bootstrap(Resampling):
             )
         se = weight * standard_error(by_row, len(by_row))
         return Scores(values, se, tally.error_products)
+
+
+def groups_of(sample: Sample, criteria: Iterable[Criterion]) -> IntArray | None:
+    """Return the groups of the first of some criteria that has any."""
+    for criterion in criteria:
+        if (key := f"{criterion.name} groups") in criterion.per_row:
+            return sample.design.rows.columns[key]
+    return None
 
 
 def _no_information(path: Path) -> FloatArray:
@@ -146,10 +166,11 @@ class CovariancePenalty(Resampling):
         # independent one. Two draws that swap responses estimate it with little noise.
         gaps = np.zeros((self.resamples // 2, len(path)))
         for gap in tracked(gaps, self.name, "pairs of fits", len(gaps)):
-            pair = [
-                sample.take(None, _responses(sample, family, mean, scale, rng))
-                for _ in range(2)
-            ]
+            draws = [_responses(sample, family, mean, scale, rng) for _ in range(2)]
+            if (copies := sample.copies) is not None:
+                # Copies of a row share its noise, which makes that easier to fit.
+                draws = [y[copies.firsts][copies.numbers] for y in draws]
+            pair = [sample.take(None, y) for y in draws]
             for own, other in (pair, pair[::-1]):
                 fit = path.refit(None, own.y)
                 for block, fitted in predict_in_blocks(fit, sample.design.rows):

@@ -198,6 +198,11 @@ class CrossValidation(Resampling):
         }
 
     def splits(self, sample: Sample, stream: int = _FOLD_STREAM) -> list[Split]:
+        return splits.keeping_copies_together(
+            sample, lambda distinct: self._splits(distinct, stream)
+        )
+
+    def _splits(self, sample: Sample, stream: int) -> list[Split]:
         columns = sample.design.rows.columns
         groups = columns.get(f"{self.name} groups")
         strata = columns.get(f"{self.name} stratify")
@@ -327,11 +332,15 @@ class Holdout(Resampling):
             design = read_labelled(sample.design, rows, self.data, argument)
             tally = Tally(sample.with_design(design), len(path))
             return tally.over(predict_in_blocks(path, design.rows))
+        (split,) = splits.keeping_copies_together(sample, self._splits)
+        with closing(held_out(path, [split], self.name)) as fits:
+            return Tally(sample, len(path)).over(next(fits))
+
+    def _splits(self, sample: Sample) -> list[Split]:
         wanted = round((self.fraction or 0.2) * sample.nobs)
         count = int(np.clip(wanted, 1, sample.nobs - 1))
         rng = sample.rng(_HOLDOUT_STREAM)
         order = splits.shuffled(sample.nobs, _strata(sample), rng)
         test = splits.spread(order, count)
         train = np.delete(np.arange(sample.nobs), test)
-        with closing(held_out(path, [(train, test)], self.name)) as fits:
-            return Tally(sample, len(path)).over(next(fits))
+        return [(train, test)]

@@ -1,11 +1,12 @@
 """Ways to split the rows into training and held-out sets."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import numpy as np
 
 from modelsel_sm.core.path import Split
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 
@@ -15,6 +16,40 @@ class Splitter(Protocol):
     def split(
         self, x: FloatArray, y: FloatArray, groups: IntArray | None, /
     ) -> Iterable[Split]: ...
+
+
+def keeping_copies_together(
+    sample: Sample, split: Callable[[Sample], list[Split]]
+) -> list[Split]:
+    """Split a sample's distinct rows, and let any copies follow them."""
+    copies = sample.copies
+    if copies is None:
+        return split(sample)
+    distinct = sample.take(copies.firsts, relearn=False)
+    return [(copies.of(train), copies.of(test)) for train, test in split(distinct)]
+
+
+def units_of(sample: Sample, groups: IntArray | None) -> IntArray:
+    """Number what a bootstrap draws whole: a group, or else a row with its copies."""
+    if groups is None:
+        return (
+            np.arange(sample.nobs) if sample.copies is None else sample.copies.numbers
+        )
+    distinct, units = np.unique(groups, return_inverse=True)
+    if len(distinct) < 2:
+        raise ValueError("groups has only one value, so every resample is the same.")
+    return units
+
+
+def resampled(units: IntArray, rng: np.random.Generator) -> Split:
+    """Draw as many units as there are. Return their rows, in order, and the others.
+
+    >>> resampled(np.array([0, 0, 1, 2]), np.random.default_rng(3))
+    (array([0, 0, 1, 1, 3]), array([2]))
+    """
+    count = units.max() + 1
+    times_drawn = np.bincount(rng.integers(count, size=count), minlength=count)[units]
+    return np.arange(len(units)).repeat(times_drawn), np.flatnonzero(times_drawn == 0)
 
 
 def from_folds(fold_of: IntArray) -> list[Split]:

@@ -224,6 +224,9 @@ class _JoinedPath(_JoinedPredictions, Path):
     def is_resamplable(self) -> bool:  # type: ignore[override]
         return all(part.is_resamplable for part in self.parts)
 
+    def predict_means(self, rows: Rows) -> FloatArray:
+        return self._across(rows, lambda part, own: part.predict_means(own))
+
     def _with(self, sample: Sample, parts: Sequence[Path]) -> Any:
         refitted = combine(sample, parts, self._arrangement)
         refitted.name = self.name
@@ -242,9 +245,8 @@ class _JoinedPath(_JoinedPredictions, Path):
                 trials=given.trials,
             )
             whole = part.sample.whole or part.sample.design if sample.is_fold else None
-            parts.append(
-                part.on(replace(part.sample, design=design.relearned(), whole=whole))
-            )
+            own = replace(part.sample, whole=whole, sources=sample.sources)
+            parts.append(part.on(own.with_design(design.relearned())))
         return self._with(sample, parts)
 
     def refit(self, rows: IntArray | None, y: FloatArray | None = None) -> Path:

@@ -1,6 +1,7 @@
 """The path of one formula. ``compare`` combines several of these."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,8 +24,18 @@ from modelsel_sm.support.arrays import FloatArray
 FORMULA = "Formula"
 
 
+@dataclass(frozen=True)
 class AsWritten(Structure):
-    """The structure whose one candidate is the formula itself."""
+    """The structure whose one candidate is the formula itself.
+
+    It lets :func:`assess` validate a model that was fixed in advance.
+
+    Examples
+    --------
+    >>> study = ms.assess("mpg ~ weight + year", auto, ms.AsWritten())
+    >>> study.table.candidate.unique().tolist()
+    ['mpg ~ weight + year']
+    """
 
     is_likelihood_based = True
 

@@ -11,10 +11,12 @@ from modelsel_sm.plots.studies import (
     quantiles,
     study,
 )
+from modelsel_sm.plots.validation import calibration
 
 __all__ = [
     "Curve",
     "bias_variance",
+    "calibration",
     "learning_curve",
     "measurement",
     "quantiles",

@@ -91,6 +91,10 @@ def plain(text: str, most: int = 200) -> str:
     return text.replace("$", r"\$")
 
 
+def title(ax: Axes, text: str) -> None:
+    ax.set_title(plain(text), loc="left", fontsize="medium")
+
+
 def legend(ax: Axes, entries: Handles, *, above: bool = False) -> None:
     place: dict[str, Any] = {"framealpha": 0.85, "edgecolor": "none"}
     if above:

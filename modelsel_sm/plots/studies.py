@@ -22,12 +22,10 @@ _BOX_KEYS = ("whislo", "q1", "med", "q3", "whishi")
 
 def quantiles(values: ArrayLike) -> FloatArray:
     """Return the paper's five marks. An infinite value counts, as the largest."""
+    if not np.size(values):
+        return np.full(len(_MARKS), np.nan)
     marks = np.quantile(np.minimum(values, 1e300), _MARKS)
     return np.where(marks > 1e290, np.inf, marks)
-
-
-def _title(ax: Axes, title: str) -> None:
-    ax.set_title(canvas.plain(title), loc="left", fontsize="medium")
 
 
 def study(table: pd.DataFrame, title: str, ax: canvas.Place) -> Axes:
@@ -36,7 +34,7 @@ def study(table: pd.DataFrame, title: str, ax: canvas.Place) -> Axes:
     names = ["risk", "complexity"] if table.complexity.notna().any() else ["risk"]
     axes = canvas.panels(ax, len(names), width=max(4.4, len(groups)), height=3.6)
     for panel, name in zip(axes, names, strict=True):
-        marks = np.array([_marks(own[name]) for own in groups.values()])
+        marks = np.array([quantiles(own[name].dropna()) for own in groups.values()])
         finite = marks[np.isfinite(marks)]
         top = 1.0
         if len(finite):
@@ -48,13 +46,8 @@ def study(table: pd.DataFrame, title: str, ax: canvas.Place) -> Axes:
         # off the top instead.
         _boxes(panel, np.minimum(marks, 2 * top), list(groups))
         panel.set_ylabel("risk" if name == "risk" else "chosen complexity")
-    _title(axes[0], title)
+    canvas.title(axes[0], title)
     return axes[0]
-
-
-def _marks(values: pd.Series) -> FloatArray:
-    known = values.dropna()
-    return quantiles(known) if len(known) else np.full(len(_MARKS), np.nan)
 
 
 def _boxes(ax: Axes, marks: FloatArray, criteria: Sequence[str]) -> None:
@@ -102,7 +95,7 @@ def bias_variance(table: pd.DataFrame, title: str, ax: canvas.Place) -> Axes:
             canvas.complexity_axis(panel, x.to_numpy())
         canvas.legend(panel, handles)
     axes[1].set_ylabel("mean loss")
-    _title(axes[0], title)
+    canvas.title(axes[0], title)
     return axes[0]
 
 
@@ -149,7 +142,7 @@ def learning_curve(table: pd.DataFrame, title: str, ax: canvas.Place) -> Axes:
         ax.set_ylim(0, 10 * best)
     ax.set(xlabel="training rows", ylabel="mean loss")
     canvas.legend(ax, handles)
-    _title(ax, title)
+    canvas.title(ax, title)
     return ax
 
 
@@ -168,5 +161,5 @@ def measurement(table: pd.DataFrame, title: str, ax: canvas.Place) -> Axes:
         ylim=(0, 1.05),
     )
     canvas.legend(ax, {"measured": points, "fitted curve": curve})
-    _title(ax, title)
+    canvas.title(ax, title)
     return ax

@@ -161,8 +161,13 @@ class EstimatorPath(Path, Saved):
             )
 
     def predict(self, rows: Rows) -> FloatArray:
+        return self._predicted(rows, votes=self.sample.loss.is_error_rate)
+
+    def predict_means(self, rows: Rows) -> FloatArray:
+        return self._predicted(rows, votes=False)
+
+    def _predicted(self, rows: Rows, *, votes: bool) -> FloatArray:
         design = self.sample.design
-        votes = self.sample.loss.is_error_rate
         matrix = design.matrix(rows)
         predictions = [
             predict_estimator(estimator, design, matrix, votes)

@@ -236,6 +236,8 @@ class NeighbourPath(Path, Saved):
         return NeighbourPath(self._options, sample, smoother, np.array(self.keys))
 
     def leave_one_out(self) -> HeldOut:
+        if self.sample.copies is not None:
+            return super().leave_one_out()
         return self._smoother.left_out(self.k)
 
     def model(self, key: Hashable) -> KNNModel:

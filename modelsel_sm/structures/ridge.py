@@ -116,7 +116,7 @@ class RidgePath(ShrunkenPath, Coefficients):
 
     def _left_out(self, row: int) -> FloatArray:
         """Predict a row from the others, with the columns scaled as before."""
-        positions = np.delete(np.arange(self.nobs), row)
+        positions = np.delete(np.arange(self.nobs), self.sample.copies_of(row))
         others = self.sample.take(positions, relearn=False)
         path = RidgePath(self._fitter.on(others), self.fits.alpha, self._scales)
         return path.predict(self.sample.design.rows.take(np.array([row])))

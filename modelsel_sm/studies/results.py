@@ -1,6 +1,5 @@
 """The tables that studies return."""
 
-import html
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,33 +7,19 @@ import pandas as pd
 
 from modelsel_sm import plots, saving
 from modelsel_sm.studies.runs import Outcome
+from modelsel_sm.support.sections import Printed, Sections
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class _Titled:
+class _Titled(Printed):
     def __init__(self, table: pd.DataFrame, title: str) -> None:
         self.table = table
         self.title = title
 
-    def _shown(self) -> pd.DataFrame:
-        return self.table
-
-    def __repr__(self) -> str:
-        table = self._shown().to_string(
-            index=False, float_format="{:.4g}".format, max_rows=60
-        )
-        return f"{self.title}\n{table}"
-
-    def _repr_html_(self) -> str:
-        table = self._shown().to_html(
-            index=False, float_format="{:.4g}".format, max_rows=60, border=0
-        )
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p>{html.escape(self.title)}</p>{table}</div>"
-        )
+    def _sections(self) -> Sections:
+        return [(self.title, self.table)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.reduced(
@@ -61,18 +46,15 @@ class Study(_Titled):
     ['aic_fixed', 'bic_fixed', 'vc_bound', 'oracle']
     """
 
-    @classmethod
-    def of(cls, runs: list[list[Outcome]], title: str) -> "Study":
+    @staticmethod
+    def table_of(runs: list[list[Outcome]]) -> pd.DataFrame:
         rows = [
             (run, *outcome[:4])
             for run, outcomes in enumerate(runs)
             for outcome in outcomes
         ]
-        return cls(
-            pd.DataFrame(
-                rows, columns=["run", "criterion", "candidate", "complexity", "risk"]
-            ),
-            title,
+        return pd.DataFrame(
+            rows, columns=["run", "criterion", "candidate", "complexity", "risk"]
         )
 
     def summary(self) -> pd.DataFrame:
@@ -83,7 +65,7 @@ class Study(_Titled):
         rows = [
             (
                 name,
-                *plots.quantiles(own.risk),
+                *plots.quantiles(own.risk.dropna()),
                 own.risk.mean(),
                 np.median(own.complexity),
             )
@@ -103,8 +85,8 @@ class Study(_Titled):
             ],
         )
 
-    def _shown(self) -> pd.DataFrame:
-        return self.summary()
+    def _sections(self) -> Sections:
+        return [(self.title, self.summary())]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw box plots of risk and of chosen complexity, and return the first Axes.

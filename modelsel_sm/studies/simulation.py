@@ -17,10 +17,10 @@ from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.problem import Problem, Simulator, draw_inputs
 from modelsel_sm.studies.results import Study
 from modelsel_sm.studies.runs import (
+    Choice,
     Outcome,
     Rules,
     judge,
-    outcome_at,
 )
 from modelsel_sm.support.arrays import FloatArray, Positions
 from modelsel_sm.support.batches import each_run, studying
@@ -118,7 +118,8 @@ def run_study(
         path = fit_path(sample, structures)
         test = draw_inputs(simulator.problem, rng, simulator.problem.ntest)
         outcomes, risks = judge(path, rules, test.rows, _against(simulator, test.mean))
-        outcomes.append(outcome_at(path, "oracle", int(np.nanargmin(risks)), risks))
+        best = int(np.nanargmin(risks))
+        outcomes.append(Choice("oracle", best).outcome(path, risks[best]))
         if is_relative:
             return [
                 o._replace(risk=100 * (o.risk - risks.min()) / np.ptp(risks))
@@ -130,9 +131,8 @@ def run_study(
     with studying("Simulating"):
         rules = rules.with_defaults(lambda: fit_path(simulator.run(0)[0], structures))
         outcomes = each_run(run, runs, "Simulating", n_jobs)
-    return Study.of(
-        outcomes, f"{names}: {runs:,} samples of {simulator.problem.nobs:,} rows"
-    )
+    title = f"{names}: {runs:,} samples of {simulator.problem.nobs:,} rows"
+    return Study(Study.table_of(outcomes), title)
 
 
 def one_sample(simulator: Simulator, structures: Sequence[Structure]) -> Selection:
