@@ -50,6 +50,9 @@ def left_out_by_leverage(
         leverage = leverage_of(rows.take(block))
         if sample.weights is not None:
             leverage *= sample.weights[block, None]
+        if (copies := sample.copies) is not None:
+            # A row's copies leave with it, like one row of that many times the weight.
+            leverage *= copies.counts[copies.numbers[block], None]
         slack = np.subtract(1, leverage, out=leverage)
         is_alone = slack < 1e-7
         slack[is_alone] = 1
