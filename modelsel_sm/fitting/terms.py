@@ -11,6 +11,14 @@ from modelsel_sm.core.sample import Sample
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.layout import Layout
 from modelsel_sm.fitting.choice import make_fitter
+from modelsel_sm.fitting.constraints import (
+    UNCONSTRAINED,
+    Constraints,
+    KeptApart,
+    Others,
+    all_needs,
+    excluded_pairs,
+)
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.term_diagnosis import TermDiagnosis
 from modelsel_sm.formulas.formula import (
@@ -21,6 +29,7 @@ from modelsel_sm.formulas.formula import (
     term_label,
 )
 from modelsel_sm.kernels import qr
+from modelsel_sm.kernels.subsets.rivals import Rivals
 from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 from modelsel_sm.support.checks import suggestion
@@ -64,19 +73,27 @@ class Terms:
         include: Sequence[str],
         hierarchy: bool,
         max_terms: int | None,
+        constraints: Constraints = UNCONSTRAINED,
     ) -> None:
         design = sample.design
         self.design = design
         self.all = design.formula.terms
-        self._margins = {
-            place: margins
-            for place, term in enumerate(self.all if hierarchy else ())
-            if len(term) > 1 and (margins := self._contained_in(term))
-        }
+        self.constraints = constraints
+        self._margins: Others = self._contained if hierarchy else {}
+        self._needs = self._margins
+        if constraints.requires:
+            self._needs = all_needs(
+                self._margins, constraints.requires, self._find, self.labels
+            )
 
         is_included = self.closure(find_terms(include, design, "include"))
         self.included = np.flatnonzero(is_included).tolist()
         self.free = np.flatnonzero(~is_included).tolist()
+        self._excluded = np.empty((0, 2), dtype=int)
+        if constraints.exclude:
+            self._excluded = excluded_pairs(
+                constraints.exclude, self._needs, is_included, self._find, self.labels
+            )
         if max_terms is not None and max_terms < len(self.included):
             raise ValueError(
                 f"max_terms={max_terms} is less than the {len(self.included)} terms "
@@ -90,11 +107,26 @@ class Terms:
             design = design.with_indicators(intercept=design.formula.intercept)
         self.fitter = make_fitter(sample, design)
         self._diagnosis: TermDiagnosis | None = None
-        self._spaces: dict[Layout, Space] = {}
+        self._spaces: dict[Layout | Fitter, Space] = {}
+        # A fold's correlations differ by chance, which is no fault of the options.
+        if constraints.max_correlation is not None and not sample.is_fold:
+            self.kept_apart.check_included(np.flatnonzero(is_included), self.labels)
 
     @cached_property
     def _place(self) -> dict[frozenset[Variable], int]:
         return {frozenset(term): place for place, term in enumerate(self.all)}
+
+    def _find(self, names: Sequence[str], argument: str) -> list[int]:
+        found = find_terms(as_names(names), self.design, argument)
+        return [self._place[frozenset(term)] for term in found]
+
+    @cached_property
+    def _contained(self) -> Others:
+        return {
+            place: margins
+            for place, term in enumerate(self.all)
+            if len(term) > 1 and (margins := self._contained_in(term))
+        }
 
     def _contained_in(self, term: Term) -> list[int]:
         """Return the places of the other terms that an interaction contains."""
@@ -113,7 +145,7 @@ class Terms:
         is_in = np.zeros(len(self.all), dtype=bool)
         for term in terms:
             place = self._place[frozenset(term)]
-            is_in[[place, *self._margins.get(place, ())]] = True
+            is_in[[place, *self._needs.get(place, ())]] = True
         return is_in
 
     def _keeps_coding(self, hierarchy: bool) -> bool:
@@ -136,40 +168,63 @@ class Terms:
 
     def space(self, fitter: Fitter) -> Space:
         layout = fitter.design.layout
-        if layout not in self._spaces:
-            if len(self._spaces) > 2:  # each fold may have a layout of its own
+        # Each fold learns its own correlations, and may have a layout of its own.
+        key = layout if self.constraints.max_correlation is None else fitter
+        if key not in self._spaces:
+            if len(self._spaces) > 2:
                 self._spaces.clear()
-            self._spaces[layout] = self._space_of(layout)
-        if self._spaces[layout].max_terms != self.max_free:
-            self._spaces[layout] = replace(
-                self._spaces[layout], max_terms=self.max_free
-            )
-        return self._spaces[layout]
+            space = self._space_of(layout, self._needs)
+            self._spaces[key] = replace(space, rivals=self._rivals(fitter, space))
+        if self._spaces[key].max_terms != self.max_free:
+            self._spaces[key] = replace(self._spaces[key], max_terms=self.max_free)
+        return self._spaces[key]
 
-    def _space_of(self, layout: Layout) -> Space:
+    def _space_of(self, layout: Layout, needs: Others) -> Space:
         intercept_width = 1 if self.design.formula.intercept else 0
         fixed: list[IntArray] = [np.arange(intercept_width)]
         fixed += [layout.columns[self.all[i]] for i in self.included]
         blocks = [layout.columns[self.all[i]] for i in self.free]
-        return Space(np.concatenate(fixed), blocks, self._free_margins, self.max_free)
+        margins = self._among_free(needs)
+        return Space(np.concatenate(fixed), blocks, margins, self.max_free)
 
-    @cached_property
-    def _free_margins(self) -> dict[int, Subset]:
-        """The margins among the free terms, by their numbers among those."""
-        if not self._margins:
+    def _among_free(self, needs: Others) -> dict[int, Subset]:
+        """Return what the free terms need of one another, by number among those."""
+        if not needs:
             return {}
         number = {place: term for term, place in enumerate(self.free)}
         margins = {
             number[place]: tuple(number[other] for other in own if other in number)
-            for place, own in self._margins.items()
+            for place, own in needs.items()
             if place in number
         }
         return {term: own for term, own in margins.items() if own}
 
+    @cached_property
+    def kept_apart(self) -> KeptApart:
+        """The pairs that are kept apart in the whole sample."""
+        return self._kept_apart_in(self.fitter)
+
+    def _kept_apart_in(self, fitter: Fitter) -> KeptApart:
+        limit = self.constraints.max_correlation
+        return KeptApart(fitter, self._excluded, limit, self._contained, self._needs)
+
+    def _rivals(self, fitter: Fitter, space: Space) -> Rivals | None:
+        if not self.constraints.exclude and self.constraints.max_correlation is None:
+            return None
+        is_whole = fitter is self.fitter
+        apart = self.kept_apart if is_whole else self._kept_apart_in(fitter)
+        free = np.array(self.free, dtype=int)
+        included = np.array(self.included, dtype=int)
+        rivals = Rivals(apart, free, included, space.margins)
+        return None if rivals.is_idle else rivals
+
     def diagnosis(self, fitter: Fitter) -> TermDiagnosis:
         """Return what the full model says of the noise, which every subset shares."""
         if self._diagnosis is None or self._diagnosis.fitter is not fitter:
-            self._diagnosis = TermDiagnosis(fitter, self.space(fitter))
+            space = self.space(fitter)
+            if self.constraints.requires:  # which must change no subset's score
+                space = self._space_of(fitter.design.layout, self._margins)
+            self._diagnosis = TermDiagnosis(fitter, space)
         return self._diagnosis
 
     def ranks(

@@ -246,7 +246,7 @@ class Estimate:
             shares.inclusion,
             params,
             shares.total_error,
-            shares.inclusion_error,
+            np.where(self._admissible.space.is_barred, 0, shares.inclusion_error),
         )
 
     def _params(self, members: BoolArray, mass: FloatArray) -> Blend:

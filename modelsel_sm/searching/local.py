@@ -132,8 +132,8 @@ class LocalSearch:
             return None
         if subset not in self._steps:
             quadratic = self._engine.quadratic(subset, ())
-            terms = self._ranking.best(quadratic, subset, self._fits).tolist()
-            grown = [self._space.closure([*subset, term]) for term in terms]
+            terms, _ = self._ranking.best(quadratic, subset, self._fits)
+            grown = [self._space.closure([*subset, term]) for term in terms.tolist()]
             grown = [own for own in grown if len(subset) < len(own) <= self.top]
             for own in grown:
                 self._try(own)
@@ -212,9 +212,11 @@ class LocalSearch:
         if not self._is_screened:
             return list(range(len(space)))
         most_columns = (_SCREENED_COLUMNS + 4 * steps) * (2 if self._is_thorough else 1)
-        best = self._ranking.best(quadratic, centre, most_columns)
-        count = np.searchsorted(space.widths[best].cumsum(), most_columns, "right")
-        return best[: max(count, _FEWEST_SCREENED_TERMS, 2 * steps)].tolist()
+        screened = []
+        for best in self._ranking.best(quadratic, centre, most_columns):
+            count = np.searchsorted(space.widths[best].cumsum(), most_columns, "right")
+            screened += best[: max(count, _FEWEST_SCREENED_TERMS, 2 * steps)].tolist()
+        return screened
 
     def _proposals(
         self,
@@ -231,6 +233,7 @@ class LocalSearch:
         space = self._space
         wanted = set(self._screened[high]).union(*seeds)
         pool = np.setdiff1d(space.closure(wanted), anchor).astype(int)
+        pool = pool[~space.shut_out_by(anchor)[pool]]
         columns = space.columns(pool.tolist())[len(space.fixed) :]
         gram = quadratics.pool_gram(quadratic, space.columns(anchor), columns)
         is_seeded = np.array([space.marked(seed)[pool] for seed in seeds])
@@ -245,10 +248,12 @@ class LocalSearch:
             tolerance=1e-10 * self._losses[anchor],
         )
         shape = (min(space.most_columns(most), len(columns)) + 1, self._slots)
+        needs = space.needs_among(pool)
+        rivals = (
+            np.ascontiguousarray(space.rivals.among(pool)) if space.rivals else None
+        )
         with self._effort.off_the_clock():
-            beam = beams.search(
-                gram, widths, space.needs_among(pool), is_seeded, shape, rules
-            )
+            beam = beams.search(gram, widths, needs, rivals, is_seeded, shape, rules)
 
         # One that ties with the last to be fitted may yet win by the rule for ties.
         bars = np.sort(beam.losses)[:, self._fits - 1, None] + 2 * rules.tolerance

@@ -28,15 +28,27 @@ class Screen:
             self._groups.append(np.array(list(blocks.values())))
         self._terms = np.concatenate(terms)
 
-    def best(self, quadratic: Quadratic, centre: Subset, count: int) -> IntArray:
-        """Return the terms that would gain most for each column, the best first."""
+    def best(
+        self, quadratic: Quadratic, centre: Subset, count: int
+    ) -> tuple[IntArray, IntArray]:
+        """Return the terms that would gain most for each column, the best first.
+
+        Those that may join the centre come first, and then its rivals. They are ranked
+        apart so that many rivals cannot crowd the others out.
+        """
         space = self._space
         terms = self._terms
         columns = space.columns(centre)
         by_group = gains(quadratic, columns, self._groups, self._squares(quadratic))
         merits = np.concatenate(by_group) / space.widths[terms]
-        best = np.argpartition(-merits, min(count, len(terms) - 1))[:count]
-        return terms[best[np.lexsort([terms[best], -merits[best]])]]
+        if space.rivals is None:
+            return _leading(terms, merits, count), terms[:0]
+        may_join = ~space.shut_out_by(centre)[terms]
+        is_rival = ~may_join & ~space.is_barred[terms]
+        return (
+            _leading(terms[may_join], merits[may_join], count),
+            _leading(terms[is_rival], merits[is_rival], count),
+        )
 
     def _squares(self, quadratic: Quadratic) -> FloatArray:
         rows, weights, _, _ = quadratic
@@ -45,3 +57,10 @@ class Screen:
         if self._unweighted_squares is None:
             self._unweighted_squares = np.einsum("ij,ij->i", rows, rows)
         return self._unweighted_squares
+
+
+def _leading(terms: IntArray, merits: FloatArray, count: int) -> IntArray:
+    if not len(terms):
+        return terms
+    best = np.argpartition(-merits, min(count, len(terms) - 1))[:count]
+    return terms[best[np.lexsort([terms[best], -merits[best]])]]

@@ -1,7 +1,7 @@
 """The best subset of terms at each complexity."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Literal
 
@@ -14,11 +14,13 @@ from modelsel_sm.core.description import Advice
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
+from modelsel_sm.fitting.constraints import Constraints
 from modelsel_sm.fitting.fitter import Fitter, Totals
 from modelsel_sm.fitting.terms import Terms, as_names
 from modelsel_sm.kernels.subsets.shortlist import Pruning
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.paths.all_subsets import AllSubsets
+from modelsel_sm.paths.constraint_notes import constraint_notes
 from modelsel_sm.paths.pruning import Judge, judges_among, pruning_by
 from modelsel_sm.paths.search import (
     NARROW_ADVICE,
@@ -62,12 +64,25 @@ class BestSubset(Structure, Searcher):
         True proves every size, however long that takes. False only searches locally,
         which reaches tens of thousands of columns. "auto" also proves what a fixed
         amount of work can: the leading criterion's winner, and then the other sizes.
+    exclude : list of tuple of str
+        Pairs of terms that no candidate has together, such as ``[("a", "b")]``. Of a
+        longer tuple, a candidate has at most one.
+    requires : dict, optional
+        For a term, the term or terms without which it does not enter, such as
+        ``{"I(x^2)": "x"}``.
+    max_correlation : float, optional
+        Keep apart any two terms that are correlated by more than this, in either
+        direction. Factors and bases go by their first canonical correlation. A term is
+        never kept apart from one that it contains or requires.
 
     Examples
     --------
     >>> sel = ms.select("mpg ~ . - name", auto, ms.BestSubset())
     >>> sel.table.terms[2]
     ('weight', 'year')
+    >>> apart = ms.BestSubset(exclude=[("weight", "year")])
+    >>> ms.select("mpg ~ . - name", auto, apart).table.terms[2]
+    ('displacement', 'year')
     """
 
     include: Sequence[str] = ()
@@ -77,12 +92,17 @@ class BestSubset(Structure, Searcher):
     prune_by: CriterionLike | None = None
     max_seconds: float | None = None
     exact: Exact = "auto"
+    exclude: Sequence[Sequence[str]] = ()
+    requires: Mapping[str, str | Sequence[str]] | None = field(default=None, hash=False)
+    max_correlation: float | None = None
 
     is_likelihood_based = True
     mark = "exact"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "include", as_names(self.include))
+        for name, value in self._constraints.checked()._asdict().items():
+            object.__setattr__(self, name, value)
         check_count("max_terms", self.max_terms, 0, optional=True)
         if self.max_seconds is not None:
             check_positive("max_seconds", self.max_seconds)
@@ -114,7 +134,7 @@ class BestSubset(Structure, Searcher):
         return path
 
     def restore(self, sample: Sample, state: saving.State) -> Path:
-        terms = Terms(sample, self.include, self.hierarchy, self.max_terms)
+        terms = self._given_terms(sample)
         if state["max_free_terms"] is None and self._has_default_limit(terms):
             terms.max_free = int(state["term_counts"].max())  # format 1 did not say
         return SearchPath.restored(self, terms, state)
@@ -161,11 +181,21 @@ class BestSubset(Structure, Searcher):
     def describe(self, path: SearchPath) -> SearchDescription:
         return _SubsetDescription(path, self)
 
+    @property
+    def _constraints(self) -> Constraints:
+        return Constraints(self.exclude, self.requires, self.max_correlation)
+
+    def _given_terms(self, sample: Sample) -> Terms:
+        """Return the terms as the options have them, with no default limit."""
+        return Terms(
+            sample, self.include, self.hierarchy, self.max_terms, self._constraints
+        )
+
     def _has_default_limit(self, terms: Terms) -> bool:
         return self.max_terms is None and self.nbest != "all" and sizes.is_hard(terms)
 
     def _terms(self, sample: Sample) -> Terms:
-        terms = Terms(sample, self.include, self.hierarchy, self.max_terms)
+        terms = self._given_terms(sample)
         if not self._has_default_limit(terms):
             return terms
         asked = sample.criteria
@@ -228,6 +258,7 @@ class _SubsetDescription(SearchDescription):
         notes = super().notes()
         terms = self.path.terms
         options = self._options
+        notes += constraint_notes(terms, self.path.subsets)
         if options.max_terms is None and terms.max_free < len(terms.free):
             notes.append(
                 f"With {terms.columns:,} columns and {self.path.nobs:,} rows, the list "

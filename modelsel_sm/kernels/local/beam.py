@@ -3,14 +3,15 @@
 A neighbour adds a term with its margins, drops a term, or does both. Say that forward
 steps find {a}, {a, b} and {a, b, c}. Dropping a from the last gives {b, c}. If that
 beats {a, b} it takes its place, and its own neighbours are tried in turn. So what is
-learned at one size repairs the others.
+learned at one size repairs the others. A term with a rival in the subset enters only by
+one of the ``exchanges``.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from modelsel_sm.kernels.local import sweeping
+from modelsel_sm.kernels.local import exchanges, sweeping
 from modelsel_sm.kernels.local.quadratic import ALIASED
 from modelsel_sm.kernels.local.sweeping import Swept
 from modelsel_sm.kernels.subsets.compiling import entry_point, inner, spliced
@@ -61,6 +62,7 @@ def search(
     gram: FloatArray,
     widths: IntArray,
     needs: BoolArray,
+    rivals: BoolArray | None,
     seeds: BoolArray,
     shape: tuple[int, int],
     rules: Rules,
@@ -85,7 +87,7 @@ def search(
         columns=np.empty(len(gram), dtype=np.int64),
         members=np.empty(terms, dtype=bool),
     )
-    _improve(swept, needs, seeds, beam, rules, lists)
+    _improve(swept, needs, rivals, seeds, beam, rules, lists)
     return beam
 
 
@@ -93,6 +95,7 @@ def search(
 def _improve(
     swept: Swept,
     needs: BoolArray,
+    rivals: BoolArray | None,
     seeds: BoolArray,
     beam: Beam,
     rules: Rules,
@@ -123,9 +126,14 @@ def _improve(
             size = _count(swept.is_swept)
             loss = swept.matrix[-1, -1]
             _offer(swept, needs, beam, rules, lists, _NONE, _NONE, size, loss)
-        else:
-            may_drop = operations < _MOST_OPERATIONS
-            operations += _try_neighbours(swept, needs, beam, rules, lists, may_drop)
+            continue
+        may_drop = operations < _MOST_OPERATIONS
+        _list_additions(swept, needs, lists)
+        if rivals is not None:  # numba compiles this only for a search that has some
+            exchanges.withhold_rivals(swept, rivals, lists.widths)
+            if may_drop:
+                operations += _try_exchanges(swept, needs, rivals, beam, rules, lists)
+        operations += _try_neighbours(swept, needs, beam, rules, lists, may_drop)
 
 
 @inner
@@ -167,7 +175,6 @@ def _try_neighbours(
     y = U(len(matrix) - 1)
     rank = _count(swept.is_swept)
     spare = rules.max_terms - _count(swept.is_in)
-    _list_additions(swept, needs, lists)
     operations = terms**2 // 8
     for dropped in range(-1, terms if may_drop else 0):
         if dropped >= 0 and not _is_droppable(swept, needs, dropped):
@@ -204,6 +211,43 @@ def _try_neighbours(
             is_idle = dropped < 0 and not change
             if size < len(beam.bars) and loss < beam.bars[U(size)] and not is_idle:
                 _offer(swept, needs, beam, rules, lists, dropped, added, size, loss)
+    return operations
+
+
+@inner
+def _try_exchanges(
+    swept: Swept,
+    needs: BoolArray,
+    rivals: BoolArray,
+    beam: Beam,
+    rules: Rules,
+    lists: _Lists,
+) -> int:
+    """Offer each rival in a term's place, and then each beside the best of those."""
+    terms = len(needs)
+    members = lists.members
+    rank = _count(swept.is_swept)
+    operations = 0
+    for held in range(terms):
+        best = -1
+        lowest = np.inf
+        for turn in range(2 if swept.is_in[U(held)] else 0):
+            partner = best
+            for added in range(terms):
+                first = partner if turn and partner >= 0 else added
+                if not rivals[U(held), U(added)] or rivals[U(first), U(added)]:
+                    continue
+                exchanges.mark_exchange(swept, needs, rivals, first, added, members)
+                count = exchanges.list_changes(swept, members, lists.columns)
+                operations += 2 * terms
+                if count > _MOST_SWAPPED or _count(members) > rules.max_terms:
+                    continue
+                change, loss = sweeping.try_sweeping(swept, lists.columns, count)
+                operations += 30 + count**3 // 8
+                _keep(beam, rules, members, rank + change, loss)
+                if loss < lowest:
+                    best = added
+                    lowest = loss
     return operations
 
 
@@ -265,13 +309,19 @@ def _offer(
     size: int,
     loss: float,
 ) -> None:
-    """Put a neighbour in its size's worst slot, unless it is worse or there already."""
-    if size >= len(beam.bars) or not loss < beam.bars[U(size)]:
-        return
+    """Offer the beam the neighbour that drops one term and adds another, or -1."""
     members = lists.members
     for term in range(len(members)):
         is_brought = added >= 0 and (term == added or needs[U(added), U(term)])
         members[U(term)] = is_brought or (swept.is_in[U(term)] and term != dropped)
+    _keep(beam, rules, members, size, loss)
+
+
+@inner
+def _keep(beam: Beam, rules: Rules, members: BoolArray, size: int, loss: float) -> None:
+    """Put a subset in its size's worst slot, unless it is worse or there already."""
+    if size >= len(beam.bars) or not loss < beam.bars[U(size)]:
+        return
     losses = beam.losses[U(size)]
     worst = 0
     for slot in range(len(losses)):

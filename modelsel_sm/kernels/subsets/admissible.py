@@ -1,8 +1,9 @@
 """Which subsets the sums cover: the rule, for each form in which they hold subsets.
 
 A subset is built by deciding the terms in one order. A term is *open* if it may join
-those taken before it: they leave room, and they hold all that it needs. A subset is
-admissible if each of its terms was open. With at most two of a, b and a:b:
+those taken before it: they leave room, they hold all that it needs, and none is its
+rival. A subset is admissible if each of its terms was open. With at most two of a, b
+and a:b:
 
     subset   open
     a        a, b
@@ -10,8 +11,7 @@ admissible if each of its terms was open. With at most two of a, b and a:b:
     a, a:b   a, b       not admissible
 """
 
-from functools import cached_property, reduce
-from operator import or_
+from functools import cached_property
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class Admissible:
         is_open = np.ones(members.shape, dtype=bool)
         for terms, needed in self._links:
             is_open[:, terms] &= members[:, needed]
+        if self.space.rivals:
+            is_open &= ~(self._after_a_rival(members) | self.space.is_barred)
         most = self.space.max_terms
         if most < len(self):
             full = np.flatnonzero(np.count_nonzero(members, axis=1) >= most)
@@ -54,35 +56,54 @@ class Admissible:
             is_open[np.ix_(full, self.order)] &= taken_before < most
         return is_open
 
+    def _after_a_rival(self, members: BoolArray) -> BoolArray:
+        """Mark, for each subset, the terms that come after a rival which it has."""
+        subsets, terms = np.divmod(np.flatnonzero(members), len(self))
+        starts = np.flatnonzero(np.diff(subsets, prepend=-1))
+        shut = self._later_rival_bits
+        bits = np.zeros((len(members), shut.shape[1]), dtype=shut.dtype)
+        bits[subsets[starts]] = np.bitwise_or.reduceat(shut[terms], starts)
+        return np.unpackbits(bits.view(np.uint8), axis=1, count=len(self)).view(bool)
+
     def may_take(self, place: int, counts: IntArray, masks: IntArray) -> BoolArray:
         """Mark the masks to which the term at a place in the order is open."""
-        needs = self._needs_masks[self.order[place]]
-        return ((masks & needs) == needs) & (counts < self.space.max_terms)
+        term = self.order[place]
+        if self.space.is_barred[term]:
+            return np.zeros(len(masks), dtype=bool)
+        needs = self._needs_masks[term]
+        watched = needs | self._earlier_rival_masks[term]
+        return ((masks & watched) == needs) & (counts < self.space.max_terms)
 
     def is_always_open(self, place: int) -> bool:
-        needs = self._needs_masks[self.order[place]]
-        return not needs and place < self.space.max_terms
+        term = self.order[place]
+        watched = self._needs_masks[term] | self._earlier_rival_masks[term]
+        is_alone = not watched and not self.space.is_barred[term]
+        return is_alone and place < self.space.max_terms
 
     @cached_property
     def counts(self) -> FloatArray:
         """How many subsets there are of no term, of the first, of the first two...
 
-        This is for masks only. Under a very tangled hierarchy it counts too many.
+        This is for masks only. Under very tangled constraints it counts too many.
         """
-        # Subsets are of one kind if later terms cannot tell them apart.
-        kinds = np.zeros((2, 1), dtype=int)
+        space = self.space
+        # Subsets are of one kind if they have as much room, and have shut out the same
+        # later terms. So a kind is a number of terms, and a mask of those shut out.
+        kinds = np.array([[0], [_mask(space.is_barred)]])
         copies: np.ndarray = np.ones(1)
         counts = [1.0]
-        for place, term in enumerate(self.order.tolist()):
+        for term in self.order.tolist():
             if len(copies) > _MOST_KINDS:
                 counts.append(2 * counts[-1])
                 continue
-            is_open = self.may_take(place, *kinds)
-            step = np.array([[self.space.max_terms < len(self)], [1 << term]])
-            kinds = np.hstack([kinds, kinds[:, is_open] + step])
+            is_open = (kinds[0] < space.max_terms) & (kinds[1] >> term & 1 == 0)
+            taking = kinds[:, is_open]
+            taking[0] += space.max_terms < len(self)
+            taking[1] |= _mask(self._later_rivals[term])
+            kinds[1] |= _mask(space.needs[:, term])
+            kinds = np.hstack([kinds, taking])
             copies = np.concatenate([copies, copies[is_open]])
-            later = self.order[place + 1 :].tolist()
-            kinds[1] &= reduce(or_, map(self._needs_masks.__getitem__, later), 0)
+            kinds[1] &= ~(1 << term)
             kinds, which = np.unique(kinds, axis=1, return_inverse=True)
             copies = np.bincount(which.ravel(), copies)
             counts.append(copies.sum())
@@ -91,6 +112,24 @@ class Admissible:
     @cached_property
     def _needs_masks(self) -> list[int]:
         return [_mask(row) for row in self.space.needs]
+
+    @cached_property
+    def _later_rivals(self) -> BoolArray:
+        """A row for each term, which marks its rivals that come after it."""
+        if self.space.rivals is None:
+            return np.zeros((len(self), len(self)), dtype=bool)
+        places = np.argsort(self.order)
+        return self.space.rivals.table & np.less.outer(places, places)
+
+    @cached_property
+    def _later_rival_bits(self) -> IntArray:
+        """The same in words of 64 bits, which are far quicker to combine."""
+        padded = np.pad(self._later_rivals, [(0, 0), (0, -len(self) % 64)])
+        return np.ascontiguousarray(np.packbits(padded, axis=1)).view(np.uint64)
+
+    @cached_property
+    def _earlier_rival_masks(self) -> list[int]:
+        return [_mask(column) for column in self._later_rivals.T]
 
     @cached_property
     def _links(self) -> list[tuple[IntArray, IntArray]]:

@@ -38,6 +38,7 @@ _SCOUTING_ROUNDS = 8
 _RESAMPLINGS = 20
 _MOST_RECORDS = 128
 _COSTLY_WIDTH = 30
+_RIVAL_LIKENESS = 0.5
 _LEAST_STEPS = 60
 _STEPS_PER_DOUBT = 4
 """With fewer steps for each term in doubt, the stated errors are far too low."""
@@ -65,6 +66,9 @@ class Sampler:
         self.rng = rng
         self.regressions = Regressions(reduced, len(admissible))
         self.likeness = likeness_of(reduced, len(admissible))
+        if rivals := admissible.space.rivals:
+            # Only a swap gets from one of two strong rivals to the other.
+            self.likeness = np.maximum(self.likeness, _RIVAL_LIKENESS * rivals.table)
         self.ease = 1 / (1 + (admissible.space.widths / _COSTLY_WIDTH) ** 3)
         """Near 0 for a term so wide that it should be flipped only for good reason."""
 

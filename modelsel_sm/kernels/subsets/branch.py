@@ -26,16 +26,19 @@ from modelsel_sm.kernels.subsets.workspace import (
     FREE,
     G_DIAGONAL,
     IN,
+    NEEDS,
     NOISE,
     OUT,
+    RIVAL,
     V_DIAGONAL,
     VECTORS,
     B,
     C,
     Node,
+    Rules,
     U,
 )
-from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _LOST_DIGITS = 1e5 * NOISE
 
@@ -77,12 +80,12 @@ def most_columns(status: IntArray, widths: IntArray, terms: int) -> int:
 
 @inner
 def structured_column(
-    node: Node, owner: IntArray, widths: IntArray, needs: BoolArray, has_links: bool
+    node: Node, owner: IntArray, widths: IntArray, links: IntArray, has_links: bool
 ) -> int:
     """Find a column of a term that has several, or that another free term needs."""
     for i in range(node.free):
         for j in range(node.free if has_links else 0):
-            if needs[U(owner[U(j)]), U(owner[U(i)])]:
+            if links[U(owner[U(j)]), U(owner[U(i)])] == NEEDS:
                 return i
         if widths[U(owner[U(i)])] > 1:
             return i
@@ -221,11 +224,12 @@ def drop(k: int, vectors: FloatArray, pivots: FloatArray, row: int) -> None:
 
 @inner
 def decide(
-    status: IntArray, owner: IntArray, d: int, k: int, needs: BoolArray, has_links: bool
+    status: IntArray, owner: IntArray, d: int, k: int, links: IntArray, rules: Rules
 ) -> int:
     """Put column k's term out at depth d, and in above. Count the terms that enter.
 
-    Those that it needs come in with it, and those that need it go out with it.
+    Those that it needs come in with it, and those that need it go out with it. Where it
+    is in, its rivals are out.
     """
     term = owner[U(d), U(k)]
     entered = 0
@@ -233,13 +237,16 @@ def decide(
         owner[U(d + 1), U(i)] = owner[U(d), U(i)]
     for other in range(status.shape[1]):
         status[U(d + 1), U(other)] = status[U(d), U(other)]
+    has_links = rules.has_links or rules.has_rivals
     start = 0 if has_links else term
     stop = status.shape[1] if has_links else term + 1
     for other in range(start, stop):
-        if other == term or needs[U(term), U(other)]:
+        if other == term or links[U(term), U(other)] == NEEDS:
             if status[U(d), U(other)] != IN:
                 entered += 1
             status[U(d + 1), U(other)] = IN
-        if other == term or needs[U(other), U(term)]:
+        if other == term or links[U(other), U(term)] == NEEDS:
             status[U(d), U(other)] = OUT
+        if links[U(term), U(other)] == RIVAL:
+            status[U(d + 1), U(other)] = OUT
     return entered

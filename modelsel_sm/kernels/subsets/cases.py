@@ -75,8 +75,8 @@ def split(r: FloatArray, space: Space) -> dict[frozenset[int], Case]:
     """Return the cases, each under the wide terms that it has in."""
     nothing = np.zeros(len(space), dtype=bool)
     whole = Case(r, qr.column_norms(r), space, nothing, nothing)
-    if space.wide or len(space.fixed) >= WIDE:
-        whole = _decided(whole, nothing, nothing)
+    if space.wide or len(space.fixed) >= WIDE or space.is_barred.any():
+        whole = _decided(whole, nothing, space.is_barred)
     wide = frozenset(space.wide)
     return {
         wide.intersection(case.inside): case for case in _branches(whole, space.wide)
@@ -98,7 +98,8 @@ def _branches(case: Case, terms: Subset) -> Iterator[Case]:
     yield from _branches(_decided(case, case.is_in, is_out), later)
     is_in = case.is_in | itself | case.space.needs[term]
     if is_in.sum() <= case.space.max_terms:
-        yield from _branches(_decided(case, is_in, case.is_out), later)
+        is_out = case.is_out | case.space.shut_out_by([term])
+        yield from _branches(_decided(case, is_in, is_out), later)
 
 
 def _decided(case: Case, is_in: BoolArray, is_out: BoolArray) -> Case:

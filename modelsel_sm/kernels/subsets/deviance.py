@@ -8,6 +8,8 @@ means, bounds nothing.
 Say that x matters most of x, z and w, so the search fixes it first and finds deviances
 of 30 for {x} and 25 for {x, z}. The branch that drops x then fits {z, w}, and gets 40.
 That misses both limits, so {z} and {w} are never fitted.
+
+A term that is fixed puts its rivals out. A fit that has rivals in it is only a bound.
 """
 
 from collections.abc import Callable
@@ -23,6 +25,8 @@ from modelsel_sm.support.arrays import FloatArray
 _FEWEST_BOUNDS = 20
 _NODE_COST = 20_000
 _TERM_COST = 300
+_MOST_COVERED = 200
+"""With more free terms, their rivals seldom bound the size, and are dear to find."""
 
 
 class Fit(NamedTuple):
@@ -86,7 +90,7 @@ class Tree:
         self.effort = effort
         # A bound that took most of the effort would leave none to use it.
         self.dearest_bound = effort.work / _FEWEST_BOUNDS
-        everything = tuple(range(len(self.space)))
+        everything = tuple(np.flatnonzero(~self.space.is_barred).tolist())
         self.waiting = [_Node((), everything, 0, len(ceilings) - 1, None, None)]
         while self.waiting and not effort.is_spent:
             node = self.waiting.pop()
@@ -101,7 +105,15 @@ class Tree:
 
     def _most_added(self, free: Subset, terms: int) -> int:
         widths = sorted((self.widths[term] for term in free), reverse=True)
-        return sum(widths[: self.space.max_terms - terms])
+        most = sum(widths[: self.space.max_terms - terms])
+        rivals = self.space.rivals
+        if rivals is None or not 1 < len(free) <= _MOST_COVERED:
+            return most
+        # Imported here because numba is slow to import.
+        from modelsel_sm.kernels.subsets.cover import most_together
+
+        places = np.array(free)
+        return min(most, most_together(rivals.among(places), self.space.widths[places]))
 
     def _offer(self, subset: Subset, near: Fit | None) -> Fit:
         """Fit a subset, and enter it if it is within the limit."""
@@ -112,6 +124,8 @@ class Tree:
         limit = self.shortlist.limit
         is_too_large = size >= len(limit) or len(subset) > self.space.max_terms
         if is_too_large or fit.deviance > limit[size]:
+            return fit
+        if not self.space.are_compatible(subset):
             return fit
         if not fit.is_sound:
             self.shortlist.add_unsound(subset, size, fit.deviance)
@@ -163,7 +177,13 @@ class Tree:
         self.waiting.append(node._replace(free=kept, importance=None))
         taken = {term, *self.needs[term]}
         larger = tuple(sorted(taken.union(node.inside)))
-        if len(larger) <= self.space.max_terms:
-            rest = tuple(t for t in node.free if t not in taken)
-            size = self.size_of(larger)
-            self.waiting.append(node._replace(inside=larger, free=rest, size=size))
+        if len(larger) > self.space.max_terms:
+            return
+        rest = tuple(t for t in node.free if t not in taken)
+        child = node._replace(inside=larger, free=rest, size=self.size_of(larger))
+        if self.space.rivals:
+            is_rival = self.space.rivals.of([term]).tolist()
+            allowed = tuple(t for t in rest if not is_rival[t])
+            if len(allowed) < len(rest):  # a new fit will give a better bound
+                child = child._replace(free=allowed, importance=None)
+        self.waiting.append(child)

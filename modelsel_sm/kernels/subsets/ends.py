@@ -28,7 +28,9 @@ from modelsel_sm.kernels.subsets.workspace import (
     FREE,
     G_DIAGONAL,
     IN,
+    NEEDS,
     NOISE,
+    RIVAL,
     V_DIAGONAL,
     B,
     C,
@@ -37,7 +39,7 @@ from modelsel_sm.kernels.subsets.workspace import (
     Rules,
     U,
 )
-from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 # Rows of the scratch matrix.
 _SHIFTED, _DIAGONAL = range(2)
@@ -150,15 +152,20 @@ def mark_members(
     node: Node,
     owner: IntArray,
     status: IntArray,
-    needs: BoolArray,
+    links: IntArray,
+    rules: Rules,
     members: IntArray,
 ) -> int:
     """Mark and count the find's terms, or return -1 if the subset is not admissible.
 
-    It must not split a term, nor break the hierarchy.
+    It must not split a term, nor lack one that is needed, nor have two rivals.
     """
     first = owner[U(find.first)] if find.first >= 0 else -1
     second = owner[U(find.second)] if find.second >= 0 else first
+    if first >= 0 and links[U(first), U(second)] == RIVAL:
+        return -1
+    if rules.has_rivals and find.drops and _keeps_rivals(node, owner, links, first):
+        return -1
     columns = node.fixed
     count = 0
     for i in range(node.free):
@@ -168,8 +175,9 @@ def mark_members(
         # The bool counts as a number, to avoid a branch.
         columns += is_named != find.drops
         if first >= 0 and not is_named:
-            is_needed = needs[U(first), U(term)] or needs[U(second), U(term)]
-            if needs[U(term), U(first)] if find.drops else is_needed:
+            is_needed = links[U(first), U(term)] == NEEDS
+            is_needed |= links[U(second), U(term)] == NEEDS
+            if links[U(term), U(first)] == NEEDS if find.drops else is_needed:
                 return -1
     if columns != find.size:
         return -1
@@ -179,6 +187,17 @@ def mark_members(
         members[U(term)] = status[U(term)] == IN or is_taken
         count += members[U(term)]
     return count
+
+
+@inner
+def _keeps_rivals(node: Node, owner: IntArray, links: IntArray, dropped: int) -> bool:
+    """Whether two of the free terms are rivals, once one of those is dropped."""
+    for i in range(node.free):
+        for j in range(i if owner[U(i)] != dropped else 0):
+            is_rival = links[U(owner[U(i)]), U(owner[U(j)])] == RIVAL
+            if is_rival and owner[U(j)] != dropped:
+                return True
+    return False
 
 
 @inner

@@ -110,10 +110,20 @@ class _Search:
         self.rules["rounding"] = shortlist.rounding
         self.rules["has_blocks"] = has_blocks
         self.rules["has_links"] = has_links
+        self.rules["has_rivals"] = bool((self._links == workspace.RIVAL).any())
         self.rules["depth"] = -1
         has_empty = self.is_singular or not case.widths.all()
         may_exceed = has_links and has_empty and space.max_terms < len(space)
         self.rules["may_tighten"] = shortlist.nbest == 1 and not may_exceed
+
+    @cached_property
+    def _links(self) -> IntArray:
+        links = self.space.needs * np.int8(workspace.NEEDS)
+        if self.space.rivals:
+            is_open = ~self.case.is_out
+            is_live = self.space.rivals.table & np.outer(is_open, is_open)
+            links[is_live] = workspace.RIVAL
+        return links
 
     @cached_property
     def _root_status(self) -> IntArray:
@@ -192,7 +202,7 @@ class _Search:
     def _new_worker(self) -> Worker:
         columns = len(self.reduced.owner)
         memory = workspace.allocate(
-            columns, self.levels, self.rules, self.space.needs, self.limit.copy()
+            columns, self.levels, self.rules, self._links, self.limit.copy()
         )
         return Worker(memory, self.reduced, self._data)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from modelsel_sm.kernels import qr
+from modelsel_sm.kernels.subsets.rivals import Rivals, pairs_between, pairs_of
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 Subset: TypeAlias = tuple[int, ...]
@@ -18,6 +19,7 @@ WIDE = 64
 """From this many columns, a term is decided before the others. See ``cases``."""
 
 _MOST_CASES = 2**10
+_MOST_TRIED_TOGETHER = 256
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,13 @@ class Space:
     """The columns of every subset: the intercept and the included terms."""
     blocks: Sequence[IntArray]
     margins: Mapping[int, Subset]
-    """For each term that enters only with others, all of those."""
+    """For each term that enters only with others, all of those.
+
+    They are the terms that an interaction contains, and any that it is said to require.
+    """
     max_terms: int
+    rivals: Rivals | None = None
+    """Which terms may not share a subset, if any."""
 
     def __len__(self) -> int:
         return len(self.blocks)
@@ -38,18 +45,42 @@ class Space:
     def needs(self) -> BoolArray:
         """``needs[t, u]`` says that t enters only with u. Wide spaces do without it."""
         needs = np.zeros((len(self), len(self)), dtype=bool)
-        needs[self._linked] = True
+        needs[tuple(self._linked.T)] = True
         return needs
 
     def needs_among(self, terms: IntArray) -> BoolArray:
         """Return the rows and columns of ``needs`` for some terms."""
-        place = np.full(len(self), -1)
-        place[terms] = np.arange(len(terms))
-        rows, columns = (place[linked] for linked in self._linked)
-        is_inside = (rows >= 0) & (columns >= 0)
-        needs = np.zeros((len(terms), len(terms)), dtype=bool)
-        needs[rows[is_inside], columns[is_inside]] = True
-        return needs
+        return pairs_between(self._linked, terms, terms, len(self))
+
+    @property
+    def is_barred(self) -> BoolArray:
+        """Marks the terms that no subset can have."""
+        return self.rivals.is_barred if self.rivals else self.marked(())
+
+    def shut_out_by(self, terms: Sequence[int]) -> BoolArray:
+        """Mark the terms that can be in no subset with these."""
+        if self.rivals is None:
+            return self.marked(())
+        return self.rivals.is_barred | self.rivals.of(terms)
+
+    def are_compatible(self, terms: Sequence[int]) -> bool:
+        """Whether some subset, of any size, has all these terms."""
+        if self.rivals is None:
+            return True
+        places = list(terms)
+        return not any(self.shut_out_by([term])[places].any() for term in terms)
+
+    @property
+    def independent_terms(self) -> int:
+        """The number of some terms that may enter in any combination."""
+        is_open = ~(self.marked(list(self.margins)) | self.is_barred)
+        if self.rivals is None:
+            return int(is_open.sum())
+        tried = np.flatnonzero(is_open)[:_MOST_TRIED_TOGETHER]
+        is_kept = np.zeros(len(tried), dtype=bool)
+        for place, is_rival in enumerate(self.rivals.among(tried)):
+            is_kept[place] = not (is_rival & is_kept).any()
+        return int(is_kept.sum())
 
     def closure(self, terms: Iterable[int]) -> Subset:
         """Return some terms and all that they need."""
@@ -85,11 +116,9 @@ class Space:
         return np.lexsort([self.needs.sum(axis=1), ~is_early])
 
     @cached_property
-    def _linked(self) -> tuple[IntArray, IntArray]:
-        """Each pair of a term and one that it needs."""
-        pairs = [(term, u) for term, own in self.margins.items() for u in own]
-        terms, needed = np.array(pairs, dtype=int).reshape(-1, 2).T
-        return terms, needed
+    def _linked(self) -> IntArray:
+        """A row for each term and each one that it needs."""
+        return pairs_of(self.margins)
 
     @cached_property
     def widths(self) -> IntArray:
@@ -117,13 +146,15 @@ class Space:
         return is_in
 
     def addable(self, subset: Sequence[int]) -> IntArray:
-        terms, needed = self._linked
+        terms, needed = self._linked.T
         is_out = ~self.marked(subset)
         is_out[terms[is_out[needed]]] = False
+        if self.rivals:
+            is_out &= ~self.shut_out_by(subset)
         return np.flatnonzero(is_out & (len(subset) < self.max_terms))
 
     def droppable(self, subset: Sequence[int]) -> IntArray:
-        terms, needed = self._linked
+        terms, needed = self._linked.T
         is_in = self.marked(subset)
         is_in[needed[is_in[terms]]] = False
         return np.flatnonzero(is_in)
@@ -137,7 +168,7 @@ class Space:
 
     def subsets(self) -> Iterator[Subset]:
         """Yield every admissible subset."""
-        order = self.order.tolist()
+        order = self.order[~self.is_barred[self.order]].tolist()
         needed = [set(self.margins.get(term, ())) for term in range(len(self))]
         waiting: list[tuple[Subset, int]] = [((), 0)]
         while waiting:
@@ -145,7 +176,11 @@ class Space:
             yield tuple(sorted(subset))
             if len(subset) >= self.max_terms:
                 continue
-            for place in range(start, len(order)):
+            places: Iterable[int] = range(start, len(order))
+            if self.rivals:
+                is_rival = self.rivals.of(subset).tolist()
+                places = [place for place in places if not is_rival[order[place]]]
+            for place in places:
                 if needed[order[place]].issubset(subset):
                     waiting.append(((*subset, order[place]), place + 1))
 
@@ -215,7 +250,10 @@ def reduce(r: FloatArray, space: Space, norms: FloatArray | None = None) -> Redu
 
 
 def duplicates(reduced: Reduced, space: Space) -> BoolArray:
-    """Mark the one-column terms that repeat an earlier one, and that no term needs."""
+    """Mark the one-column terms that an earlier one can replace in every subset.
+
+    Barred terms must have no columns left.
+    """
     is_duplicate = np.zeros(len(space), dtype=bool)
     is_plain = np.bincount(reduced.owner, minlength=len(space)) == 1
     is_plain &= ~space.needs.any(axis=1)
@@ -229,5 +267,9 @@ def duplicates(reduced: Reduced, space: Space) -> BoolArray:
         sign = np.sign(cosines[later, earlier])
         gap = np.linalg.norm(vectors[later] - sign * vectors[earlier])
         if gap < qr.RANK_TOLERANCE * np.hypot(reach[later], reach[earlier]):
-            is_duplicate[reduced.owner[columns[later]]] = True
+            copy, original = reduced.owner[columns[[later, earlier]]].tolist()
+            # The copy is of use beside a term that the original may not join.
+            is_lost = space.shut_out_by([original]) & ~space.shut_out_by([copy])
+            is_lost[copy] = False
+            is_duplicate[copy] |= not is_lost.any()
     return is_duplicate & ~space.needs.any(axis=0)

@@ -14,11 +14,14 @@ most.
 
 A node with dependent columns has no V. It branches on a column of the dependency until
 its descendants have one.
+
+A term that is fixed puts its rivals out. Until then the free columns may not all go
+together, but their fit still bounds every subset, and ``cover`` bounds the size.
 """
 
 import numpy as np
 
-from modelsel_sm.kernels.subsets import bounds, branch, ends
+from modelsel_sm.kernels.subsets import bounds, branch, cover, ends
 from modelsel_sm.kernels.subsets.compiling import entry_point, inner, spliced
 from modelsel_sm.kernels.subsets.workspace import (
     G_DIAGONAL,
@@ -32,7 +35,7 @@ from modelsel_sm.kernels.subsets.workspace import (
     Rules,
     U,
 )
-from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
+from modelsel_sm.support.arrays import FloatArray, IntArray
 
 # Plain numbers would have numba compile each callee again for each.
 _G_PIVOTS = np.int64(6)
@@ -53,7 +56,7 @@ def explore(
     scratch: FloatArray,
     widths: IntArray,
     state: Records,
-    needs: BoolArray,
+    links: IntArray,
     limit: FloatArray,
     finds: Records,
     members: IntArray,
@@ -78,17 +81,17 @@ def explore(
         rules.budget -= 200 + node.free**2
         # A term that is partly decided must be finished before anything else.
         column = -1
-        if rules.has_blocks or rules.has_links:
+        if rules.has_blocks or rules.has_links or rules.has_rivals:
             column = branch.count_widths(node, columns, terms, widths)
         if column < 0:
             column = _visit(
                 node, own, columns, terms, matrices, scratch, widths,
-                rules, needs, limit, finds, members,
+                rules, links, limit, finds, members,
             )  # fmt: skip
         if column >= 0:
             _split(
                 nodes, d, column, status, owner, vectors, matrices, scratch,
-                rules, needs, limit,
+                rules, links, limit,
             )  # fmt: skip
 
 
@@ -102,7 +105,7 @@ def _visit(
     scratch: FloatArray,
     widths: IntArray,
     rules: Rules,
-    needs: BoolArray,
+    links: IntArray,
     limit: FloatArray,
     finds: Records,
     members: IntArray,
@@ -114,13 +117,17 @@ def _visit(
     spare = rules.max_terms - node.terms
     if rules.has_blocks and spare < node.free:
         spare = branch.most_columns(terms, widths, spare)
+    if rules.has_rivals:
+        together = cover.count_groups(links, columns, node.free, scratch)
+        spare = together if together < spare else spare
+        rules.budget -= node.free**2
     _trim(node, spare, limit)
     low = node.low
     high = node.high
     column = -1
     if not node.has_inverse and (rules.has_blocks or rules.has_links):
         # Without V, a term's rank may be less than its width, so branch on it first.
-        column = branch.structured_column(node, columns, widths, needs, rules.has_links)
+        column = branch.structured_column(node, columns, widths, links, rules.has_links)
     # The cheap ends come first, then the two bounds, and last "add two", which they may
     # have spared.
     most_added = 1 if column < 0 else 0
@@ -131,7 +138,7 @@ def _visit(
             gram = matrices[U(node.gram)]
             outcome = _solve_end(
                 node, drops, gram, own, columns, terms, scratch,
-                rules, needs, limit, finds, members,
+                rules, links, limit, finds, members,
             )  # fmt: skip
             if outcome == _NO_ROOM:  # come here again once the finds are collected
                 node.low = low
@@ -168,7 +175,7 @@ def _solve_end(
     terms: IntArray,
     scratch: FloatArray,
     rules: Rules,
-    needs: BoolArray,
+    links: IntArray,
     limit: FloatArray,
     finds: Records,
     members: IntArray,
@@ -189,7 +196,7 @@ def _solve_end(
         if find.least == -np.inf:
             return find.first
         marks = members[U(rules.find_count)]
-        count = ends.mark_members(find, node, columns, terms, needs, marks)
+        count = ends.mark_members(find, node, columns, terms, links, rules, marks)
         if 0 <= count <= rules.max_terms:
             ends.tighten(find, rules, limit)
             rules.find_count += 1
@@ -215,7 +222,7 @@ def _split(
     matrices: FloatArray,
     scratch: FloatArray,
     rules: Rules,
-    needs: BoolArray,
+    links: IntArray,
     limit: FloatArray,
 ) -> None:
     """Leave the child that drops the column here, and put the one that fixes it above.
@@ -245,7 +252,7 @@ def _split(
         nodes[U(level)] = node
         child.gram = spare_gram
         node.inverse = spare_inverse
-        child.terms += branch.decide(status, owner, d, k, needs, rules.has_links)
+        child.terms += branch.decide(status, owner, d, k, links, rules)
 
     if was != OUT and child.fixed < child.high and child.terms <= rules.max_terms:
         new_gram = matrices[U(child.gram)]

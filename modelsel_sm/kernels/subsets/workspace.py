@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelsel_sm.kernels.subsets.lanes import LANES
-from modelsel_sm.support.arrays import EPS, BoolArray, FloatArray, IntArray
+from modelsel_sm.support.arrays import EPS, FloatArray, IntArray
 
 U = np.uint64
 """An unsigned index skips numba's check for negatives, which blocks vectorisation."""
 
 FREE, IN, OUT, EMPTY = range(4)
 """A term's status. An empty one adds nothing to the terms that are in."""
+
+NEEDS, RIVAL = 1, 2
+"""The link from one term to another, where there is any."""
 
 VECTORS = 5
 C, B, AMPLITUDE, G_DIAGONAL, V_DIAGONAL = range(VECTORS)
@@ -63,6 +66,7 @@ class Rules:
     rounding: float  # residuals whose lengths differ by less are tied
     has_blocks: bool  # some term has several columns
     has_links: bool  # some term needs another
+    has_rivals: bool  # some terms may not be together
     may_tighten: bool  # a find may lower the limit without Python's check
     depth: int  # of the current node, or -1 if there is none
     find_count: int
@@ -107,7 +111,8 @@ class Workspace(NamedTuple):
     widths: IntArray
     """The free columns of each term, at the current node."""
     rules: Records
-    needs: BoolArray
+    links: IntArray
+    """``links[t, u]`` says whether t needs u, or is its rival."""
     limit: FloatArray
     """The RSS to beat at each size."""
     finds: Records
@@ -137,10 +142,10 @@ def aligned(*shape: int) -> FloatArray:
 
 
 def allocate(
-    columns: int, levels: int, rules: Records, needs: BoolArray, limit: FloatArray
+    columns: int, levels: int, rules: Records, links: IntArray, limit: FloatArray
 ) -> Workspace:
     width = stride(columns)
-    terms = len(needs)
+    terms = len(links)
     nodes = np.zeros(levels, NODE)
     nodes["gram"] = np.arange(levels)
     nodes["inverse"] = levels + np.arange(levels)
@@ -153,7 +158,7 @@ def allocate(
         scratch=aligned(_SCRATCH_ROWS, stride(2 * columns + terms + LANES)),
         widths=np.zeros(terms, np.int64),
         rules=rules.copy(),
-        needs=needs,
+        links=links,
         limit=limit,
         finds=np.zeros(_ROOM_FOR_FINDS, FIND),
         members=np.empty((_ROOM_FOR_FINDS, terms), np.int8),
