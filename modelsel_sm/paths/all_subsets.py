@@ -100,8 +100,7 @@ class AllSubsets:
     def _subsets(self, limit: int) -> list[Subset] | None:
         """Return every subset, or None if there are more than this."""
         space = self._space
-        independent = len(space) - sum(map(bool, space.margins.values()))
-        if by_arrays.count_subsets(independent, space.max_terms) > limit:
+        if by_arrays.count_subsets(space.independent_terms, space.max_terms) > limit:
             return None
         subsets = list(islice(space.subsets(), limit + 1))
         return subsets if len(subsets) <= limit else None
