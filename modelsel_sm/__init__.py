@@ -35,6 +35,7 @@ from modelsel_sm.selection.averages import Average
 from modelsel_sm.selection.compare import compare
 from modelsel_sm.selection.result import Selection
 from modelsel_sm.selection.select import select
+from modelsel_sm.selection.stability import Stability
 from modelsel_sm.selection.summary import Summary
 from modelsel_sm.structures.best_subset import BestSubset
 from modelsel_sm.structures.estimators import Estimators
@@ -108,6 +109,7 @@ __all__ = [
     "Selection",
     "Spline",
     "SplineModel",
+    "Stability",
     "Stepwise",
     "Structure",
     "Study",

@@ -11,12 +11,13 @@ from modelsel_sm.plots.studies import (
     quantiles,
     study,
 )
-from modelsel_sm.plots.validation import calibration
+from modelsel_sm.plots.validation import calibration, frequencies
 
 __all__ = [
     "Curve",
     "bias_variance",
     "calibration",
+    "frequencies",
     "learning_curve",
     "measurement",
     "quantiles",

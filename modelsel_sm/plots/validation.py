@@ -6,12 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from modelsel_sm.plots import canvas
 from modelsel_sm.support.arrays import FloatArray
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_UNCHOSEN = "0.75"
 
 
 def calibration(
@@ -58,3 +61,30 @@ def _around(values: FloatArray) -> tuple[float, float]:
     size = np.abs(values).max()
     spread = np.ptp(values) if np.ptp(values) > 1e-9 * size else size or 1.0
     return values.min() - 0.05 * spread, values.max() + 0.05 * spread
+
+
+def frequencies(
+    labels: pd.Series,
+    shares: pd.Series,
+    is_chosen: pd.Series,
+    title: str,
+    ax: canvas.Place,
+) -> Axes:
+    """Draw a bar for each share, from the top down, with the chosen ones in colour."""
+    from matplotlib.patches import Patch
+
+    (ax,) = canvas.panels(ax, 1, height=1.6 + 0.24 * len(labels))
+    (colour,) = canvas.colours(1)
+    places = np.arange(len(labels))
+    colours = [colour if chosen else _UNCHOSEN for chosen in is_chosen]
+    ax.barh(places, shares, height=0.7, color=colours)
+    ax.set_yticks(places, [canvas.plain(label, 40) for label in labels])
+    ax.set(xlim=(0, 1), ylim=(len(labels) - 0.4, -0.6), xlabel="share of resamples")
+    ax.grid(False, axis="y")
+    handles: canvas.Handles = {
+        "chosen on all the rows": Patch(color=colour),
+        "not chosen": Patch(color=_UNCHOSEN),
+    }
+    canvas.legend(ax, handles)
+    canvas.title(ax, title)
+    return ax

@@ -18,6 +18,7 @@ from modelsel_sm.selection import report, survey, tables
 from modelsel_sm.selection.averages import predicting, single
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.scoring import choose, default_criteria, score_all, winner
+from modelsel_sm.selection.stability import Stability, bootstrap_selection
 from modelsel_sm.selection.summary import Summary
 from modelsel_sm.selection.weighed import Weighed
 from modelsel_sm.support.arrays import FloatArray
@@ -176,6 +177,31 @@ class Selection(Weighed):
                 f"{resolved.name!r}. Name it in criteria=."
             )
         return resolved, choose(self.path, resolved, scores, rule)
+
+    def stability(
+        self,
+        criterion: CriterionLike | None = None,
+        resamples: int = 200,
+        *,
+        rule: str = "min",
+        n_jobs: int | None = None,
+    ) -> Stability:
+        """Repeat the whole selection on bootstrap samples, to see how it varies.
+
+        If a criterion of this selection has ``groups``, whole groups are drawn.
+
+        Parameters
+        ----------
+        criterion, rule
+            As for :meth:`best`.
+        resamples : int, default 200
+        n_jobs : int, optional
+            joblib's workers. The result does not depend on them.
+        """
+        resolved, place = self._chosen(criterion, rule)
+        return bootstrap_selection(
+            self._origin, self.path, place, resolved, rule, resamples, n_jobs
+        )
 
     def model(self, candidate: str) -> Model:
         """Return any row, fitted, by its ``candidate`` here or in a confidence set."""

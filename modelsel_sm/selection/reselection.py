@@ -1,0 +1,152 @@
+"""A selection made again on a bootstrap sample, so that its winners can be compared.
+
+A coefficient of ``ns(x, df=3)`` or ``poly(x, 2)`` means something only with the knots
+or the basis behind it. So every resample keeps those of the whole sample, which never
+saw the response. All that does depend on the response is done again.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from modelsel_sm import saving
+from modelsel_sm.core.abilities import Coefficients, TermSets
+from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.path import Path
+from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.structure import Structure
+from modelsel_sm.paths.combined import POSITION, Combined, combine
+from modelsel_sm.paths.foreign import ForeignGLM
+from modelsel_sm.paths.ladder import LadderPath
+from modelsel_sm.paths.lasso import LassoPath
+from modelsel_sm.selection.members import Member
+from modelsel_sm.selection.origin import Origin
+from modelsel_sm.selection.scoring import fit_path
+from modelsel_sm.support.arrays import IntArray
+
+
+def parts_of(path: Candidates) -> Sequence[Candidates]:
+    return path.parts if isinstance(path, Combined) else [path]
+
+
+def located(path: Candidates, place: int) -> tuple[int, int]:
+    """Return the number of a candidate's part, and its place there."""
+    return path.located(place) if isinstance(path, Combined) else (0, place)
+
+
+def _same_candidates(path: Path, drawn: IntArray | None) -> Path:
+    refitted = path.on(path.sample.take(drawn, relearn=False))
+    refitted.name = path.name
+    return refitted
+
+
+@dataclass(frozen=True)
+class _SameBasis(Structure):
+    """Stands for a structure that would learn a basis of its own from each resample."""
+
+    whole: Path
+
+    def fit(self, sample: Sample) -> Path:
+        return _same_candidates(self.whole, sample.sources)
+
+
+class Reselection(NamedTuple):
+    """No more than a worker needs to fit a selection's candidates again."""
+
+    sample: Sample
+    structures: Sequence[Structure]
+    members: Sequence[Member]
+    ladders: dict[int, saving.State]
+    """What each structure with a nested basis kept, by its place in the list."""
+
+    @classmethod
+    def of(cls, origin: Origin, path: Candidates) -> "Reselection":
+        parts = parts_of(path)
+        for part in parts:
+            if not isinstance(part, Path):
+                raise ValueError(
+                    f"stability must fit every model again, and it cannot fit "
+                    f"{part.labels[0]!r}. Compare formulas, or OLS, WLS and GLM fits."
+                )
+        ladders = {
+            number: part.state()
+            for number, part in enumerate(parts)
+            if isinstance(part, LadderPath)
+        }
+        sample = replace(origin.sample, n_jobs=1)
+        return cls(sample, origin.structures, origin.members, ladders)
+
+    def fitter(self) -> Callable[[IntArray], Candidates]:
+        """Return what fits the candidates to the rows at some positions."""
+        if self.members:
+            whole = Origin(self.sample, members=self.members).fit()
+            return lambda drawn: _compared_again(whole, drawn)
+        structures = list(self.structures)
+        for number, state in self.ladders.items():
+            ladder = fit_path(self.sample, [structures[number]], [state])
+            structures[number] = _SameBasis(ladder)
+        sample = self.sample
+        return lambda drawn: fit_path(sample.take(drawn, relearn=False), structures)
+
+
+def _compared_again(whole: Candidates, drawn: IntArray) -> Candidates:
+    parts = [_same_candidates(cast(Path, part), drawn) for part in parts_of(whole)]
+    sample = whole.sample.take(drawn, relearn=False)
+    # Each part now has the resample's rows, and these must point into those.
+    sample.design.rows.columns[POSITION] = np.arange(len(drawn))
+    return combine(sample, parts)
+
+
+class Winner(NamedTuple):
+    """A chosen candidate, in words that mean the same in every resample."""
+
+    part: int
+    candidate: str
+    terms: tuple[str, ...]
+    params: dict[str | int, float]
+    """Those that are not 0: by name, or for a nested basis by column."""
+
+    @classmethod
+    def at(cls, path: Candidates, place: int) -> "Winner":
+        number, place = located(path, place)
+        part = parts_of(path)[number]
+        if isinstance(part, ForeignGLM):
+            # A resample is fitted as the same GLM, which has its own names.
+            part = part.on(part.sample)
+        terms = part.term_names()[place] if isinstance(part, TermSets) else ()
+        label = part.labels[place]
+        if isinstance(part, LassoPath):
+            # No two resamples have the same penalties, but they may keep the same terms.
+            empty = "(intercept)" if part.sample.design.formula.intercept else "(empty)"
+            label = " + ".join(terms) or empty
+        return cls(number, label, terms, _params(part, place))
+
+
+def _params(part: Candidates, place: int) -> dict[str | int, float]:
+    if not isinstance(part, Coefficients):
+        return {}
+    keys: Sequence[str | int]
+    if isinstance(part, LadderPath):
+        values = part.coefficients[:, place]
+        keys = range(len(values))
+    else:
+        keys, values = part.params(place)
+    return {keys[i]: float(values[i]) for i in np.flatnonzero(values).tolist()}
+
+
+def column_names(part: Candidates, winner: int | None) -> dict[str | int, str]:
+    """Name the keys that ``Winner.params`` can have, in the design's order.
+
+    The first column of ``poly(x, 2)`` is also the first of ``poly(x, 3)``. It is named
+    as in the ``winner``, or else as in the simplest candidate that has it.
+    """
+    if not isinstance(part, LadderPath):
+        return {label: label for label in part.sample.design.layout.labels}
+    places = [*([] if winner is None else [winner]), *range(len(part))]
+    names: dict[int, str] = {}
+    for place in places:
+        columns = np.sort(part.column_sets[place]).tolist()
+        names = dict(zip(columns, part.params(place)[0], strict=True)) | names
+    return {column: names[column] for column in sorted(names)}
