@@ -99,9 +99,17 @@ def predict_in_blocks(path: Predictions, rows: Rows) -> HeldOut:
         yield block, path.predict(rows.take(block))
 
 
+def predict_for_loss(path: Predictions, rows: Rows) -> HeldOut:
+    """Predict in blocks, or in just one if the loss compares rows with each other."""
+    blocks = predict_in_blocks(path, rows)
+    if not path.sample.loss.is_auc or not len(rows):
+        return blocks
+    return iter([(slice(None), np.concatenate([block for _, block in blocks]))])
+
+
 def mean_losses(path: Predictions, rows: Rows, losses: Losses) -> FloatArray:
     with np.errstate(over="ignore"):
-        blocks = predict_in_blocks(path, rows)
+        blocks = predict_for_loss(path, rows)
         totals = [losses(*block).sum(axis=0) for block in blocks]
         return np.sum(totals, axis=0) / len(rows)
 

@@ -211,10 +211,8 @@ class Sample:
 
     def losses(self, positions: Positions, predictions: FloatArray) -> FloatArray:
         """Return the weighted loss of each prediction for some of the rows."""
-        losses = self.loss(self.y[positions], predictions)
-        if self.loss_weights is None:
-            return losses
-        return losses * self.loss_weights[positions, None]
+        weights = None if self.loss_weights is None else self.loss_weights[positions]
+        return self.loss(self.y[positions], predictions, weights)
 
     def with_design(self, design: Design) -> "Sample":
         other = replace(self, design=design)

@@ -73,7 +73,7 @@ class VCBound(_Multiplicative):
     eta: float | None = None
     name: str = "vc_bound"
 
-    needs = ("vc_dim",)
+    needs = ("vc_dim", "row_losses")
     is_likelihood = False
 
     def __post_init__(self) -> None:

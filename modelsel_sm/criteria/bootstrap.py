@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm.core.criterion import Criterion, Scores
-from modelsel_sm.core.path import Path, predict_in_blocks
+from modelsel_sm.core.path import Path, predict_for_loss
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.criteria import splits
 from modelsel_sm.criteria.resampling import Resampling, Tally, standard_error
 from modelsel_sm.families import LEAST_SQUARES, Family
+from modelsel_sm.families.ranking import can_rank
 from modelsel_sm.kernels import risk
 from modelsel_sm.support.arrays import FloatArray, IntArray
 from modelsel_sm.support.checks import check_count
@@ -65,21 +66,30 @@ class Bootstrap(Resampling):
         # For each row: its summed loss when left out, and how often that was.
         totals = np.zeros((nobs, len(path)))
         counts = np.zeros(nobs)
+        by_resample = []
+        is_auc = sample.loss.is_auc
         for _ in tracked(range(self.resamples), self.name, "fits", self.resamples):
             drawn, unseen = splits.resampled(units, rng)
+            if is_auc and not can_rank(sample.y[unseen]):
+                continue
             unseen_rows = sample.design.rows.take(unseen)
-            fit = path.refit(drawn)
-            for block, predictions in predict_in_blocks(fit, unseen_rows):
-                totals[unseen[block]] += tally.add(unseen[block], predictions)
+            for block, predictions in predict_for_loss(path.refit(drawn), unseen_rows):
+                losses = tally.add(unseen[block], predictions)
+                totals[unseen[block]] += losses
+                if is_auc:
+                    by_resample.append(losses.mean(axis=0))
             counts[unseen] += 1
         if not counts.any():
+            missed = "No two classes were" if is_auc else "No row was"
             raise ValueError(
-                f"No row was left out of {self.resamples} resamples. Use more."
+                f"{missed} left out of {self.resamples} resamples. Use more."
             )
         by_row = totals[counts > 0] / counts[counts > 0, None]
+        # An AUC belongs to the rows that one fit left out, and not to any one of them.
+        out_of_bag = np.mean(by_resample if is_auc else by_row, axis=0)
         with np.errstate(invalid="ignore"):
             values, weight = risk.bootstrap_632_plus(
-                path.empirical_risk, by_row.mean(axis=0), _no_information(path)
+                path.empirical_risk, out_of_bag, _no_information(path)
             )
         se = weight * standard_error(by_row, len(by_row))
         return Scores(values, se, tally.error_products)
@@ -96,6 +106,8 @@ def groups_of(sample: Sample, criteria: Iterable[Criterion]) -> IntArray | None:
 def _no_information(path: Path) -> FloatArray:
     """Return the mean loss over all pairings of a response and a prediction."""
     sample = path.sample
+    if sample.loss.is_auc:
+        return np.full(len(path), 0.5)
     weights = np.ones(path.nobs) if sample.loss_weights is None else sample.loss_weights
     responses, codes = np.unique(sample.y, return_inverse=True)
     shares = np.bincount(codes, weights) / weights.sum()
@@ -111,7 +123,7 @@ def _no_information(path: Path) -> FloatArray:
         responses = responses[np.searchsorted(shares.cumsum(), middles)]
         shares = np.full(_MOST_RESPONSES, 1 / _MOST_RESPONSES)
     total = np.zeros(len(path))
-    for block, fitted in predict_in_blocks(path, sample.design.rows):
+    for block, fitted in predict_for_loss(path, sample.design.rows):
         for response, share in zip(responses, shares, strict=True):
             losses = sample.loss(np.full(len(fitted), response), fitted)
             total += share * (weights[block] @ losses)
@@ -145,7 +157,7 @@ class CovariancePenalty(Resampling):
     _: KW_ONLY
     name: str = "covariance_penalty"
 
-    needs = ("refit", "low_bias")  # type: ignore[assignment]
+    needs = ("refit", "low_bias")
 
     def __post_init__(self) -> None:
         check_count("resamples", self.resamples, 2)
@@ -164,21 +176,35 @@ class CovariancePenalty(Resampling):
         rng = sample.rng(_COVARIANCE_STREAM)
         # The optimism is how much better a fit does on its own response than on an
         # independent one. Two draws that swap responses estimate it with little noise.
-        gaps = np.zeros((self.resamples // 2, len(path)))
-        for gap in tracked(gaps, self.name, "pairs of fits", len(gaps)):
+        pairs = self.resamples // 2
+        gaps = []
+        for _ in tracked(range(pairs), self.name, "pairs of fits", pairs):
             draws = [_responses(sample, family, mean, scale, rng) for _ in range(2)]
             if (copies := sample.copies) is not None:
                 # Copies of a row share its noise, which makes that easier to fit.
                 draws = [y[copies.firsts][copies.numbers] for y in draws]
-            pair = [sample.take(None, y) for y in draws]
-            for own, other in (pair, pair[::-1]):
-                fit = path.refit(None, own.y)
-                for block, fitted in predict_in_blocks(fit, sample.design.rows):
-                    optimism = other.losses(block, fitted) - own.losses(block, fitted)
-                    gap += optimism.sum(axis=0) / (2 * path.nobs)
-        return Scores(
-            path.empirical_risk + gaps.mean(axis=0), standard_error(gaps, len(gaps))
-        )
+            if not sample.loss.is_auc or all(map(can_rank, draws)):
+                gaps.append(_optimism(path, draws))
+        if not gaps:
+            raise ValueError(
+                f"loss='auc' needs two classes, but {self.name} never drew both. Use "
+                "more resamples, or loss='deviance'."
+            )
+        by_pair = np.array(gaps)
+        values = path.empirical_risk + by_pair.mean(axis=0)
+        return Scores(values, standard_error(by_pair, len(by_pair)))
+
+
+def _optimism(path: Path, draws: list[FloatArray]) -> FloatArray:
+    """Fit each of two responses. Return how much worse the fits do on the other."""
+    pair = [path.sample.take(None, y) for y in draws]
+    gap = np.zeros(len(path))
+    for own, other in (pair, pair[::-1]):
+        fit = path.refit(None, own.y)
+        for block, fitted in predict_for_loss(fit, path.sample.design.rows):
+            optimism = other.losses(block, fitted) - own.losses(block, fitted)
+            gap += optimism.sum(axis=0) / (2 * path.nobs)
+    return gap
 
 
 def _responses(

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from modelsel_sm.core.criterion import Criterion, Scores
-from modelsel_sm.core.path import HeldOut, Path, Split, predict_in_blocks
+from modelsel_sm.core.path import HeldOut, Path, Split, predict_for_loss
 from modelsel_sm.core.sample import DataLike, Sample
 from modelsel_sm.criteria import splits
 from modelsel_sm.design.build import read_labelled
 from modelsel_sm.families.losses import one_hot
+from modelsel_sm.families.ranking import can_rank
 from modelsel_sm.support.arrays import FloatArray, IntArray, Positions
 from modelsel_sm.support.checks import check_count
 from modelsel_sm.support.progress import Progress, tracked
@@ -26,7 +27,7 @@ MOST_STACKED = 2**12
 
 
 class Resampling(Criterion):
-    needs = ("refit",)
+    needs: tuple[str, ...] = ("refit",)
     units = "risk"
     is_resampling = True
 
@@ -119,8 +120,21 @@ def held_out(
 
 
 def _predicted(fold: Path, sample: Sample, test: IntArray) -> HeldOut:
-    blocks = predict_in_blocks(fold, sample.design.rows.take(test))
+    blocks = predict_for_loss(fold, sample.design.rows.take(test))
     return ((test[block], predictions) for block, predictions in blocks)
+
+
+def scorable(sample: Sample, folds: list[Split], name: str) -> list[Split]:
+    """Keep the splits that have a loss. Held-out rows of one class have no AUC."""
+    if not sample.loss.is_auc:
+        return folds
+    kept = [(train, test) for train, test in folds if can_rank(sample.y[test])]
+    if not kept:
+        raise ValueError(
+            f"loss='auc' compares two classes, but {name!r} never holds out both at "
+            "once. Hold out more rows at a time, or use loss='deviance'."
+        )
+    return kept
 
 
 def _strata(sample: Sample) -> FloatArray | None:
@@ -228,7 +242,7 @@ class CrossValidation(Resampling):
         ]
 
     def score(self, path: Path) -> Scores:
-        folds = self.splits(path.sample)
+        folds = scorable(path.sample, self.splits(path.sample), self.name)
         tally = Tally(path.sample, len(path))
         totals = []
         with Progress(self.name, "fits", len(folds)) as progress:
@@ -270,6 +284,10 @@ class LeaveOneOut(Resampling):
     """
 
     name: str = "loo"
+
+    # Each row is predicted by a model that lacks it, and so leans to the other class.
+    # Pooled, those predictions give a model that knows nothing an AUC of 0.
+    needs = ("refit", "row_losses")
 
     def score(self, path: Path) -> Scores:
         tally = Tally(path.sample, len(path))
@@ -330,10 +348,16 @@ class Holdout(Resampling):
             argument = "Holdout's data"
             rows = path.read(self.data, argument)
             design = read_labelled(sample.design, rows, self.data, argument)
+            if sample.loss.is_auc and not can_rank(design.y):
+                raise ValueError(
+                    f"loss='auc' needs two classes, but {argument} has only one. Give "
+                    "it rows of another, or use loss='deviance'."
+                )
             tally = Tally(sample.with_design(design), len(path))
-            return tally.over(predict_in_blocks(path, design.rows))
-        (split,) = splits.keeping_copies_together(sample, self._splits)
-        with closing(held_out(path, [split], self.name)) as fits:
+            return tally.over(predict_for_loss(path, design.rows))
+        split = splits.keeping_copies_together(sample, self._splits)
+        split = scorable(sample, split, self.name)
+        with closing(held_out(path, split, self.name)) as fits:
             return Tally(sample, len(path)).over(next(fits))
 
     def _splits(self, sample: Sample) -> list[Split]:

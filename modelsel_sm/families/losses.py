@@ -3,6 +3,9 @@
 Predictions have a row for each observation and a column for each candidate. For two
 classes they are the probability of the second, and for more they have a third axis of
 class probabilities.
+
+The loss of a row depends on that row alone, except under "auc". That compares rows,
+so it must be given all of a set at once. The mean of what it returns is then 1 − AUC.
 """
 
 from collections.abc import Callable
@@ -14,6 +17,7 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from modelsel_sm.families import Family
+from modelsel_sm.families.ranking import ranking_losses
 from modelsel_sm.support.arrays import FloatArray
 from modelsel_sm.support.checks import check_option
 
@@ -49,12 +53,27 @@ class Loss:
         return self.name == "zero_one"
 
     @property
-    def needs_probabilities(self) -> bool:
-        """Whether a classifier's bare labels would make it infinite."""
-        return self.name in ("log_loss", "deviance")
+    def is_auc(self) -> bool:
+        return self.name == "auc"
 
-    def __call__(self, y: FloatArray, predictions: FloatArray) -> FloatArray:
-        return self.function(y[:, None], predictions)
+    @property
+    def label(self) -> str:
+        """What a title calls it."""
+        return "1 − AUC" if self.is_auc else f"{self.name} loss"
+
+    @property
+    def needs_probabilities(self) -> bool:
+        """Whether a classifier's bare labels would make it infinite, or misleading."""
+        return self.name in ("log_loss", "deviance", "auc")
+
+    def __call__(
+        self, y: FloatArray, predictions: FloatArray, weights: FloatArray | None = None
+    ) -> FloatArray:
+        if weights is None:
+            return self.function(y[:, None], predictions)
+        if self.is_auc:
+            return _auc(y[:, None], predictions, weights)
+        return self.function(y[:, None], predictions) * weights[:, None]
 
 
 def one_hot(y: FloatArray, classes: int) -> FloatArray:
@@ -108,14 +127,26 @@ def _zero_one(y: FloatArray, predictions: FloatArray) -> FloatArray:
     return y + votes - 2 * y * votes
 
 
-_BY_NAME = {
+def _auc(
+    y: FloatArray, predictions: FloatArray, weights: FloatArray | None = None
+) -> FloatArray:
+    weights = np.ones(len(y)) if weights is None else weights
+    by_candidate = predictions.swapaxes(0, 1)
+    return np.array([ranking_losses(y[:, 0], own, weights) for own in by_candidate]).T
+
+
+CLASS_LOSSES = ("zero_one", "log_loss", "auc")
+"""These have no meaning for a numeric response."""
+
+_BY_NAME: dict[str, LossFunction] = {
     "squared": _squared,
     "absolute": _absolute,
     "deviance": _class_deviance,
     "log_loss": _log_loss,
     "zero_one": _zero_one,
+    "auc": _auc,
 }
-_SPELLINGS = {"0-1": "zero_one", "log": "log_loss"}
+_SPELLINGS = {"0-1": "zero_one", "log": "log_loss", "roc_auc": "auc"}
 
 
 def loss_name(loss: str | UserLoss | None) -> str | None:
@@ -139,7 +170,7 @@ def resolve_loss(
         return Loss(f"{name}()", _per_candidate(loss), loss)
     name = _built_in(loss)
     is_categorical = has_classes or (family is not None and family.is_binomial)
-    if name in ("log_loss", "zero_one") and not is_categorical:
+    if name in CLASS_LOSSES and not is_categorical:
         raise ValueError(
             f"loss={loss!r} needs a response of classes, and family='binomial' or none."
         )

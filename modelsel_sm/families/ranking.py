@@ -24,7 +24,9 @@ def tied_ranks(values: FloatArray) -> IntArray:
     """
     order = values.argsort()
     ordered = values[order]
-    is_step = ordered[1:] - ordered[:-1] > _TIE * np.abs(ordered[1:])
+    # A probability near 1 is as finely known as its complement.
+    sizes = np.minimum(np.abs(ordered), np.abs(1 - ordered))
+    is_step = ordered[1:] - ordered[:-1] > _TIE * sizes[1:]
     ranks = np.zeros(len(values), dtype=int)
     ranks[order[1:]] = is_step.cumsum()
     return ranks

@@ -14,7 +14,8 @@ from modelsel_sm.criteria.registry import check_support, resolve
 from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import check_response, resolve_family
-from modelsel_sm.families.losses import UserLoss, loss_name, resolve_loss
+from modelsel_sm.families.losses import CLASS_LOSSES, UserLoss, loss_name, resolve_loss
+from modelsel_sm.families.ranking import can_rank
 from modelsel_sm.models.api import noise_level
 from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
 from modelsel_sm.paths.subsets import batchwise
@@ -90,7 +91,7 @@ def scorer_for(criterion: CriterionLike) -> Scorer:
 
 
 def wants_classes(structures: Sequence[Structure], loss: LossLike | None) -> bool:
-    is_class_loss = loss_name(loss) in ("zero_one", "log_loss")
+    is_class_loss = loss_name(loss) in CLASS_LOSSES
     return is_class_loss or any(s.classifies for s in structures)
 
 
@@ -137,6 +138,11 @@ def make_sample(
         else:
             loss = "deviance"
     resolved = resolve_loss(loss, family, design.classes is not None)
+    if resolved.is_auc and not can_rank(design.y):
+        raise ValueError(
+            f"loss='auc' needs two classes, but {design.formula.response.label!r} has "
+            "only one in the usable rows. Check the response."
+        )
     sample = Sample(
         design,
         family,

@@ -36,6 +36,11 @@ def located(path: Candidates, place: int) -> tuple[int, int]:
     return path.located(place) if isinstance(path, Combined) else (0, place)
 
 
+def as_refitted(part: Candidates) -> Candidates:
+    """Turn a ``Probit``, say, into the GLM that stands for it in a resample."""
+    return part.on(part.sample) if isinstance(part, ForeignGLM) else part
+
+
 def _same_candidates(path: Path, drawn: IntArray | None) -> Path:
     refitted = path.on(path.sample.take(drawn, relearn=False))
     refitted.name = path.name
@@ -67,7 +72,7 @@ class Reselection(NamedTuple):
         for part in parts:
             if not isinstance(part, Path):
                 raise ValueError(
-                    f"stability must fit every model again, and it cannot fit "
+                    "stability must fit every model again, and it cannot fit "
                     f"{part.labels[0]!r}. Compare formulas, or OLS, WLS and GLM fits."
                 )
         ladders = {
@@ -111,14 +116,11 @@ class Winner(NamedTuple):
     @classmethod
     def at(cls, path: Candidates, place: int) -> "Winner":
         number, place = located(path, place)
-        part = parts_of(path)[number]
-        if isinstance(part, ForeignGLM):
-            # A resample is fitted as the same GLM, which has its own names.
-            part = part.on(part.sample)
+        part = as_refitted(parts_of(path)[number])
         terms = part.term_names()[place] if isinstance(part, TermSets) else ()
         label = part.labels[place]
         if isinstance(part, LassoPath):
-            # No two resamples have the same penalties, but they may keep the same terms.
+            # Each resample has its own penalties, but many keep the same terms.
             empty = "(intercept)" if part.sample.design.formula.intercept else "(empty)"
             label = " + ".join(terms) or empty
         return cls(number, label, terms, _params(part, place))

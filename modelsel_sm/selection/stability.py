@@ -18,6 +18,7 @@ from modelsel_sm.selection.resamples import Run, describe_resamples, each_resamp
 from modelsel_sm.selection.reselection import (
     Reselection,
     Winner,
+    as_refitted,
     column_names,
     located,
     parts_of,
@@ -58,7 +59,7 @@ class Stability(Printed):
                term  frequency
     0        weight       1.00
     1          year       1.00
-    2  acceleration       0.32
+    2  acceleration       0.44
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class Stability(Printed):
 
     @property
     def terms(self) -> pd.DataFrame:
-        """The share of the resamples whose winner has each term: ``term, frequency``."""
+        """The share of resamples whose winner has each term: ``term, frequency``."""
         return _required(self._terms)
 
     @property
@@ -235,7 +236,7 @@ def _why_no_params(path: Candidates) -> str | None:
     for part in parts:
         if not isinstance(part, Coefficients):
             return f"The candidates of {part.name} have no coefficients."
-    if len({part.sample.fitted_family.link for part in parts}) > 1:
+    if len({as_refitted(part).sample.fitted_family.link for part in parts}) > 1:
         return (
             "These models have different links, so their coefficients do not compare."
         )

@@ -177,13 +177,15 @@ class NeighbourPath(Path, Saved):
             else:
                 rss += sample.weights[positions] @ squares
             trace += own.sum(axis=0)
-            if not sample.loss.is_squared:
+            if not (sample.loss.is_squared or sample.loss.is_auc):
                 loss += sample.losses(positions, fitted).sum(axis=0)
         rss[:] = sample.floored(rss)
         return _Training(rss if sample.loss.is_squared else loss, rss, trace)
 
     @cached_property
     def empirical_risk(self) -> FloatArray:
+        if self.sample.loss.is_auc:
+            return super().empirical_risk
         return self._training.loss[:-1] / self.nobs
 
     @cached_property

@@ -10,7 +10,7 @@ from modelsel_sm.core.sample import DataLike
 from modelsel_sm.criteria import splits
 from modelsel_sm.criteria.bootstrap import Bootstrap
 from modelsel_sm.criteria.registry import CriteriaLike
-from modelsel_sm.criteria.resampling import standard_error
+from modelsel_sm.criteria.resampling import scorable, standard_error
 from modelsel_sm.formulas.expression import caller_namespace
 from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
 from modelsel_sm.paths.formula import AsWritten
@@ -182,10 +182,10 @@ def learning_curve(
     runs = pd.DataFrame(
         [row for fold in folds for row in fold], columns=["nobs", *Outcome._fields]
     )
-    independent = splits.independent_folds(outer)
+    independent = splits.independent_folds(scorable(sample, outer, "cv"))
 
     def error_of_mean(risks: pd.Series) -> float:
-        return float(standard_error(risks.to_numpy(), independent))
+        return float(standard_error(risks.dropna().to_numpy(), independent))
 
     table = runs.groupby(["nobs", "criterion"], sort=False, as_index=False).agg(
         complexity=("complexity", "mean"),
@@ -193,7 +193,7 @@ def learning_curve(
         test_error=("risk", "mean"),
         se=("risk", error_of_mean),
     )
-    return LearningCurve(table, f"Mean {sample.loss.name} loss over {len(folds)} folds")
+    return LearningCurve(table, f"Mean {sample.loss.label} over {len(folds)} folds")
 
 
 def _sizes(sizes: Iterable[float] | None, most: int, width: int) -> Sequence[int]:

@@ -17,8 +17,7 @@ from modelsel_sm.studies.metrics import Predicted
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
 _POINTS = 50
-_BINS = 100
-_GROUPS = 10
+_BINS = 50
 _SPAN = 2 / 3
 _ENDS = (0.01, 0.99)
 _WINDOW_STARTS = np.linspace(0, 1 - _SPAN, 40)
@@ -50,10 +49,18 @@ class _Sums(NamedTuple):
         places = np.searchsorted(so_far, shares * so_far[-1] * (1 - _ROUNDING))
         return self.predicted[places]
 
-    def binned(self, count: int) -> "_Sums":
-        """Merge neighbours into at most this many sets, of about equal weight."""
+    def _equal_sets(self, count: int) -> IntArray:
         middles = self.weights.cumsum() - self.weights / 2
-        return self._summed((middles * (count / self.weights.sum())).astype(int))
+        return (middles * (count / self.weights.sum())).astype(int)
+
+    def in_tenths(self) -> "_Sums":
+        return self._summed(self._equal_sets(10))
+
+    def in_bins(self) -> "_Sums":
+        """Merge neighbours into sets that are neither heavy nor wide."""
+        above_lowest = self.predicted - self.predicted[0]
+        by_width = (_BINS * above_lowest / (above_lowest[-1] or 1)).astype(int)
+        return self._summed(self._equal_sets(_BINS) + by_width)
 
 
 def _by_class(predicted: Predicted) -> Iterator[_Sums | None]:
@@ -89,7 +96,7 @@ def curves(predicted: Predicted, points: FloatArray) -> FloatArray:
 def tenths(predicted: Predicted) -> list[FloatArray]:
     """For each curve, return the mean prediction and response in each tenth."""
     return [
-        np.empty((2, 0)) if sums is None else np.array(sums.binned(_GROUPS)[1:])
+        np.empty((2, 0)) if sums is None else np.array(sums.in_tenths()[1:])
         for sums in _by_class(predicted)
     ]
 
@@ -102,7 +109,7 @@ def _lowess(sums: _Sums, points: FloatArray) -> FloatArray:
     reach_up = sums.quantiles(_WINDOW_STARTS + _SPAN) - points[:, None]
     radii = np.maximum(reach_down, reach_up).min(axis=1)
 
-    weights, x, y = sums.binned(_BINS)
+    weights, x, y = sums.in_bins()
     # Tied predictions can all lie at the radius, where they would have no weight.
     distances = (x - points[:, None]) / (1.001 * radii[:, None] + rounding)
     nearness = (1 - np.abs(distances) * distances**2).clip(0)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from modelsel_sm.core.path import Path
-from modelsel_sm.families.losses import decisions
+from modelsel_sm.families.losses import decisions, loss_name
 from modelsel_sm.models.arguments import FamilyLike
 from modelsel_sm.selection.request import LossLike, Seed, Structures, as_structures
 from modelsel_sm.selection.scoring import fit_path
@@ -61,6 +61,11 @@ def bias_variance(
     True
     """
     check_count("runs", runs, 2)
+    if loss_name(loss) == "auc":
+        raise ValueError(
+            f"loss={loss!r} depends only on the order of the predictions, and has no "
+            "bias and variance. Use loss='squared' or 'zero_one', or simulate."
+        )
     structures = as_structures(structure)
     simulator = Simulator(
         problem, structures, (), sigma=None, family=family, loss=loss, rng=rng

@@ -10,7 +10,7 @@ from modelsel_sm.core.path import Path, Split
 from modelsel_sm.core.sample import DataLike, Sample
 from modelsel_sm.criteria.bootstrap import Bootstrap, groups_of
 from modelsel_sm.criteria.registry import resolve
-from modelsel_sm.criteria.resampling import CrossValidation
+from modelsel_sm.criteria.resampling import CrossValidation, scorable
 from modelsel_sm.models.arguments import Weights
 from modelsel_sm.paths.formula import AsWritten
 from modelsel_sm.selection import survey
@@ -108,6 +108,8 @@ class Nested:
                 f"{self.sample.nobs} usable rows to train on, and choosing a model "
                 "needs at least two. Use more rows, or a cv that holds fewer out."
             )
+        # The folds with no AUC still have predictions, and other metrics.
+        scorable(self.sample, splits, "cv")
         return splits
 
     def settle_defaults(self, train: IntArray) -> None:

@@ -57,7 +57,7 @@ def by_folds(nested: Nested, n_jobs: int | None) -> Assessment:
         curves[name] = _calibration(sample, predicted, points, smoothed)
     return Assessment(
         Study.table_of(list(outcomes)),
-        f"Held-out {sample.loss.name} loss in {len(splits)} outer folds",
+        f"Held-out {sample.loss.label} in {len(splits)} outer folds",
         HeldOutRows.of(sample, names, positions, means, {"run": folds}),
         pd.DataFrame(metrics, columns=["criterion", "metric", "value"]),
         curves,
@@ -107,7 +107,7 @@ def by_bootstrap(nested: Nested, resamples: int, n_jobs: int | None) -> Assessme
     resampling = describe_resamples(len(runs), groups)
     return Assessment(
         Study.table_of([one.outcomes for one in runs]),
-        f"Held-out {sample.loss.name} loss in {resampling}",
+        f"Held-out {sample.loss.label} in {resampling}",
         _out_of_bag(sample, names, runs),
         pd.concat(tables, ignore_index=True),
         curves,
