@@ -70,6 +70,10 @@ NEEDS = {
     "regression": _Need(
         "a numeric response under squared loss", lambda path: path.sample.is_regression
     ),
+    "row_losses": _Need(
+        "a loss for each row by itself (any but 'auc')",
+        lambda path: not path.sample.loss.is_auc,
+    ),
     "likelihood": _Need("a likelihood", _having(abilities.Likelihood)),
     "evidence": _Need(
         "least-squares or GLM candidates", _having(abilities.MarginalLikelihood)

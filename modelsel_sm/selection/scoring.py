@@ -59,6 +59,9 @@ def default_criteria(path: Candidates) -> tuple[tuple[Criterion, ...], str]:
             reason = f"under {_LEAST_DF} degrees of freedom are left to estimate sigma"
     if lead == "robust_ebic":
         companions.insert(0, "ebic")
+    if path.sample.loss.is_auc and not resolve(lead).is_resampling:
+        lead = "cv"
+        reason = "only held-out rows can estimate the AUC"
     advised = [lead] if is_alone else [lead, *companions]
     wanted = {c.name: c for c in map(resolve, advised)}
     criteria = tuple(c for c in wanted.values() if not unmet(c, path))

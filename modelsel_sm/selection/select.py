@@ -57,8 +57,8 @@ def select(
         For a GLM: "binomial", "poisson", "gamma", "negative_binomial", "quasipoisson"
         or "quasibinomial". A response of two labels implies binomial.
     loss : str or callable, optional
-        "squared", "absolute", "deviance", "log_loss", "zero_one", or ``loss(y,
-        prediction)`` giving each row's loss. By default the deviance for a GLM,
+        "squared", "absolute", "deviance", "log_loss", "zero_one", "auc" (for 1 − AUC),
+        or ``loss(y, prediction)`` for each row. By default the deviance for a GLM,
         "zero_one" for other classifiers, and otherwise "squared". It judges the
         candidates, and does not change how they are fitted.
     rng : int, Generator or None, default 0
