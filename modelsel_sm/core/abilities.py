@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from modelsel_sm import saving
-from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.core.candidates import Candidates, Model
 from modelsel_sm.core.estimates import Estimates, Widening
 from modelsel_sm.core.sample import DataLike
 from modelsel_sm.data.rows import Rows
@@ -162,6 +162,19 @@ class TermSets(Candidates):
     def all_terms(self) -> list[str]:
         """Return every term that some candidate could have, in the formula's order."""
         return list(map(term_label, self.sample.design.formula.terms))
+
+
+class Formulas(Candidates):
+    """Candidates that each pick some columns, so that ``inference`` can test those."""
+
+    @abstractmethod
+    def plain_fit(self, place: int) -> Model:
+        """Return a candidate's terms as ``ms.ols`` or ``ms.glm`` would fit them."""
+
+    @property
+    @abstractmethod
+    def overdispersion(self) -> float:
+        """By how much the low-bias model varies more than its likelihood assumes."""
 
 
 class Weighting(NamedTuple):

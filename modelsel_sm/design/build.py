@@ -117,7 +117,7 @@ def build_designs(
         design = Design(
             formula, rows, readers, kinds, scope, y, weights, classes, trials, dropped
         )
-        designs.append(design)
+        designs.append(replace(design, is_used=is_usable))
     # A row with no trials tells nothing.
     return [d if d.trials is None else d.keeping(d.trials > 0) for d in designs]
 

@@ -22,6 +22,8 @@ from modelsel_sm.formulas.formula import Formula, term_label
 from modelsel_sm.formulas.syntax import Variable
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
+_ADDED_OFFSET = "(added offset)"
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -41,6 +43,8 @@ class Design:
     dropped: pd.Index | None = None
     indicators: bool = False
     """Whether every level of a factor has its own column."""
+    is_used: BoolArray | None = None
+    """A mark for each row of the user's data. It is not saved."""
 
     @property
     def nobs(self) -> int:
@@ -85,11 +89,16 @@ class Design:
         return self.matrix(rows)[:, int(self.formula.intercept) :]
 
     def offset(self, rows: Rows | None = None) -> FloatArray | None:
-        if not self.formula.offsets:
-            return None
         rows = self.rows if rows is None else rows
         parts = [self.readers[offset].values(rows) for offset in self.formula.offsets]
-        return np.sum(parts, axis=0)
+        if _ADDED_OFFSET in rows.known:
+            parts.append(rows.known[_ADDED_OFFSET])
+        return np.sum(parts, axis=0) if parts else None
+
+    def with_offset(self, values: FloatArray) -> "Design":
+        """Add to the offset of the training rows, and of any fold taken from them."""
+        known = {**self.rows.known, _ADDED_OFFSET: values}
+        return self.with_rows(replace(self.rows, known=known), self.y)
 
     def read(self, data: FrameLike, argument: str = "new_data") -> Rows:
         """Clean new data. It needs only the columns that the terms use."""
@@ -118,7 +127,12 @@ class Design:
         index = pd.Index(self.rows.index)
         kept = self.take(np.flatnonzero(is_kept), relearn=False)
         kept.rows.index = index[is_kept]
-        return replace(kept, dropped=pd.Index(self.dropped).append(index[~is_kept]))
+        dropped = pd.Index(self.dropped).append(index[~is_kept])
+        is_used = self.is_used
+        if is_used is not None:
+            is_used = is_used.copy()
+            is_used[is_used] = is_kept
+        return replace(kept, dropped=dropped, is_used=is_used)
 
     def relearned(self) -> "Design":
         fresh = {
@@ -242,4 +256,4 @@ class Design:
         """Keep only what prediction needs."""
         empty = self.take(np.arange(0), relearn=False)
         empty.rows.index = pd.RangeIndex(0)
-        return replace(empty, dropped=pd.RangeIndex(0))
+        return replace(empty, dropped=pd.RangeIndex(0), is_used=None)

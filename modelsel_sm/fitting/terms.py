@@ -274,6 +274,11 @@ class Terms:
             return list(subset)
         return sorted(self.included + [self.free[term] for term in subset])
 
+    def design_with(self, places: Sequence[int], fitter: Fitter) -> Design:
+        """Return the design of the formula that has just the terms at these places."""
+        own = tuple(self.all[place] for place in places)
+        return fitter.design.with_formula(replace(fitter.design.formula, terms=own))
+
     @cached_property
     def labels(self) -> list[str]:
         labels = list(map(term_label, self.all))

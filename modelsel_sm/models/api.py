@@ -9,7 +9,6 @@ from statsmodels.genmod.generalized_linear_model import GLM, GLMResults
 from statsmodels.regression.linear_model import OLS, WLS, RegressionResults
 
 from modelsel_sm import saving
-from modelsel_sm.data.columns import as_frame
 from modelsel_sm.design.build import build_designs
 from modelsel_sm.design.design import Design
 from modelsel_sm.design.foreign import (
@@ -29,13 +28,11 @@ from modelsel_sm.kernels.reduction import Reduction
 from modelsel_sm.models import compat, linear
 from modelsel_sm.models import generalized as our_glm
 from modelsel_sm.models.arguments import Data, FamilyLike, GivenAs, Sigma, Weights
+from modelsel_sm.models.choice import Choice
 from modelsel_sm.models.generalized import generalized
 from modelsel_sm.models.linear import least_squares
 from modelsel_sm.models.results import DesignedModel, ExtendedResults, how_given
-from modelsel_sm.support.arrays import BoolArray
 from modelsel_sm.support.checks import check_positive, warn
-
-_POSITION = "(position)"
 
 
 def ols(
@@ -74,11 +71,11 @@ def ols(
     (23.38, 17.34, 18.16)
     """
     namespace = caller_namespace()
-    design, is_used = _design_of_data(formula, data, namespace, weights, subset)
+    (design,) = build_designs(
+        [formula], data, namespace, weights=weights, subset=subset
+    )
     check_response(design, LEAST_SQUARES)
-    model = least_squares(design, noise_level(sigma))
-    model.is_used = is_used
-    return model
+    return least_squares(design, noise_level(sigma))
 
 
 def glm(
@@ -119,31 +116,12 @@ def glm(
     (True, 3)
     """
     namespace = caller_namespace()
-    design, is_used = _design_of_data(formula, data, namespace, weights, subset)
+    (design,) = build_designs(
+        [formula], data, namespace, weights=weights, subset=subset
+    )
     family = resolve_family(family)
     check_response(design, family)
-    model = generalized(design, family)
-    model.is_used = is_used
-    return model
-
-
-def _design_of_data(
-    formula: str,
-    data: Data,
-    namespace: Mapping[str, object],
-    weights: Weights | None,
-    subset: ArrayLike | None,
-) -> tuple[Design, BoolArray]:
-    """Build a design, and mark the rows of the data that it uses."""
-    frame = as_frame(data)
-    # Labels may repeat, so each row carries its position through the dropping.
-    extras = {_POSITION: np.arange(len(frame))}
-    (design,) = build_designs(
-        [formula], frame, namespace, weights=weights, subset=subset, extras=extras
-    )
-    is_used = np.zeros(len(frame), dtype=bool)
-    is_used[design.rows.columns.pop(_POSITION).astype(int)] = True
-    return design, is_used
+    return generalized(design, family)
 
 
 def extend(
@@ -335,4 +313,5 @@ def _load(state: saving.State) -> Results:
         statistics = remains["attributes"] | remains["summaries"]
         compat.set_statistics(compat.unwrapped(results), statistics)
         results.remove_data()
+    model.choice = Choice.from_state(state["choice"], results)
     return results if state["is_wrapped"] else compat.unwrapped(results)

@@ -260,13 +260,19 @@ class GLMResults(LikelihoodResults):
             lines.append(notes.AT_A_WALL)
         return lines + self.cautions() + super()._notes()
 
-    def summary(self, *args: object, **options: object) -> Summary:
+    def summary(
+        self,
+        yname: str | None = None,
+        xname: list[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+    ) -> Summary:
         """statsmodels' summary, with the criteria and the event."""
         shown = {name: getattr(self, name) for name in ("vc_bound", "aic", "bic")}
         shown |= self._distribution.free_shape
         with np.errstate(all="ignore"):
-            summary = super().summary(*args, **options)
-        return Summary(summary, ~self._is_kept, shown, self._notes())
+            summary = super().summary(yname, xname, title, alpha)
+        return self._summary(summary, shown, alpha)
 
     def summary2(
         self,
@@ -282,7 +288,7 @@ class GLMResults(LikelihoodResults):
         summary.add_base(self, alpha, float_format, title, xname, yname)
         if compat.has_constraints(self):
             summary.add_text("The coefficients are subject to linear constraints.")
-        return FrameSummary(summary, ~self._is_kept, self._notes())
+        return self._frame_summary(summary)
 
 
 class GLMWrapper(Wrapper, stock.GLMResultsWrapper):

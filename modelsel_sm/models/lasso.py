@@ -8,6 +8,7 @@ import pandas as pd
 from modelsel_sm import saving
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
+from modelsel_sm.models.choice import Choice
 from modelsel_sm.models.penalised import Facts, ModelSummary, PenalisedModel
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
@@ -64,6 +65,7 @@ class LassoModel(PenalisedModel):
         self, design: Design, facts: Facts, penalty: Penalty, estimates: Estimates
     ) -> None:
         super().__init__(design, facts)
+        self.choice: Choice | None = None
         self._penalty = penalty
         self._estimates = estimates
         self.alpha = penalty.alpha
@@ -78,7 +80,11 @@ class LassoModel(PenalisedModel):
         return self._design.matrix(rows) @ self._estimates.values
 
     def summary(self) -> ModelSummary:
-        """Return its terms' coefficients, also per standard deviation of a column."""
+        """Return its terms' coefficients, also per standard deviation of a column.
+
+        A winner's also has its terms' unpenalised ``refit``, with the 95% limits and
+        p-values of :meth:`Selection.inference`, if those are quick to find.
+        """
         _, values, deviations, places, labels = self._estimates
         standardised = values * deviations
         standardised[: int(self._design.formula.intercept)] = np.nan
@@ -88,7 +94,20 @@ class LassoModel(PenalisedModel):
         if dropped := len(labels) - len(places):
             are = "coefficient is" if dropped == 1 else "coefficients are"
             notes.append(f"{dropped:,} more {are} 0.")
-        return self._summary(self._title(), table.iloc[np.argsort(places)], notes)
+        table = table.iloc[np.argsort(places)]
+        corrected = None if self.choice is None else self.choice.table(None, 0.05)
+        if corrected is not None:
+            refit = corrected.rename(columns={"estimate": "refit"})
+            table = pd.concat([table, refit], axis=1)
+            notes.append(
+                "refit has no penalty. Its p-values and 95% limits are valid given "
+                "that these terms were chosen."
+            )
+        elif self.choice is not None:
+            notes.append(
+                "For p-values that allow for the search, call sel.inference()."
+            )
+        return self._summary(self._title(), table, notes)
 
     def _title(self) -> str:
         alpha, l1_ratio, adaptive, relaxation = self._penalty
@@ -111,14 +130,17 @@ class LassoModel(PenalisedModel):
             facts=self._facts.state(),
             penalty=self._penalty._asdict(),
             estimates=self._estimates._asdict(),
+            choice=self.choice and self.choice.state(None),
         )
 
 
 @saving.loader("lasso")
 def _load(state: saving.State) -> LassoModel:
-    return LassoModel(
+    model = LassoModel(
         Design.from_state(state["design"]),
         Facts.from_state(state["facts"]),
         Penalty(**state["penalty"]),
         Estimates(**state["estimates"]),
     )
+    model.choice = Choice.from_state(state["choice"], None)
+    return model

@@ -197,17 +197,23 @@ class LeastSquaresResults(ExtendedResults, stock.RegressionResults):
     def _is_robust_and_aliased(self) -> bool:
         return self.cov_type != "nonrobust" and bool(self.aliased)
 
-    def summary(self, *args: object, **options: object) -> Summary:
+    def summary(
+        self,
+        yname: str | None = None,
+        xname: list[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        slim: bool = False,
+    ) -> Summary:
         """statsmodels' summary, with the VC bound and the fixed-sigma AIC and BIC."""
         names = ("vc_bound", "aic_fixed", "bic_fixed", "sigma")
         shown = {name: getattr(self, name) for name in names}
-        summary = super().summary(*args, **options)
-        return Summary(summary, ~self._is_kept, shown, self._notes())
+        summary = super().summary(yname, xname, title, alpha, slim)
+        return self._summary(summary, shown, alpha)
 
     def summary2(self, *args: object, **options: object) -> FrameSummary:
         """statsmodels' summary as data frames."""
-        summary = super().summary2(*args, **options)
-        return FrameSummary(summary, ~self._is_kept, self._notes())
+        return self._frame_summary(super().summary2(*args, **options))
 
 
 class OLSResults(LeastSquaresResults, stock.OLSResults):

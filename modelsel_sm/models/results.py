@@ -1,12 +1,15 @@
 """What least-squares and GLM fits share: criteria, reading new data, and saving."""
 
 import threading
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from statsmodels.base.data import ModelData
 from statsmodels.base.model import Model, Results
+from statsmodels.iolib import summary as stock_summary
+from statsmodels.iolib import summary2
 
 from modelsel_sm import saving
 from modelsel_sm.data.rows import Rows
@@ -19,6 +22,8 @@ from modelsel_sm.models import compat
 from modelsel_sm.models.aliasing import AliasedInference, SeenByAnova
 from modelsel_sm.models.alignment import UsedRows, marks_from_labels
 from modelsel_sm.models.arguments import Data, GivenAs
+from modelsel_sm.models.choice import CORRECTED, IGNORED, Choice
+from modelsel_sm.models.summaries import FrameSummary, Summary
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 from modelsel_sm.support.checks import listing, warn
 
@@ -45,6 +50,8 @@ class DesignedModel:
     """For a quasi family, the one that a selection scored all its candidates with."""
     is_used: BoolArray | None = None
     """A mark for each row of the user's data, where the model was made from those."""
+    choice: Choice | None = None
+    """How a selection came to it, if one did."""
     data: ModelData
     endog: FloatArray
     formula: str
@@ -72,6 +79,7 @@ class DesignedModel:
         with _CONSTRUCTION:
             model = cls(endog, exog, **extras, **options)  # type: ignore[call-arg]
         model.design = design
+        model.is_used = design.is_used
         model.has_formula = given_as == "formula"
         if model.has_formula:
             text = formula_text(design.formula)
@@ -91,7 +99,7 @@ class DesignedModel:
         return UsedRows(len(self.endog), compat.row_labels(self), is_used)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self))
+        state = {**vars(self), "choice": self.choice and Choice()}
         if self.design is not None:
             state["design"] = self.design.state()
             state["data"] = compat.without_spec(self.data)
@@ -178,6 +186,7 @@ class ExtendedResults(AliasedInference):
         model = self.model
         model.design = (model.design or design_of_arrays(model)).without_rows()
         model.is_used = None
+        model.choice = model.choice and Choice()
         vars(self).pop("_estimable", None)
         compat.remove_data(self)
 
@@ -199,6 +208,21 @@ class ExtendedResults(AliasedInference):
             return []
         return [f"Aliased, and so set to 0: {', '.join(self.aliased)}."]
 
+    def _summary(
+        self, stock: stock_summary.Summary, criteria: Mapping[str, float], alpha: float
+    ) -> Summary:
+        """Extend statsmodels' summary, and allow for any search that led here."""
+        choice = self.model.choice
+        corrected = choice and choice.table(self, alpha)
+        notes = self._notes()
+        if choice is not None:
+            notes.append(IGNORED if corrected is None else CORRECTED)
+        return Summary(stock, ~self._is_kept, criteria, notes, corrected)
+
+    def _frame_summary(self, stock: summary2.Summary) -> FrameSummary:
+        notes = self._notes() + ([] if self.model.choice is None else [IGNORED])
+        return FrameSummary(stock, ~self._is_kept, notes)
+
     def __reduce__(self) -> tuple[object, ...]:
         return _reduced(self, is_wrapped=False)
 
@@ -212,6 +236,14 @@ class Wrapper(SeenByAnova):
 
     def __reduce__(self) -> tuple[object, ...]:
         return _reduced(compat.unwrapped(self), is_wrapped=True)
+
+
+def with_covariance(results: Results, **inference: object) -> Results:
+    """Return the same fit under the ``cov_type``, ``cov_kwds`` and ``use_t`` given."""
+    estimates = compat.estimates_of(results)
+    for name in compat.inference(compat.unwrapped(results)):
+        del estimates["settings"][name]
+    return results.model.adopt(estimates, **inference)
 
 
 def _reduced(results: Results, is_wrapped: bool) -> tuple[object, ...]:
@@ -232,6 +264,7 @@ def _reduced(results: Results, is_wrapped: bool) -> tuple[object, ...]:
         dispersion=model.dispersion,
         sigma=model.sigma,
         is_used=model.is_used,
+        choice=model.choice and model.choice.state(results),
         estimates=compat.estimates(results),
         remains=remains,
         is_wrapped=is_wrapped,

@@ -11,10 +11,12 @@ import io
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from statsmodels.iolib import summary, summary2
 from statsmodels.iolib.table import SimpleTable
 
 from modelsel_sm.models import compat
+from modelsel_sm.models.choice import CORRECTED_P
 from modelsel_sm.support.arrays import BoolArray
 
 _ALIASED = "aliased"
@@ -99,18 +101,30 @@ class Summary(summary.Summary):
         is_aliased: BoolArray,
         criteria: Mapping[str, float],
         notes: Sequence[str],
+        corrected: pd.DataFrame | None,
     ) -> None:
+        """``corrected`` has p-values and limits to show in place of statsmodels'."""
         cells = [f"{value:.5g}" for value in criteria.values()]
         selection = SimpleTable([cells], list(criteria), title="Model selection")
         self.tables = [_Table.of(table) for table in (*stock.tables, selection)]
         lines = [stock.extra_txt, *notes] if stock.extra_txt else notes
         self.extra_txt = "\n".join(lines) or None
+        if corrected is not None:
+            self._replace_tests(corrected)
         for column in np.flatnonzero(is_aliased):
             # The first row is the header, and the first cell is the name.
             _, coefficient, *statistics = self.tables[_COEFFICIENTS][column + 1]
             coefficient.data = _ALIASED
             for cell in statistics:
                 cell.data = ""
+
+    def _replace_tests(self, corrected: pd.DataFrame) -> None:
+        header, *rows = self.tables[_COEFFICIENTS]
+        header[-3].data = CORRECTED_P
+        for row, own in zip(rows, corrected.itertuples(), strict=True):
+            row[-3].data = f"{own.p_value:6.3f}"
+            row[-2].data = summary.forg(own.lower)
+            row[-1].data = summary.forg(own.upper)
 
     @property
     def _notes(self) -> list[str]:

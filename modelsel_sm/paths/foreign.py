@@ -13,6 +13,7 @@ import pandas as pd
 
 from modelsel_sm.core.abilities import (
     Covariances,
+    Formulas,
     Likelihood,
     MarginalLikelihood,
     Predictions,
@@ -26,7 +27,8 @@ from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.foreign import formula_text
 from modelsel_sm.fitting.choice import make_fitter
-from modelsel_sm.models import foreign
+from modelsel_sm.models import compat, foreign
+from modelsel_sm.models.results import with_covariance
 from modelsel_sm.paths.formula import FORMULA, FormulaPath
 from modelsel_sm.support.arrays import FloatArray
 
@@ -100,7 +102,7 @@ class ForeignMean(ForeignFit, Predictions):
         ]
 
 
-class ForeignGLM(ForeignMean, Path, MarginalLikelihood, Residuals):
+class ForeignGLM(ForeignMean, Path, MarginalLikelihood, Residuals, Formulas):
     """A ``Logit``, say. Whatever its own fit cannot tell comes from the same GLM."""
 
     @cached_property
@@ -112,6 +114,10 @@ class ForeignGLM(ForeignMean, Path, MarginalLikelihood, Residuals):
         return FormulaPath(
             make_fitter(replace(sample, family=family)), str(self.keys[0])
         )
+
+    def plain_fit(self, place: int) -> Model:
+        fit = self._as_glm.plain_fit(place)
+        return with_covariance(fit, **compat.covariance_options(self.results))
 
     @cached_property
     def vc_dim(self) -> FloatArray:

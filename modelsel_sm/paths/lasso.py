@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from modelsel_sm import saving
-from modelsel_sm.core.abilities import Coefficients, TermSets
-from modelsel_sm.core.candidates import Noise
+from modelsel_sm.core.abilities import Coefficients, Formulas, TermSets
+from modelsel_sm.core.candidates import Model, Noise
 from modelsel_sm.core.description import Advice, Columns
 from modelsel_sm.core.path import Path, Split
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.data.rows import Rows
+from modelsel_sm.fitting.choice import make_fitter
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.lasso import Net, Options, is_improving
 from modelsel_sm.fitting.lasso_basis import Outline, deviations
@@ -22,6 +23,7 @@ from modelsel_sm.fitting.ridge import typical_information
 from modelsel_sm.formulas.formula import term_code
 from modelsel_sm.models.lasso import Estimates, LassoModel, Penalty
 from modelsel_sm.models.penalised_solver import Outcome
+from modelsel_sm.paths.formula import FormulaPath
 from modelsel_sm.paths.penalised import PenalisedDescription, PenalisedPath, spelled
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 from modelsel_sm.support.checks import listing
@@ -30,7 +32,7 @@ _LEAST_THREADED = 2**17
 _LEAST_NOISE_DF = 10
 
 
-class LassoPath(PenalisedPath, TermSets, Coefficients):
+class LassoPath(PenalisedPath, TermSets, Coefficients, Formulas):
     """A key is a penalty, or with ``relax`` a penalty and a relaxation."""
 
     name = "Lasso"
@@ -194,6 +196,14 @@ class LassoPath(PenalisedPath, TermSets, Coefficients):
             float(self.blends.relaxations[place]),
         )
         return LassoModel(design, self.facts(place), penalty, estimates)
+
+    def plain_fit(self, place: int) -> Model:
+        design = self.outline.terms.design_with(self.term_numbers[place], self._fitter)
+        return FormulaPath(make_fitter(self.sample, design), self.name).plain_fit(0)
+
+    @property
+    def overdispersion(self) -> float:
+        return self.outline.terms.diagnosis(self._fitter).dispersion.inflation
 
     def describe(self) -> "_LassoDescription":
         return _LassoDescription(self)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from modelsel_sm.core.abilities import (
     Covariances,
+    Formulas,
     Leverages,
     MarginalLikelihood,
     Residuals,
@@ -103,7 +104,7 @@ class Fits(MarginalLikelihood, Residuals):
         return self.fitter.log_likelihood(self.totals) / self.quasi_dispersion
 
 
-class LinearPath(Fits, Path, Leverages, Covariances):
+class LinearPath(Fits, Path, Leverages, Covariances, Formulas):
     """Fits whose columns are known, so that they predict and have coefficients."""
 
     column_sets: Sequence[IntArray]
@@ -167,6 +168,9 @@ class LinearPath(Fits, Path, Leverages, Covariances):
         place = self.keys.index(key)
         unfitted = self.unfitted(self.design_of(place), "formula")
         return self.fitter.fitted(unfitted, self.column_sets[place])
+
+    def plain_fit(self, place: int) -> Model:
+        return self.model(self.keys[place])
 
     def unfitted(self, design: Design, given_as: GivenAs) -> Model:
         """Return a statsmodels model that shares this path's estimate of the noise."""

@@ -7,7 +7,6 @@ subsets of sizes 1, 2 and 4: each size takes its own, or else the next below.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -170,9 +169,7 @@ class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
         return [self.terms.places(tuple(sorted(subset))) for subset in self.subsets]
 
     def design_of(self, place: int) -> Design:
-        design = self.fitter.design
-        own = tuple(self.terms.all[i] for i in self.places_in_formula[place])
-        return design.with_formula(replace(design.formula, terms=own))
+        return self.terms.design_with(self.places_in_formula[place], self.fitter)
 
     def params(self, place: int) -> tuple[Sequence[str], FloatArray]:
         if not self.fitter.design.indicators:

@@ -98,7 +98,7 @@ def _from_1(state: State) -> State:
             }
             remains = {**remains, "summaries": summaries | added}
         family, estimates = _family_1(state["family"]), _estimates_1(state["estimates"])
-        unknown = {"dispersion": None, "is_used": None}
+        unknown = dict.fromkeys(["dispersion", "is_used", "choice"])
         return {
             **state,
             **unknown,

@@ -124,7 +124,7 @@ def compare(
         rng=rng,
         n_jobs=n_jobs,
     )
-    return Selection(Origin(sample, members=members))
+    return Selection(Origin(sample, members=members, data=data))
 
 
 def _labelled(members: list[Member], labels: list[str] | None) -> list[Member]:

@@ -8,13 +8,13 @@ from modelsel_sm import saving
 from modelsel_sm.core.abilities import Saved
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.hooks import unwrap
-from modelsel_sm.core.sample import Sample
+from modelsel_sm.core.sample import DataLike, Sample
 from modelsel_sm.core.structure import Structure
 from modelsel_sm.criteria.registry import resolve
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import pack_family, unpack_family
 from modelsel_sm.families.losses import resolve_loss
-from modelsel_sm.paths.combined import Combined, combine
+from modelsel_sm.paths.combined import combine, parts_of
 from modelsel_sm.selection.members import Member
 from modelsel_sm.selection.request import as_structures, scorer_for
 from modelsel_sm.selection.scoring import fit_path
@@ -26,6 +26,8 @@ class Origin(NamedTuple):
     members: Sequence[Member] = ()
     states: Sequence[saving.State | None] = ()
     """In a loaded selection, what the path of each structure or member kept."""
+    data: DataLike | None = None
+    """What the user gave, for columns that are named later. It is not saved."""
 
     def fit(self) -> Candidates:
         if self.structures:
@@ -43,8 +45,9 @@ class Origin(NamedTuple):
         sample = self.sample
         states = self.states
         if path is not None:
-            parts = path.parts if isinstance(path, Combined) else [path]
-            states = [p.state() if isinstance(p, Saved) else None for p in parts]
+            states = [
+                p.state() if isinstance(p, Saved) else None for p in parts_of(path)
+            ]
         criteria = tuple(map(unwrap, sample.criteria))
         structures = tuple(map(unwrap, self.structures))
         options = (sample.loss.given, criteria, structures, states)

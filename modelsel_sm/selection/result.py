@@ -13,16 +13,22 @@ from modelsel_sm.core.criterion import Criterion, CriterionLike, Scores
 from modelsel_sm.core.hooks import unwrap
 from modelsel_sm.core.sample import DataLike
 from modelsel_sm.criteria.registry import BY_NAME, resolve
+from modelsel_sm.fitting.terms import as_names
+from modelsel_sm.models.choice import Choice
 from modelsel_sm.models.classes import class_labels
 from modelsel_sm.selection import report, survey, tables
 from modelsel_sm.selection.averages import predicting, single
+from modelsel_sm.selection.covariance import under_covariance
+from modelsel_sm.selection.inference.chosen import Chosen, attach
+from modelsel_sm.selection.inference.noise import part_with, plain_fit
+from modelsel_sm.selection.inference.trials import Procedure
 from modelsel_sm.selection.origin import Origin
-from modelsel_sm.selection.scoring import choose, default_criteria, score_all, winner
+from modelsel_sm.selection.scoring import default_criteria, score_all, winner
 from modelsel_sm.selection.stability import Stability, bootstrap_selection
 from modelsel_sm.selection.summary import Summary
 from modelsel_sm.selection.weighed import Weighed
 from modelsel_sm.support.arrays import FloatArray
-from modelsel_sm.support.checks import suggestion, warn
+from modelsel_sm.support.checks import check_level, suggestion, warn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -150,11 +156,16 @@ class Selection(Weighed):
         with self._origin.sample.computing():
             return resolved, score_all(self.path, [resolved])[0]
 
-    def best(self, criterion: CriterionLike | None = None, rule: str = "min") -> Model:
+    def best(
+        self,
+        criterion: CriterionLike | None = None,
+        rule: str = "min",
+        **covariance: Any,
+    ) -> Model:
         """Return the fitted winner: statsmodels results for least squares and GLMs.
 
-        Their p-values and intervals take no account of the selection, so they are
-        optimistic.
+        Their ``pvalues`` and ``conf_int()`` ignore the selection, so are optimistic.
+        Their ``summary()`` has those of :meth:`inference`, if they are quick to find.
 
         Parameters
         ----------
@@ -163,20 +174,74 @@ class Selection(Weighed):
             "one_se" takes the simplest candidate of the winner's structure whose score
             is within one standard error of the winner's. It needs a resampling
             criterion.
+        **covariance
+            statsmodels' ``cov_type`` and ``use_t``, and what it takes in ``cov_kwds``,
+            such as ``cov_type="cluster", groups="state"``. ``groups`` and ``time`` may
+            name columns of the data. They change the errors, and not the choice.
         """
-        _, place = self._chosen(criterion, rule)
-        return self._model_at(place)
+        chosen = self._chosen(criterion, rule)
+        model = self._model_at(chosen.place)
+        if covariance:
+            model = under_covariance(model, covariance, self._origin)
+        if len(self.path) > 1 or chosen.has_picked_terms:
+            attach(model, Choice(chosen.quick_tests))
+        return model
 
-    def _chosen(
-        self, criterion: CriterionLike | None, rule: str
-    ) -> tuple[Criterion, int]:
+    def inference(
+        self,
+        criterion: CriterionLike | None = None,
+        level: float = 0.95,
+        *,
+        terms: str | Sequence[str] | None = None,
+        rule: str = "min",
+        **covariance: Any,
+    ) -> pd.DataFrame:
+        """Test the winner's coefficients, given that this model was chosen.
+
+        The whole selection is repeated about twenty times for each coefficient, to find
+        the estimates at which it would choose the same model. For a ``Lasso`` the
+        coefficients are those of its terms with no penalty.
+
+        Parameters
+        ----------
+        criterion, rule, **covariance
+            As for :meth:`best`.
+        level : float, default 0.95
+            The intervals' coverage.
+        terms : str or list of str, optional
+            Test only these terms of the winner, which saves time.
+
+        Returns
+        -------
+        DataFrame
+            ``term, estimate, p_value, lower, upper, naive_p_value``. The last is the
+            p-value that ignores the selection. A term of several columns, such as a
+            factor, has a further row that tests them together.
+
+        Examples
+        --------
+        >>> sel = ms.select("mpg ~ . - name", auto, ms.BestSubset())
+        >>> sel.inference().set_index("term").loc["origin"].round(3).to_dict()
+        {}
+        """
+        check_level(level)
+        chosen = self._chosen(criterion, rule)
+        with self._origin.sample.computing():
+            fit = plain_fit(self.path, chosen.place)
+            if covariance:
+                fit = under_covariance(fit, covariance, self._origin)
+            return chosen.table(
+                fit, 1 - level, None if terms is None else as_names(terms)
+            )
+
+    def _chosen(self, criterion: CriterionLike | None, rule: str) -> Chosen:
         resolved, scores = self._scored(criterion)
         if self.path.describe().is_pruned() and resolved.name not in self._winners:
             raise ValueError(
                 "The search was pruned, and may have passed over the winner by "
                 f"{resolved.name!r}. Name it in criteria=."
             )
-        return resolved, choose(self.path, resolved, scores, rule)
+        return Chosen(Procedure(self._origin, resolved, rule), self.path, scores)
 
     def stability(
         self,
@@ -198,9 +263,10 @@ class Selection(Weighed):
         n_jobs : int, optional
             joblib's workers. The result does not depend on them.
         """
-        resolved, place = self._chosen(criterion, rule)
+        chosen = self._chosen(criterion, rule)
+        origin, resolved, _ = chosen.procedure
         return bootstrap_selection(
-            self._origin, self.path, place, resolved, rule, resamples, n_jobs
+            origin, self.path, chosen.place, resolved, rule, resamples, n_jobs
         )
 
     def model(self, candidate: str) -> Model:
@@ -213,7 +279,11 @@ class Selection(Weighed):
                 f"{candidate!r} is not a candidate. "
                 f"{suggestion(str(candidate), labels[:1000])}"
             )
-        return self._model_at(labels.index(candidate))
+        place = labels.index(candidate)
+        model = self._model_at(place)
+        if part_with(self.path, place)[0].is_searched:
+            attach(model, Choice())
+        return model
 
     def _model_at(self, place: int) -> Model:
         with self._origin.sample.computing():

@@ -93,4 +93,4 @@ def select(
         )
         if structure is None:
             sample, structures = survey.set_up(sample)
-        return Selection(Origin(sample, structures))
+        return Selection(Origin(sample, structures, data=data))

@@ -130,8 +130,8 @@ def apply_settings(results: Results, estimates: Estimates) -> None:
         setattr(results, name, value)
 
 
-def fit_options(results: Results) -> dict[str, Any]:
-    """Return the options of ``fit`` that give the same kind of scale and covariance."""
+def covariance_options(results: Results) -> dict[str, Any]:
+    """Return the options of ``fit`` that give the same kind of covariance."""
     cov_kwds = {
         key: value for key, value in results.cov_kwds.items() if key in _GIVEN_COV_KWDS
     }
@@ -139,11 +139,12 @@ def fit_options(results: Results) -> dict[str, Any]:
         # The fit took these by position, and a new one drops the rows of weight 0.
         if cov_kwds.get(name) is not None:
             cov_kwds[name] = np.asarray(cov_kwds[name])[has_weight(results.model)]
-    options = {
-        "cov_type": results.cov_type,
-        "cov_kwds": cov_kwds,
-        "use_t": results.use_t,
-    }
+    return {"cov_type": results.cov_type, "cov_kwds": cov_kwds, "use_t": results.use_t}
+
+
+def fit_options(results: Results) -> dict[str, Any]:
+    """Return the options of ``fit`` that give the same kind of scale and covariance."""
+    options = covariance_options(results)
     scale = scale_option(results.model)
     if scale is not None:
         options["scale"] = scale

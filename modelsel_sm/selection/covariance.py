@@ -1,0 +1,78 @@
+"""Give a winner one of statsmodels' robust covariances, with groups named by column."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from modelsel_sm.core.candidates import Model
+from modelsel_sm.data.columns import Table
+from modelsel_sm.models import compat
+from modelsel_sm.models.alignment import PER_ROW
+from modelsel_sm.models.results import ExtendedResults, with_covariance
+from modelsel_sm.selection.origin import Origin
+from modelsel_sm.support.checks import check_option, listing
+
+_LAGS = ("maxlags", "kernel", "weights_func", "use_correction", "df_correction")
+_OPTIONS = {
+    "nonrobust": (),
+    "fixed scale": ("scale",),
+    **dict.fromkeys(["HC0", "HC1", "HC2", "HC3"], ()),
+    "HAC": _LAGS,
+    "cluster": ("groups", "use_correction", "df_correction"),
+    "hac-groupsum": ("time", *_LAGS),
+    "hac-panel": ("groups", "time", *_LAGS),
+}
+"""What statsmodels reads for each kind. It would ignore anything else in silence."""
+_NEEDED = {
+    "HAC": ["maxlags"],
+    "cluster": ["groups"],
+    "hac-groupsum": ["time", "maxlags"],
+    "hac-panel": ["maxlags"],
+}
+
+
+def under_covariance(model: Model, options: Mapping[str, Any], origin: Origin) -> Model:
+    cov_kwds = dict(options)
+    cov_type = cov_kwds.pop("cov_type", "nonrobust")
+    use_t = cov_kwds.pop("use_t", None)
+    cov_kwds |= cov_kwds.pop("cov_kwds", None) or {}
+    _check(cov_type, cov_kwds)
+    if not isinstance(compat.unwrapped(model), ExtendedResults):
+        raise ValueError(
+            "cov_type is for least squares and GLMs, and this winner is a "
+            f"{type(model).__name__}. Leave it out. For a Lasso, give it to inference."
+        )
+    for name in cov_kwds.keys() & PER_ROW:
+        cov_kwds[name] = _by_name(cov_kwds[name], name, origin)
+    return with_covariance(model, cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t)
+
+
+def _check(cov_type: str, cov_kwds: Mapping[str, Any]) -> None:
+    check_option("cov_type", cov_type, _OPTIONS)
+    if unused := [name for name in cov_kwds if name not in _OPTIONS[cov_type]]:
+        takers = [kind for kind, known in _OPTIONS.items() if unused[0] in known]
+        remedy = f"It is for {listing(takers)}." if takers else "Leave it out."
+        raise ValueError(
+            f"{unused[0]}= has no effect under cov_type={cov_type!r}. {remedy}"
+        )
+    if lacking := [name for name in _NEEDED.get(cov_type, ()) if name not in cov_kwds]:
+        raise ValueError(f"cov_type={cov_type!r} needs {lacking[0]}=.")
+
+
+def _by_name(given: Any, option: str, origin: Origin) -> Any:
+    """Look up a column, or each of two. Values that were given are left as they are."""
+    is_pair = isinstance(given, list | tuple) and len(given) <= 2
+    if is_pair:
+        return [_by_name(one, option, origin) for one in given]
+    if not isinstance(given, str):
+        return given
+    if origin.data is not None:
+        return Table(origin.data).column(given)
+    for design in [origin.sample.design, *(member.design for member in origin.members)]:
+        if given in design.kinds:
+            return pd.Series(design.rows.columns[given], design.rows.index)
+    raise ValueError(
+        f"{option}={given!r} names a column that this selection lacks, since it was "
+        f"loaded or made from fits. Pass the column itself, as data[{given!r}]."
+    )

@@ -1,0 +1,1 @@
+"""P-values and intervals that allow for how the model was chosen."""
