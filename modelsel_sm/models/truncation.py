@@ -31,7 +31,7 @@ class Truncated(NamedTuple):
     >>> beyond_3 = np.array([[-np.inf, -3], [3, np.inf]])
     >>> kept = Truncated(3.2, beyond_3, df=np.inf)
     >>> round(kept.p_value(), 2), kept.limits(0.05).round(1).tolist()
-    (0.51, [-0.6, 4.3])
+    (0.51, [-0.4, 4.7])
     """
 
     observed: float
@@ -119,7 +119,7 @@ class Truncated(NamedTuple):
         stand for a chance that the noise was underestimated, which the normal lacks.
         """
         df = min(self.df, _MOST_DF)
-        usual = max(abs(self.observed), -special.stdtrit(df, 0.0005))
+        usual = abs(self.observed) - special.stdtrit(df, 0.0005)
         further = (np.abs(centres - self.observed) - usual).clip(0)
         return np.minimum(df * (1 + further**2), _MOST_DF)
 

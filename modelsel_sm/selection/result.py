@@ -221,8 +221,9 @@ class Selection(Weighed):
         Examples
         --------
         >>> sel = ms.select("mpg ~ . - name", auto, ms.BestSubset())
-        >>> sel.inference().set_index("term").loc["origin"].round(3).to_dict()
-        {}
+        >>> sel.inference(terms="origin").round(2)
+             term  estimate  p_value  lower  upper  naive_p_value
+        0  origin      1.15      0.0    0.5   1.66            0.0
         """
         check_level(level)
         chosen = self._chosen(criterion, rule)

@@ -100,7 +100,7 @@ def test_covariances_by_name_equal_statsmodels(options, family):
 
 
 def test_a_loaded_selection_knows_only_its_formulas_columns():
-    named = FIRMS.assign(firm=FIRMS.firm.astype(str))
+    named = FIRMS.assign(firm="no. " + FIRMS.firm.astype(str))
     sel = ms.select("inv ~ firm + value", named, ms.BestSubset(include="firm"))
     loaded = pickle.loads(pickle.dumps(sel))
     for groups in "firm", named.year:

@@ -3,9 +3,9 @@
 from itertools import combinations
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize
 
-GRID = np.arange(-40, 40, 0.0005) + 0.00025
+GRID = np.arange(-25, 25, 0.001) + 0.0005
 
 
 def every_subset(count):
@@ -45,14 +45,16 @@ def figures(observed, is_in, df=np.inf, level=0.95):
     values = observed + GRID[is_in]
 
     def share_above(centre):
-        distances = values - centre
-        logs = -(distances**2) / 2 if df == np.inf else stats.t.logpdf(distances, df)
+        squares = (values - centre) ** 2
+        logs = -squares / 2 if df == np.inf else -(df + 1) / 2 * np.log1p(squares / df)
         masses = np.exp(logs - logs.max())
         return masses[values > observed].sum() / masses.sum()
 
     def centre_with(share):
-        ends = observed - 30, observed + 30
-        return optimize.brentq(lambda centre: share_above(centre) - share, *ends)
+        ends = observed - 20, observed + 20
+        return optimize.brentq(
+            lambda centre: share_above(centre) - share, *ends, xtol=1e-4
+        )
 
     p_value = 2 * min(share_above(0), 1 - share_above(0))
     tail = (1 - level) / 2

@@ -95,7 +95,10 @@ class Chosen:
 
 def _terms_named(names: Sequence[str], design: Design) -> list[Term]:
     others = [name for name in names if name != "Intercept"]
-    terms = find_terms(others, design, "terms")
+    try:
+        terms = find_terms(others, design, "terms")
+    except ValueError as error:
+        raise ValueError(f"{error} Only the winner's terms can be tested.") from None
     return [(), *terms] if design.formula.intercept and others != list(names) else terms
 
 
@@ -110,7 +113,7 @@ class _Lines:
         self._covariance, self._df = covariance_of(chosen.path, chosen.place, fit)
         self._observed = chosen.procedure.verdict(chosen.path, chosen.scores)
         self._family = fit.model.distribution or LEAST_SQUARES
-        self._is_estimated = np.isfinite(fit.bse)
+        self._is_estimated = fit.bse > 0
 
     def each_of(self, places: IntArray) -> Tests:
         """Test some coefficients, one at a time."""
