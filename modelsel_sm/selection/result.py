@@ -275,6 +275,7 @@ class Selection(Weighed):
         labels = self._columns["candidate"]
         if candidate not in labels:
             if (model := self._unlisted_model(candidate)) is not None:
+                attach(model, Choice())
                 return model
             raise ValueError(
                 f"{candidate!r} is not a candidate. "
