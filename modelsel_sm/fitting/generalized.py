@@ -95,8 +95,12 @@ class Generalized(Fitter):
         fit = self.solver.fit(span, start)
         if shares_gram:
             self._last_gram = kept, span.gram
-        self._kept[columns.tobytes()] = Kept(kept, fit.without_rows())
+        self.keep(columns, kept, fit)
         return fit
+
+    def keep(self, columns: IntArray, kept: IntArray, fit: Fit) -> None:
+        """Remember a fit, whose coefficients are those of the ``kept`` columns."""
+        self._kept[columns.tobytes()] = Kept(kept, fit.without_rows())
 
     def _remembered(self, columns: IntArray) -> Kept:
         if columns.tobytes() not in self._kept:

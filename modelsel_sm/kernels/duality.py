@@ -13,21 +13,27 @@ Wald statistic. So a column with a score statistic of 4, whose step moves no row
 than 0.3, cannot gain over 4.52, and need not be fitted if another has gained 5.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from modelsel_sm.kernels.gram import Root, weighted_products
+from modelsel_sm.kernels.newton import Moments
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
+_Length = TypeVar("_Length", float, FloatArray)
+
 _CLIP = 0.7
+_RIVALRY = 4
+"""Past this multiple of the least Wald statistic, a rough bound usually suffices."""
 _LEAST_SHARE = 1e-6
 """A column that keeps less of its squared length is too nearly aliased to judge."""
 
 
-def _stretch(length: FloatArray) -> FloatArray:
+def _stretch(length: _Length) -> _Length:
     """Return a little more than c, for lengths up to 1.
 
     >>> _stretch(np.array([0.0, 0.3, 1.0])).round(2).tolist()
@@ -36,29 +42,40 @@ def _stretch(length: FloatArray) -> FloatArray:
     return 1 + length * (1 / 3 + length * (1 / 6 + length / 2))
 
 
+def longest_of(step: FloatArray) -> float:
+    """Return the largest |Δ|. On short arrays, this is twice as quick as ``max``."""
+    lengths = np.abs(step)
+    return float(lengths[lengths.argmax()])
+
+
+def most_gained(gain: float, longest: float) -> float:
+    """Bound the fall in deviance, given a Newton step's promise and its largest |Δ|."""
+    return gain * _stretch(longest) if longest <= 1 else math.inf
+
+
 def _least_rise(wald: FloatArray, longest: FloatArray) -> FloatArray:
     # This θ is close to the best one, and keeps θ|Δ| under 1.
     share = 1 / (1 + 1.3 * longest)
     return wald * (2 * share - share**2 * _stretch(share * longest))
 
 
-def _inverse_root(gram: FloatArray, squares: FloatArray) -> FloatArray | None:
-    """Return M with MᵀGM = I, unless some column is nearly aliased."""
+def _inverse(gram: FloatArray, squares: FloatArray) -> FloatArray | None:
+    """Invert some columns' products, unless one of them is nearly aliased."""
     if not len(gram):
         return gram
     root = Root.of(gram)
     if root is None:
         return None
-    inverse = root.whitener
-    inflation = squares * np.einsum("ij,ij->i", inverse, inverse)
-    return inverse if (inflation < 1 / _LEAST_SHARE).all() else None
+    inverse = root.whitener.dot(root.whitener.T)
+    inflation = squares * inverse.diagonal()
+    return inverse if inflation.max() < 1 / _LEAST_SHARE else None
 
 
-class Step(NamedTuple):
-    least_change: float
-    """In the deviance. It is minus infinity if nothing is known."""
+class Steps(NamedTuple):
+    least_change: FloatArray
+    """In the deviance, for each move. It is minus infinity if nothing is known."""
     eta: FloatArray
-    """Δ."""
+    """A row of Δ for each move."""
 
 
 class Rows:
@@ -74,24 +91,30 @@ class Rows:
 
 
 class Bounds:
-    """What follows from one converged fit, whose ``columns`` are independent."""
+    """What follows from one converged fit, whose ``columns`` are independent.
+
+    ``products`` is their XᵀWX, if that is at hand.
+    """
 
     def __init__(
         self,
         rows: Rows,
         columns: IntArray,
-        score: FloatArray,
-        curvature: FloatArray,
+        moments: Moments,
+        products: FloatArray | None = None,
     ) -> None:
         self._rows = rows
         self._own_peaks = rows.peaks[columns]
-        self._own = rows.values[columns]
-        self._score = score
-        self._curvature = curvature
-        gram = weighted_products(self._own, curvature)
-        root = _inverse_root(gram, gram.diagonal())
-        self.is_usable = root is not None
-        self._covariance = gram if root is None else root @ root.T
+        self._own = rows.values.take(columns, axis=0)
+        self._place = np.empty(len(rows.values), dtype=int)
+        self._place[columns] = np.arange(len(columns))
+        self._score = moments.score
+        self._curvature = moments.curvature
+        if products is None:
+            products = weighted_products(self._own, moments.curvature)
+        covariance = _inverse(products, products.diagonal())
+        self.is_usable = covariance is not None
+        self._covariance = products if covariance is None else covariance
 
     def adding_each(self, columns: IntArray) -> FloatArray:
         """Return a rough bound for each single column, or NaN if it may be aliased."""
@@ -115,30 +138,34 @@ class Bounds:
         longest = np.abs(params) * peaks
         return np.where(longest > 1, -np.inf, -(params**2) * left * _stretch(longest))
 
-    def adding_singly(self, columns: IntArray) -> list[Step]:
+    def adding_singly(self, columns: IntArray) -> Steps:
         """Return close bounds for single columns that are known not to be aliased."""
-        basis = self._residuals(self._rows.values[columns])
-        basis /= np.sqrt(np.square(basis) @ self._curvature)[:, None]
+        values = self._rows.values[columns]
+        basis = self._residuals(values)
+        left = np.square(basis).dot(self._curvature)
+        basis /= np.sqrt(left)[:, None]
 
         def along(scores: FloatArray) -> FloatArray:
             return np.einsum("ij,ij->i", basis, scores)[:, None] * basis
 
-        return self._steps((basis @ self._score)[:, None] * basis, along)
+        steps = self._steps(basis.dot(self._score)[:, None] * basis, along)
+        is_judged = left > _LEAST_SHARE * np.square(values).dot(self._curvature)
+        steps.least_change[~is_judged] = -np.inf
+        return steps
 
-    def adding(self, block: IntArray) -> Step | None:
+    def adding(self, block: IntArray) -> Steps | None:
         """Return a close bound for a block, or None if it may be aliased."""
         values = self._rows.values[block]
         residuals = self._residuals(values)
         gram = weighted_products(residuals, self._curvature)
-        root = _inverse_root(gram, np.square(values) @ self._curvature)
-        if root is None:
+        covariance = _inverse(gram, np.square(values) @ self._curvature)
+        if covariance is None:
             return None
-        basis = root.T @ residuals
 
         def along(scores: FloatArray) -> FloatArray:
-            return scores @ basis.T @ basis
+            return scores @ residuals.T @ covariance @ residuals
 
-        return self._steps(along(self._score[None]), along)[0]
+        return self._steps(along(self._score[None]), along)
 
     def _along_own(self, scores: FloatArray) -> FloatArray:
         """Return the Newton step within the fit's columns, for each row of scores."""
@@ -149,7 +176,7 @@ class Bounds:
 
     def _steps(
         self, steps: FloatArray, along_new: Callable[[FloatArray], FloatArray]
-    ) -> list[Step]:
+    ) -> Steps:
         # Rows that would move too far usually have little weight. The others make up
         # for holding them back, so that the scores stay orthogonal.
         held = steps.clip(-_CLIP, _CLIP)
@@ -160,19 +187,58 @@ class Bounds:
         squares = lengths * lengths
         gains = (squares * _stretch(lengths)) @ self._curvature
         gains[lengths.max(axis=1) > 1] = np.inf
-        return list(map(Step, (-gains).tolist(), steps))
+        return Steps(-gains, steps)
 
-    def dropping_each(self, places: IntArray, params: FloatArray) -> FloatArray:
-        """Return a rough bound for each of the fit's columns, given by place."""
-        variances = self._covariance.diagonal()[places]
-        ratios = params[places] / variances
-        peaks = np.abs(self._covariance[places]) @ self._own_peaks
-        return _least_rise(ratios * params[places], np.abs(ratios) * peaks)
+    def dropping_each(
+        self, columns: IntArray, params: FloatArray, is_close: bool
+    ) -> FloatArray:
+        """Return a bound for each of some of the fit's columns.
 
-    def dropping(self, places: IntArray, params: FloatArray) -> Step:
+        It is rough, unless ``is_close`` and the column could be the cheapest to drop.
+        """
+        places = self._place[columns]
+        dropped = params[places]
+        ratios = dropped / self._covariance.diagonal()[places]
+        wald = ratios * dropped
+        changes = ratios[:, None] * self._covariance[places]
+        longest = np.abs(changes).dot(self._own_peaks)
+        if is_close:
+            (cheap,) = (wald <= _RIVALRY * wald[wald.argmin()]).nonzero()
+            steps = changes[cheap].dot(self._own)
+            longest[cheap] = np.abs(steps, out=steps).max(axis=1)
+        return _least_rise(wald, longest)
+
+    def dropping(self, block: IntArray, params: FloatArray) -> Steps:
         """Return a close bound for dropping some of the fit's columns together."""
-        covariance = self._covariance[places]
-        ratios = np.linalg.solve(covariance[:, places], params[places])
-        step = -(ratios @ covariance) @ self._own
-        rise = _least_rise(ratios @ params[places], np.abs(step).max())
-        return Step(float(rise), step)
+        change = self._to_zero(block, params)
+        step = change.dot(self._own)
+        wald = np.square(step).dot(self._curvature)
+        rise = _least_rise(wald, np.abs(step).max())
+        return Steps(np.array([rise]), step[None])
+
+    def without(self, block: IntArray, params: FloatArray) -> FloatArray:
+        """Return the Δ of that drop alone."""
+        return self._to_zero(block, params).dot(self._own)
+
+    def probe(self, block: IntArray, moments: Moments) -> tuple[float, FloatArray]:
+        """Bound a drop's deviance from the moments at any one of its own predictors.
+
+        The fit's curvature w stands in for the w′ there, which saves a sum of
+        products. The step Δ that it gives changes the scores as wΔ/w′ would under w′.
+        Return the bound, and Δ.
+        """
+        change = self._covariance.dot(self._own.dot(moments.score))
+        step = (change + self._to_zero(block, change)).dot(self._own)
+        taken = step * self._curvature
+        lengths = taken / moments.curvature
+        gain = most_gained(float(taken.dot(lengths)), longest_of(lengths))
+        return moments.deviance - gain, step
+
+    def _to_zero(self, block: IntArray, params: FloatArray) -> FloatArray:
+        """Return the cheapest change in some coefficients that makes a block's 0."""
+        places = self._place[block]
+        if len(places) == 1:
+            row = self._covariance[places[0]]
+            return row * (-params[places[0]] / row[places[0]])
+        rows = self._covariance[places]
+        return -np.linalg.solve(rows[:, places], params[places]).dot(rows)

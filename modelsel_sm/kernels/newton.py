@@ -24,7 +24,8 @@ from modelsel_sm.support.arrays import BoolArray, FloatArray
 _MOST_STEPS = 300
 _MOST_HALVINGS = 100
 _MOST_REFINEMENTS = 4
-_SHORT = 1e-4
+SHORT = 1e-4
+"""A change in η after which the moments need not be computed again."""
 
 
 class Moments(NamedTuple):
@@ -157,11 +158,11 @@ def _newton_step(
 
 
 def _is_short(step: Step, point: Point) -> BoolArray:
-    return np.abs(step.eta) < _SHORT * (1 + np.abs(point.eta))
+    return np.abs(step.eta) < SHORT * (1 + np.abs(point.eta))
 
 
 def _is_all_short(step: Step, point: Point) -> bool:
-    return bool(np.abs(step.eta).max() < _SHORT or _is_short(step, point).all())
+    return bool(np.abs(step.eta).max() < SHORT or _is_short(step, point).all())
 
 
 def _spent_rows(objective: Objective, point: Point, gain: float) -> BoolArray:
@@ -245,9 +246,13 @@ def _line_search(objective: Objective, point: Point, step: Step) -> Point | None
 
 
 def _last_step(objective: Objective, point: Point, step: Step) -> Point:
-    """Take a step so short that the moments need not be computed again."""
     if objective.has_barrier:
         return _line_search(objective, point, step) or point
+    return stepped(point, step)
+
+
+def stepped(point: Point, step: Step) -> Point:
+    """Take a short step, and update the moments by the quadratic approximation."""
     deviance, score, curvature = point.moments
     moments = Moments(deviance - step.gain, score - curvature * step.eta, curvature)
     params = point.params + step.params

@@ -31,10 +31,7 @@ class Stepper:
     def __init__(self, r: FloatArray, norms: FloatArray) -> None:
         self._r = r
         self._norms = norms
-        self._restart()
-
-    def _restart(self) -> None:
-        rows, width = self._r.shape
+        rows, width = r.shape
         self._taken = np.empty(0, dtype=int)
         self._is_taken = np.zeros(width, dtype=bool)
         self._rank = 0
@@ -47,8 +44,25 @@ class Stepper:
         """Each q as a combination of the columns taken, scaled to length 1."""
         self._amplification = 1.0
         """What the square of no column's reach can exceed, at length 1."""
+        self._residuals = r
+        self._measure(norms**2)
+
+    def _restart(self, columns: IntArray) -> None:
+        """Forget the columns taken, and take others all at once."""
+        fit = qr.factorise(self._r, columns, self._norms)
+        rank = len(fit.columns)
+        self._taken = columns
+        self._is_taken[:] = False
+        self._is_taken[columns] = True
+        self._rank = rank
+        self._applied = 0
+        self._units[:rank] = qr.orthonormal(self._r, fit).T
+        np.matmul(self._units[:rank], self._r, out=self._overlaps[:rank])
+        recipes = fit.inverse.T * self._norms[fit.columns]
+        self._recipes[:rank, :rank] = recipes
+        self._amplification = 1.0 + float(np.vdot(recipes, recipes))
         self._residuals = self._r
-        self._measure(self._norms**2)
+        self._apply_pending()
 
     def _measure(self, squares: FloatArray) -> None:
         self._squares = squares
@@ -116,8 +130,9 @@ class Stepper:
         self, columns: IntArray, space: Space, terms: IntArray
     ) -> tuple[FloatArray, IntArray]:
         """Return the RSS and the rank with each term added to ``columns``."""
-        if not columns.tobytes().startswith(self._taken.tobytes()):
-            self._restart()
+        is_extension = columns.tobytes().startswith(self._taken.tobytes())
+        if not is_extension or len(columns) > 2 * len(self._taken) + 2:
+            self._restart(columns)
         for column in columns[len(self._taken) :].tolist():
             self._take(column)
         self._taken = columns

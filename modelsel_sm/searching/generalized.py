@@ -11,7 +11,7 @@ from modelsel_sm.kernels.subsets import deviance
 from modelsel_sm.kernels.subsets.shortlist import Shortlist
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.models.solver import Fit, Start
-from modelsel_sm.searching.bounded_moves import BoundedMoves, fit_with_moments
+from modelsel_sm.searching.bounded_moves import Mover, fit_with_moments
 from modelsel_sm.searching.engine import Engine, Moves, Prover
 from modelsel_sm.support.arrays import FloatArray, IntArray
 
@@ -83,8 +83,8 @@ class GeneralizedEngine(Engine[Generalized]):
         return centred
 
     @cached_property
-    def _candidates(self) -> Rows:
-        return Rows(self._centred)
+    def _mover(self) -> Mover:
+        return Mover(self.fitter, self.space, Rows(self._centred), self.is_full_rank)
 
     def quadratic(self, centre: Subset, anchor: Subset) -> Quadratic:
         response = self.fitter.sample.response
@@ -97,9 +97,7 @@ class GeneralizedEngine(Engine[Generalized]):
         return Quadratic(self._centred, weights, score, target)
 
     def moves(self, current: Subset, added: IntArray, dropped: IntArray) -> Moves:
-        moves = BoundedMoves(self.fitter, self.space, current, added, dropped)
-        moves.bound(self._candidates)
-        return moves
+        return self._mover.moves(current, added, dropped)
 
     def prover(self, shortlist: Shortlist) -> Prover:
         family = self.fitter.family
