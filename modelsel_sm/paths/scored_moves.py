@@ -28,7 +28,7 @@ class ByCriterion(Rule):
         return self._score(alone)[0]
 
     def scores(self, current: Visit, options: Options) -> FloatArray:
-        signs = np.where(options.is_added, 1, -1)
+        signs = 2 * options.is_added - 1
 
         def summed(values: FloatArray) -> FloatArray:
             """Given a value for each term, return its sum over each subset."""
@@ -44,7 +44,7 @@ class ByCriterion(Rule):
         self, current: Visit, options: Options, scores: FloatArray, is_open: BoolArray
     ) -> int:
         # Where the criterion is infinite everywhere, the fit still ranks the moves.
-        is_scored = np.count_nonzero(np.isfinite(scores[is_open]))
+        is_scored = np.count_nonzero(np.isfinite(scores) & is_open)
         return first_lowest(scores if is_scored else options.totals.deviance, is_open)
 
     def helps(self, current: Visit, score: float, is_added: bool) -> bool:

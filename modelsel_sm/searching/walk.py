@@ -78,11 +78,10 @@ class Rule(ABC):
 
 def first_lowest(values: FloatArray, is_open: BoolArray) -> int:
     """Return the first open place that is within rounding of their minimum."""
-    (places,) = is_open.nonzero()
-    own = values[places]
-    lowest = float(own[own.argmin()])
-    is_tied = own <= lowest + 1e-12 * abs(lowest)
-    return int(places[is_tied.argmax()])
+    values = np.where(is_open, values, np.inf)
+    lowest = float(values[values.argmin()])
+    is_higher = values > lowest + 1e-12 * min(abs(lowest), 1e300)
+    return int((is_open & ~is_higher).argmax())
 
 
 class Walk:
