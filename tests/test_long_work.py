@@ -62,6 +62,7 @@ CALLS = {
         ms.Estimators({"line": LinearRegression()}), criteria="holdout"
     ),
     "Assessing": lambda: ms.assess("y ~ .", FRAME, ms.Ridge(), cv=2),
+    "Resampling": lambda: select().stability(resamples=2),
     "Learning curve": lambda: ms.learning_curve("y ~ .", FRAME, cv=2),
     "Simulating": lambda: ms.bias_variance(PROBLEM, ms.Polynomial(), runs=2),
     "Measuring": lambda: ms.vc.measure(LinearRegression(), 2, repeats=2),

@@ -121,5 +121,9 @@ def _lowess(sums: _Sums, points: FloatArray) -> FloatArray:
     kernel_by_distance = kernel * distances
     variances = np.einsum("ij,ij->i", kernel_by_distance, distances)
     slopes = np.where(variances > _ROUNDING, kernel_by_distance @ y / variances, 0)
+    # In a gap between tied predictions, a line through one side can run far off.
+    heights = (kernel @ y - slopes * centres).clip(
+        sums.observed.min(), sums.observed.max()
+    )
     is_inside = (points >= lowest - rounding) & (points <= highest + rounding)
-    return np.where(is_inside, kernel @ y - slopes * centres, np.nan)
+    return np.where(is_inside, heights, np.nan)

@@ -135,21 +135,32 @@ def _calibration_line(family: Family, predicted: Predicted) -> tuple[float, floa
         return np.nan, np.nan
     centre = _mean(x, response)
     centred = x - centre
-    variance = _mean(centred**2, response)
-    if family.is_least_squares:
-        target = response.y - (eta - x)
-        level = _mean(target, response)
-        slope = _mean(centred * (target - level), response) / variance
-        return level - slope * centre, slope
-    # A constant and a centred column are orthogonal, so scaling makes them orthonormal.
-    lengths = np.sqrt(response.weights.sum() * np.array([1, variance]))
-    columns = Columns(np.stack([np.ones(len(x)), centred]), np.diag(1 / lengths))
-    calibrated = Start(family, eta, params=np.array([centre, 1.0]), is_exact=True)
-    fit = Solver(family, replace(response, offset=eta - x)).fit(columns, calibrated)
-    if fit.is_separated or not fit.is_converged:
-        return np.nan, np.nan
-    level, slope = fit.params
+    response = replace(response, offset=eta - x)
+    level, slope = _fitted_line(family, response, centre, centred)
     return level - slope * centre, slope
+
+
+def _fitted_line(
+    family: Family, response: Response, centre: float, centred: FloatArray
+) -> FloatArray:
+    """Fit a constant and a centred column, from the line of perfect calibration."""
+    matrix = np.stack([np.ones(len(centred)), centred])
+    squares = matrix * matrix
+    perfect = np.array([centre, 1.0])
+    eta = centre + centred + response.offset
+    moments = family.likelihood(response)(eta)
+    step = (matrix @ moments.score) / (squares @ moments.curvature)
+    # A fit is on that line for its own rows, which are half of a bootstrap's work.
+    if (np.abs(step) <= _ROUNDING * np.array([np.ptp(centred), 1])).all():
+        return perfect
+    # The two columns are orthogonal, so under least squares that step is exact.
+    if family.is_least_squares:
+        return perfect + step
+    columns = Columns(matrix, np.diag((squares @ response.weights) ** -0.5))
+    start = Start(family, eta, moments, perfect, is_exact=True)
+    fit = Solver(family, response).fit(columns, start)
+    is_finite = fit.is_converged and not fit.is_separated
+    return fit.params if is_finite else np.full(2, np.nan)
 
 
 def _linear_predictor(family: Family, means: FloatArray) -> FloatArray:

@@ -4,6 +4,7 @@ import pickle
 from collections import Counter
 from dataclasses import dataclass, field
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import patsy
@@ -210,6 +211,19 @@ def test_workers_change_nothing(d):
     with parallel_config("threading"):
         one, two = (sel.stability(resamples=6, n_jobs=n) for n in (1, 2))
     pd.testing.assert_frame_equal(one.params, two.params)
+
+
+def test_workers_are_not_sent_the_columns_that_no_term_uses(d, monkeypatch):
+    sent = []
+
+    def in_batches(work, count, label, n_jobs):
+        sent.append(cloudpickle.dumps(work))
+        return [pickle.loads(sent[0])(range(count))]
+
+    monkeypatch.setattr("modelsel_sm.selection.resamples.in_batches", in_batches)
+    sel = ms.select("y ~ x + z", d.assign(note="confidential"), ms.Stepwise())
+    assert sel.stability(resamples=2).resamples == 2
+    assert b"confidential" not in sent[0]
 
 
 def test_the_plot_and_the_html_keep_names_as_text(d):
