@@ -237,7 +237,14 @@ class Unlisted(Protocol):
 
     @property
     def design(self) -> Design:
-        """The design whose columns every subset shares. It is an error if none is."""
+        """The design whose columns the subsets were fitted on."""
+
+    @property
+    def coded(self) -> "Unlisted":
+        """The same subsets on the formula's own columns, and not one for every level.
+
+        It is an error if some subsets would code a term in another way.
+        """
 
     def estimates(
         self,

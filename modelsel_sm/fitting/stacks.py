@@ -10,8 +10,10 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from modelsel_sm.families import Response
+from modelsel_sm.families.links import Logit
 from modelsel_sm.families.negative_binomial import NegativeBinomial
-from modelsel_sm.families.power import poisson_saturated
+from modelsel_sm.families.power import Poisson, poisson_saturated
 from modelsel_sm.fitting.generalized import Generalized
 from modelsel_sm.kernels import qr
 from modelsel_sm.kernels.stacked import Points, Problem, Roots, packed_products
@@ -23,6 +25,9 @@ _BLOCK_CELLS = 12_000
 """Rows times models, so that the arrays of one step stay in the nearest caches."""
 _LEAST_LENGTH = 1e-9
 """A column with less left by the fixed ones may be aliased with them."""
+_LEAST_SHARE = 1e-6
+"""A deviance below this share of the sums that it came from has lost too much."""
+_FACTORS = 32
 _MOST_THETA = 1e4
 _MOST_EVENTS = 1e7
 """Past either, a negative binomial's likelihood needs its family's careful form."""
@@ -39,7 +44,9 @@ def stack_of(fitter: Generalized, fixed: IntArray) -> "Stack | None":
     if not fitter.factorise(fixed).is_kept.all():
         return None
     if not family.free_shape:
-        return Stack(fitter, fixed)
+        is_logistic = family.is_binomial and isinstance(family.link, Logit)
+        is_poisson = isinstance(family, Poisson) and family.link.power == 0
+        return (_CanonicalStack if is_logistic or is_poisson else Stack)(fitter, fixed)
     response = fitter.sample.response
     is_mild = response.weights @ response.y < _MOST_EVENTS
     is_counts = isinstance(family, NegativeBinomial)
@@ -128,6 +135,58 @@ class Stack:
             residuals = self._fitter.family.pearson(self._response, mean)
             sums[block] = np.einsum("mi,mi->m", residuals, residuals)
         return sums
+
+
+class _CanonicalStack(Stack):
+    """Logistic and Poisson models, with one exponential for each row.
+
+    Half the deviance is Σ w(b(η) − yη) and a constant, where b is ln(1 + eᶯ) or eᶯ. The
+    second part is linear in the parameters, so it needs no pass over the rows.
+    """
+
+    row_work = 12
+
+    def __init__(self, fitter: Generalized, fixed: IntArray) -> None:
+        super().__init__(fitter, fixed)
+        response = self._response
+        y = response.y
+        self._is_logistic = fitter.family.is_binomial
+        self._weighted = (self._matrix * response.weights).T.copy()
+        self._events = y @ self._weighted
+        # This is yη − b(η) at a perfect fit.
+        rest = special.xlogy(1 - y, 1 - y) if self._is_logistic else -y
+        best = special.xlogy(y, y) + rest
+        self._constant = response.weights @ (best - y * response.offset)
+        self._size = response.weights @ (np.abs(best) + np.abs(y * response.offset))
+
+    def _fill(self, points: Points) -> None:
+        response = self._response
+        mean = np.exp(self._eta(points.params))
+        if self._is_logistic:
+            total = mean + 1
+            cumulants = _sums_of_logs(total, response)
+            mean /= total
+            variance = np.divide(mean, total, out=total)
+        else:
+            cumulants = mean @ response.weights
+            variance = mean
+        half = cumulants - points.params @ self._events + self._constant
+        is_accurate = half > _LEAST_SHARE * (cumulants + self._size)
+        points.deviance[:] = np.where(is_accurate, 2 * half, np.nan)
+        points.score[:] = self._events - mean @ self._weighted
+        if response.is_weighted:
+            variance *= response.weights
+        np.matmul(variance, self._products, out=points.curvature)
+
+
+def _sums_of_logs(values: FloatArray, response: Response) -> FloatArray:
+    """Take ln 2 + ln 3 as ln 6, where no weights prevent it and nothing overflows."""
+    if not response.is_weighted:
+        starts = np.arange(0, values.shape[1], _FACTORS)
+        sums = np.log(np.multiply.reduceat(values, starts, axis=1)).sum(axis=1)
+        if np.isfinite(sums).all():
+            return sums
+    return np.log(values) @ response.weights
 
 
 class _CountStack(Stack):

@@ -304,8 +304,7 @@ class AllSubsets:
         return predictions
 
     @cached_property
-    def _coded(self) -> "AllSubsets":
-        """The same subsets in the formula's columns, and not one for every level."""
+    def coded(self) -> "AllSubsets":
         if not self._fitter.design.indicators:
             return self
         check_coding(self._terms, self._space)
@@ -315,7 +314,7 @@ class AllSubsets:
 
     @property
     def design(self) -> Design:
-        return self._coded._fitter.design
+        return self._fitter.design
 
     def estimates(
         self,
@@ -324,13 +323,12 @@ class AllSubsets:
         weighting: Callable[[], Weighting],
         widening: Widening,
     ) -> Iterable[Estimates]:
-        coded = self._coded
         if blend.log_total is not None:
-            return [coded._walked.estimates(weighting(), blend.log_total, widening)]
+            return [self._walked.estimates(weighting(), blend.log_total, widening)]
         packed = np.asarray(blend.members)
         members = np.unpackbits(packed, axis=1, count=len(self._space)).view(bool)
-        stacked = coded._in_stacks(MOST_STACKED) if blend.is_stacked else None
-        return (stacked or coded._fits).estimates(
+        stacked = self._in_stacks(MOST_STACKED) if blend.is_stacked else None
+        return (stacked or self._fits).estimates(
             members, np.asarray(blend.weights), path.quasi_dispersion, widening
         )
 
@@ -365,5 +363,5 @@ class AllSubsets:
         return heaviest, ranked.weights[places]
 
     def named(self, label: str) -> Search | None:
-        subset = subset_named(label, self._terms, self._admissible)
+        subset = subset_named(label, self._terms, self._space)
         return None if subset is None else self._fits.path([subset])

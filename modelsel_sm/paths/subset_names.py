@@ -6,14 +6,13 @@ from modelsel_sm.core.estimates import NotAveragedError
 from modelsel_sm.design.design import Design
 from modelsel_sm.fitting.terms import Terms
 from modelsel_sm.formulas.formula import Term, term_label
-from modelsel_sm.kernels.subsets.admissible import Admissible
 from modelsel_sm.kernels.subsets.space import Space, Subset
 from modelsel_sm.support.checks import listing
 
 _PLUS = " + "
 
 
-def subset_named(label: str, terms: Terms, admissible: Admissible) -> Subset | None:
+def subset_named(label: str, terms: Terms, space: Space) -> Subset | None:
     """Read a label as the table would write it. A term's own may have a plus in it."""
     empty = "(intercept)" if terms.design.formula.intercept else "(empty)"
     rest = "" if label == empty else label + _PLUS
@@ -25,8 +24,15 @@ def subset_named(label: str, terms: Terms, admissible: Admissible) -> Subset | N
     if rest or not places.issuperset(terms.included):
         return None
     subset = tuple(term for term, place in enumerate(terms.free) if place in places)
-    members = admissible.space.marked(subset)[None]
-    return subset if admissible.open_terms(members)[members].all() else None
+    return subset if _is_admissible(subset, space) else None
+
+
+def _is_admissible(subset: Subset, space: Space) -> bool:
+    """Whether a search could take its terms, one at a time."""
+    taken: list[int] = []
+    while ready := set(subset).intersection(space.addable(taken).tolist()):
+        taken.append(min(ready))
+    return len(taken) == len(subset)
 
 
 def check_coding(terms: Terms, space: Space) -> None:

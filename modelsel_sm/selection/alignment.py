@@ -35,7 +35,7 @@ def align(
 ) -> tuple[list[str], list[IntArray]]:
     """Return the average's names, and the place among them of each source's columns.
 
-    The place of a column that is not used is -1.
+    Of several designs, a column that no model uses is left out, and its place is -1.
     """
     _check_links(sources)
     known = _Known(is_compared=len({id(source.design) for source in sources}) > 1)
@@ -77,10 +77,8 @@ class _Known:
         places = np.full(len(source.names), -1)
         design = source.design
         if design is None or not self._is_compared:
-            for i in np.flatnonzero(is_used).tolist():
-                places[i] = self._place(
-                    _Column(source.names[i], source.label, None), []
-                )
+            for i, name in enumerate(source.names):
+                places[i] = self._place(_Column(name, source.label, None), [])
             return places
 
         marks = _marks(design)

@@ -1,7 +1,7 @@
 """Models that predict through a selection: averages, and users' own candidates."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
@@ -115,8 +115,8 @@ class Average(Predictor):
         check_means(means, path.sample.fitted_family)
         return means
 
-    @cached_property
-    def _sources(self) -> list[Source]:
+    def _sources(self, is_coded: bool) -> list[Source]:
+        """Coefficients need the formula's own columns. Any will do for predictions."""
         path = self._selection.path
         blend = self._mixture.params
         unlisted = unlisted_of(path)
@@ -127,6 +127,7 @@ class Average(Predictor):
                 "This average was saved by a release that kept only what predict "
                 "needs. Call average() on the selection again."
             )
+        unlisted = unlisted.coded if is_coded else unlisted
         weighting = partial(self._recipe.weighting, path)
         estimates = partial(unlisted.estimates, cast(Search, path), blend, weighting)
         design = unlisted.design
@@ -138,7 +139,8 @@ class Average(Predictor):
         if alpha not in self._by_alpha:
             widening = unconditional.widening_for(alpha)
             with self._selection.path.sample.computing():
-                found = unconditional.coefficients(self._sources, widening)
+                sources = self._sources(is_coded=True)
+                found = unconditional.coefficients(sources, widening)
             is_first = not self._by_alpha
             self._by_alpha[alpha] = found
             for caution in average_summary.cautions(found) if is_first else ():
@@ -186,10 +188,11 @@ class Average(Predictor):
         sample = self._selection.path.sample
         means = self._predict(rows)
         with sample.computing():
-            variance, scale, df = unconditional.spread_of(self._sources, rows, means)
+            sources = self._sources(is_coded=False)
+            variance, scale, df = unconditional.spread_of(sources, rows, means)
         family = sample.fitted_family
-        if len({source.link for source in self._sources}) == 1:
-            family = replace(family, link=cast(Link, self._sources[0].link))
+        if len({source.link for source in sources}) == 1:
+            family = replace(family, link=cast(Link, sources[0].link))
         df = df if family.estimates_dispersion else np.inf
         return Prediction.of_means(means, variance, family, scale, df, rows.index)
 

@@ -61,11 +61,9 @@ def _sources_of(
     if isinstance(part, ForeignFit):
         return [_foreign(part, weights[0])]
     if isinstance(part, LinearPath):
-        is_shared = (
-            isinstance(whole, Likelihood) and whole.sample.fitted_family.is_quasi
-        )
-        dispersion = (whole if is_shared else part).quasi_dispersion  # type: ignore[attr-defined]
-        return _linear(part, weights, dispersion)
+        is_quasi = whole.sample.fitted_family.is_quasi
+        owner = whole if is_quasi and isinstance(whole, Likelihood) else part
+        return _linear(part, weights, owner.quasi_dispersion)
     if isinstance(part, Coefficients):
         return [_named(part, place, weights[place]) for place in places]
     raise NotAveragedError(
