@@ -41,22 +41,6 @@ class Prediction:
     """Infinite where the family fixes the scale."""
     _index: pd.Index | None
 
-    @classmethod
-    def of_means(
-        cls,
-        means: FloatArray,
-        variance: FloatArray,
-        family: Family,
-        scale: float,
-        df: float,
-        index: pd.Index | None,
-    ) -> "Prediction":
-        """Start from the means and their variance, and not the linear predictor's."""
-        with np.errstate(all="ignore"):
-            eta = family.link.eta(means)
-            variance = variance / family.link.original.inverse_deriv(eta) ** 2
-        return cls(eta, variance, family, scale, df, index)
-
     @property
     def predicted_mean(self) -> FloatArray:
         return self._family.link.mean(self._eta)
@@ -98,3 +82,19 @@ class Prediction:
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AveragedPrediction(Prediction):
+    """Models' means are averaged as they are, but the limits come through the link."""
+
+    _means: FloatArray
+    _errors: FloatArray
+
+    @property
+    def predicted_mean(self) -> FloatArray:
+        return self._means
+
+    @property
+    def se_mean(self) -> FloatArray:
+        return self._errors

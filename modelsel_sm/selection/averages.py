@@ -1,6 +1,5 @@
 """Models that predict through a selection: averages, and users' own candidates."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -16,7 +15,6 @@ from modelsel_sm.core.hooks import unwrap
 from modelsel_sm.core.sample import DataLike
 from modelsel_sm.criteria.registry import resolve
 from modelsel_sm.data.rows import Rows
-from modelsel_sm.families.links import Link
 from modelsel_sm.models.generalized_notes import check_means
 from modelsel_sm.models.penalised import ModelSummary
 from modelsel_sm.models.prediction import Prediction, critical_value
@@ -189,12 +187,7 @@ class Average(Predictor):
         means = self._predict(rows)
         with sample.computing():
             sources = self._sources(is_coded=False)
-            variance, scale, df = unconditional.spread_of(sources, rows, means)
-        family = sample.fitted_family
-        if len({source.link for source in sources}) == 1:
-            family = replace(family, link=cast(Link, sources[0].link))
-        df = df if family.estimates_dispersion else np.inf
-        return Prediction.of_means(means, variance, family, scale, df, rows.index)
+            return unconditional.prediction(sources, sample.fitted_family, rows, means)
 
     def summary(self, alpha: float = 0.05) -> ModelSummary:
         """Return the coefficients as a table with notes. ``.table`` is its frame.

@@ -7,6 +7,7 @@ a model without it, the average is 1 and its variance is (1 + 1)/2 + (0 + 1)/2 =
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ import numpy as np
 from modelsel_sm.core.estimates import Estimates, NotAveragedError, Widening
 from modelsel_sm.data.rows import Rows
 from modelsel_sm.design.design import Design
+from modelsel_sm.families import Family
 from modelsel_sm.families.links import Link
-from modelsel_sm.models.prediction import critical_value
+from modelsel_sm.models.prediction import AveragedPrediction, Prediction, critical_value
 from modelsel_sm.selection.alignment import align
 from modelsel_sm.selection.sources import Source
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray, row_blocks
@@ -102,14 +104,6 @@ def coefficients(sources: Sequence[Source], widening: Widening) -> Averaged:
     return Averaged(names, params, errors, presence, is_aliased, separated / total)
 
 
-class Spread(NamedTuple):
-    """The variance of an average's means, and its models' mean scale and df."""
-
-    variance: FloatArray
-    scale: float
-    df: float
-
-
 def no_covariances() -> NotAveragedError:
     return NotAveragedError(
         "Some of these models are penalised, or give no covariance, so their average "
@@ -117,9 +111,27 @@ def no_covariances() -> NotAveragedError:
     )
 
 
-def spread_of(sources: Sequence[Source], rows: Rows, means: FloatArray) -> Spread:
-    """Each model's mean has its own error by the delta method, under its own link."""
-    variance = np.zeros(len(rows))
+class _Centre(NamedTuple):
+    """The averaged means, and the same under the link of their intervals."""
+
+    means: FloatArray
+    eta: FloatArray
+    link: Link
+
+    def take(self, rows: slice) -> "_Centre":
+        return _Centre(self.means[rows], self.eta[rows], self.link)
+
+
+def prediction(
+    sources: Sequence[Source], family: Family, rows: Rows, means: FloatArray
+) -> Prediction:
+    """Apply the formula to the means for their errors, and to η for their limits."""
+    links = {source.link for source in sources}
+    if len(links) == 1 and isinstance(sources[0].link, Link):
+        family = replace(family, link=sources[0].link)
+    with np.errstate(all="ignore"):
+        centre = _Centre(means, family.link.eta(means), family.link)
+    variances = np.zeros((2, len(rows)))
     total = scale = df = 0.0
     for source in sources:
         design = source.design
@@ -138,12 +150,16 @@ def spread_of(sources: Sequence[Source], rows: Rows, means: FloatArray) -> Sprea
             )
             for block in row_blocks(len(rows), len(own.weights) + size, at_least=64):
                 inputs = matrix[block][:, own.columns]
-                squares = _squares(own, link, inputs, offset[block], means[block])
-                variance[block] += own.weights @ squares
+                squares = _squares(own, link, inputs, offset[block], centre.take(block))
+                variances[:, block] += own.weights @ squares
             total += own.weights.sum()
             scale += float(own.weights @ own.scale)
             df += float(own.weights @ own.df)
-    return Spread(variance / total, scale / total, df / total)
+    of_mean, of_eta = variances / total
+    df = df / total if family.estimates_dispersion else np.inf
+    return AveragedPrediction(
+        centre.eta, of_eta, family, scale / total, df, rows.index, means, of_mean**0.5
+    )
 
 
 def _inputs(design: Design, rows: Rows) -> tuple[FloatArray, FloatArray]:
@@ -159,10 +175,20 @@ def _squares(
     link: Link,
     inputs: FloatArray,
     offset: FloatArray,
-    means: FloatArray,
+    centre: _Centre,
 ) -> FloatArray:
-    """Return each model's expected squared distance from the average, at each row."""
+    """Return each model's expected squared distance from the centre, on both scales."""
     eta = models.params @ inputs.T + offset
+    of_eta = models.variances(inputs)
     with np.errstate(all="ignore"):
-        slope = np.reshape(link.original.inverse_deriv(eta.ravel()), eta.shape)
-        return slope**2 * models.variances(inputs) + (link.mean(eta) - means) ** 2
+        means = link.mean(eta)
+        of_mean = _slope(link, eta) ** 2 * of_eta
+        if link != centre.link:
+            eta = centre.link.eta(means)
+            of_eta = of_mean / _slope(centre.link, eta) ** 2
+        gaps = np.array([means - centre.means, eta - centre.eta])
+        return np.array([of_mean, of_eta]) + gaps**2
+
+
+def _slope(link: Link, eta: FloatArray) -> FloatArray:
+    return np.reshape(link.original.inverse_deriv(eta.ravel()), eta.shape)
