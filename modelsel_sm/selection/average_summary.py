@@ -1,14 +1,47 @@
-"""The words around an average's table of coefficients."""
+"""An average's table of coefficients as it is printed, and the words around it."""
+
+import math
 
 import numpy as np
+import pandas as pd
 
 from modelsel_sm.core.abilities import Likelihood
 from modelsel_sm.core.candidates import Candidates
+from modelsel_sm.models.penalised import ModelSummary
 from modelsel_sm.selection.unconditional import Averaged
 from modelsel_sm.selection.weighting import Mixture
 from modelsel_sm.support.checks import listing
 
 _LEAST_SEPARATED = 1e-3
+_MOST_DECIMALS = 7
+
+
+class AverageSummary(ModelSummary):
+    """Each row is printed to the third digit of its standard error, in any units."""
+
+    def _texts(self) -> pd.DataFrame:
+        table = self.table
+        sizes = table.se if "se" in table else table.estimate.abs() / 10
+        texts = table.astype(object)
+        for name, column in table.items():
+            texts[name] = list(map(_as_text, column, sizes))
+        texts["weight"] = [f"{weight:.3f}" for weight in table.weight]
+        return texts
+
+
+def _as_text(value: float, size: float) -> str:
+    """Round a value to the third digit of a size.
+
+    >>> _as_text(12.3456, 0.789), _as_text(2e-9, 1e-9)
+    ('12.346', '2e-09')
+    """
+    if math.isnan(value):
+        return ""
+    if 0 < size < math.inf and abs(value) < 1e12:
+        decimals = max(2 - math.floor(math.log10(size)), 0)
+        if decimals <= _MOST_DECIMALS:
+            return f"{value:.{decimals}f}"
+    return f"{value:.4g}"
 
 
 def heading(path: Candidates, mixture: Mixture, criterion: str | None) -> list[str]:

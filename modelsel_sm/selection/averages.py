@@ -207,7 +207,7 @@ class Average(Predictor):
         path = self._selection.path
         heading = average_summary.heading(path, self._mixture, self._recipe.name)
         notes = average_summary.notes(averaged, self._mixture, alpha)
-        return ModelSummary(heading, pd.DataFrame(columns), notes)
+        return average_summary.AverageSummary(heading, pd.DataFrame(columns), notes)
 
     def __repr__(self) -> str:
         heaviest = self.weights[self.weights >= 0.005].nlargest(5)

@@ -178,7 +178,7 @@ def _squares(
     centre: _Centre,
 ) -> FloatArray:
     """Return each model's expected squared distance from the centre, on both scales."""
-    eta = models.params @ inputs.T + offset
+    eta: FloatArray = models.params @ inputs.T + offset
     of_eta = models.variances(inputs)
     with np.errstate(all="ignore"):
         means = link.mean(eta)

@@ -95,6 +95,7 @@ CASES = {
 def key_of(name):
     """Spell a coefficient, a term or a model alike, whether R named it or we did."""
     plain = re.sub(r"\[T\.|[]()]", "", name).replace("intercept", "")
+    plain = plain.replace(" ** ", "^")
     terms = (":".join(sorted(term.split(":"))) for term in plain.split(" + "))
     return " + ".join(sorted(terms))
 

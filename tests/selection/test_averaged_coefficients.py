@@ -134,10 +134,8 @@ def test_a_glms_limits_come_from_the_spread_of_its_linear_predictors():
     reach = stats.norm.ppf(0.975) * np.sqrt(weights @ squares)
     sel = ms.select(every[-1], births, ms.BestSubset(), family="binomial")
     limits = sel.average("aic").get_prediction(births).conf_int()
-    assert (
-        close(family.fitted(np.array([centre - reach, centre + reach])), 1e-6)
-        == limits.T
-    )
+    expected = family.fitted(np.column_stack([centre - reach, centre + reach]))
+    assert limits == close(expected, 1e-6)
 
 
 def test_a_missing_input_spoils_only_its_row(cars):

@@ -11,7 +11,7 @@ from tests.helpers import close, values
 from tests.reference.averaging import ANSWERS, CASES, NEW_ROWS, key_of
 
 MUMIN = json.loads(ANSWERS.read_text())
-BY_ARRAYS = [(name, "in arrays") for name in CASES if name != "constrained"]
+BY_ARRAYS = [(name, "in arrays") for name in CASES]
 BY_OTHER_ROUTES = [
     ("weighted least squares", "one by one"),
     ("weighted least squares", "listed"),
