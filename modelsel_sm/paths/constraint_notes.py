@@ -61,4 +61,6 @@ def _correlated_pairs(terms: Terms, listed: Sequence[Subset]) -> str:
 
 def _some(phrases: list[str], count: int) -> str:
     named = "; ".join(phrases[:_MOST_NAMED])
-    return named if count <= _MOST_NAMED else f"{named}; ..."
+    return (
+        named if count <= _MOST_NAMED else f"{named}; and {count - _MOST_NAMED:,} more"
+    )

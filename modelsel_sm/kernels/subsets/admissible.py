@@ -116,10 +116,8 @@ class Admissible:
     @cached_property
     def _later_rivals(self) -> BoolArray:
         """A row for each term, which marks its rivals that come after it."""
-        if self.space.rivals is None:
-            return np.zeros((len(self), len(self)), dtype=bool)
         places = np.argsort(self.order)
-        return self.space.rivals.table & np.less.outer(places, places)
+        return self.space.live_rivals & np.less.outer(places, places)
 
     @cached_property
     def _later_rival_bits(self) -> IntArray:

@@ -38,7 +38,6 @@ _SCOUTING_ROUNDS = 8
 _RESAMPLINGS = 20
 _MOST_RECORDS = 128
 _COSTLY_WIDTH = 30
-_RIVAL_LIKENESS = 0.5
 _LEAST_STEPS = 60
 _STEPS_PER_DOUBT = 4
 """With fewer steps for each term in doubt, the stated errors are far too low."""
@@ -66,9 +65,7 @@ class Sampler:
         self.rng = rng
         self.regressions = Regressions(reduced, len(admissible))
         self.likeness = likeness_of(reduced, len(admissible))
-        if rivals := admissible.space.rivals:
-            # Only a swap gets from one of two strong rivals to the other.
-            self.likeness = np.maximum(self.likeness, _RIVAL_LIKENESS * rivals.table)
+        self.rivals = admissible.space.live_rivals
         self.ease = 1 / (1 + (admissible.space.widths / _COSTLY_WIDTH) ** 3)
         """Near 0 for a term so wide that it should be flipped only for good reason."""
 
@@ -157,7 +154,7 @@ class _Chains:
         probabilities = (taken / len(members)).clip(least, 1 - least)
         self.unsure_terms = np.minimum(probabilities, 1 - probabilities).sum()
         self._proposals = Proposals(
-            probabilities, sampler.likeness, sampler.ease, self._rng
+            probabilities, sampler.likeness, sampler.rivals, sampler.ease, self._rng
         )
         sampler.regressions.centre_on(probabilities > 0.5)
 

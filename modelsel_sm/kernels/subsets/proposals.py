@@ -15,12 +15,14 @@ from modelsel_sm.support.arrays import BoolArray, FloatArray
 _FLIPS = 1.5
 """How many terms a move flips, on average."""
 _LEVELS = 2**16
+_MOST_RETURNING = 0.8
+"""The highest chance that a rival comes in when a term gives way to it."""
 
 Move: TypeAlias = tuple[BoolArray, FloatArray]
 
 
 class Proposals:
-    """Moves that suit terms with these probabilities and this ``likeness``.
+    """Moves that suit terms with these probabilities, ``likeness`` and ``rivals``.
 
     A swap is tried less often if its terms have an ``ease`` below 1.
     """
@@ -29,6 +31,7 @@ class Proposals:
         self,
         probabilities: FloatArray,
         likeness: FloatArray,
+        rivals: BoolArray,
         ease: FloatArray,
         rng: np.random.Generator,
     ) -> None:
@@ -48,10 +51,20 @@ class Proposals:
         # Term t's partners share the stretch from t to t + 1.
         self._partners = (likeness / totals[:, None]).cumsum()[:-1]
 
+        self._has_rivals = bool(rivals.any())
+        if self._has_rivals:
+            # A rival is in only while the term is out, so it is likelier then.
+            chances = probabilities / (1 - probabilities[:, None])
+            self._returning = rivals * chances.clip(max=_MOST_RETURNING)
+            contested = rivals.any(axis=1) * np.sqrt(unsure)
+            self._contested = contested.cumsum()[:-1] / contested.sum()
+
     def at(self, step: int, members: BoolArray) -> Move:
         """Take the kinds of move in turn."""
         if step % 2 == 0:
             return self._flips(members)
+        if self._has_rivals and step % 4 == 1:
+            return self._exchanges(members)
         return self._pair_flips(members) if step % 8 == 7 else self._swaps(members)
 
     def _flips(self, members: BoolArray) -> Move:
@@ -83,6 +96,28 @@ class Proposals:
         log_ratios = np.zeros(count)
         log_ratios[chains] = self._log_totals[old] - self._log_totals[new]
         return flips, log_ratios
+
+    def _exchanges(self, members: BoolArray) -> Move:
+        """Put a term in for all its rivals, or take it out for some of them.
+
+        One strong term may be as good as two of its rivals, and every way between
+        those by single steps leads through poor subsets.
+        """
+        chains = np.arange(len(members))
+        terms = np.searchsorted(self._contested, self._rng.random(len(members)))
+        is_leaving = members[chains, terms]
+        chances = self._returning[terms]
+        pairs = np.nonzero(chances)
+        own = chances[pairs]
+        is_drawn = self._rng.random(len(own)) < own
+        is_flipped = np.where(is_leaving[pairs[0]], is_drawn, members[pairs])
+        flips = np.zeros_like(members)
+        flips[pairs] = is_flipped
+        flips[chains, terms] = True
+        # The way in is certain, and the way out must draw just those rivals.
+        log_draws = np.log(np.where(is_flipped, own, 1 - own))
+        log_out = np.bincount(pairs[0], log_draws, len(members))
+        return flips, np.where(is_leaving, -log_out, log_out)
 
     def _pair_flips(self, members: BoolArray) -> Move:
         """Flip two like terms, which may be of use only together."""

@@ -120,9 +120,7 @@ class _Search:
     def _links(self) -> IntArray:
         links = self.space.needs * np.int8(workspace.NEEDS)
         if self.space.rivals:
-            is_open = ~self.case.is_out
-            is_live = self.space.rivals.table & np.outer(is_open, is_open)
-            links[is_live] = workspace.RIVAL
+            links[self.space.live_rivals] = workspace.RIVAL
         return links
 
     @cached_property

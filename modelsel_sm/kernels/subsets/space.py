@@ -57,6 +57,13 @@ class Space:
         """Marks the terms that no subset can have."""
         return self.rivals.is_barred if self.rivals else self.marked(())
 
+    @property
+    def live_rivals(self) -> BoolArray:
+        """Marks each pair of rivals of which neither is barred."""
+        if self.rivals is None:
+            return np.zeros((len(self), len(self)), dtype=bool)
+        return self.rivals.table & np.outer(~self.is_barred, ~self.is_barred)
+
     def shut_out_by(self, terms: Sequence[int]) -> BoolArray:
         """Mark the terms that can be in no subset with these."""
         if self.rivals is None:
