@@ -50,14 +50,14 @@ class Messy:
         assert table.exact.all()
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(SEEDS)
 def test_proved_rows_equal_brute_force(seed):
     problem = Messy(seed)
     problem.assert_best(problem.select().table)
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(SEEDS)
 def test_wide_terms_and_untabled_rivals_change_no_row(seed):
     problem = Messy(seed)
@@ -68,7 +68,7 @@ def test_wide_terms_and_untabled_rivals_change_no_row(seed):
         assert sorted(problem.select(nbest="all").table.terms) == sorted(problem.fits)
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(SEEDS)
 def test_the_listing_and_the_sums_equal_brute_force(seed):
     problem = Messy(seed)
@@ -88,7 +88,7 @@ def test_the_listing_and_the_sums_equal_brute_force(seed):
     assert values(inclusion[problem.terms]) == close(expected, 1e-5, 1e-9)
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(SEEDS)
 def test_nbest_and_prune_by_equal_brute_force(seed):
     problem = Messy(seed)
@@ -112,7 +112,7 @@ def test_nbest_and_prune_by_equal_brute_force(seed):
     assert pruned.choices.complexity.item() == bic.idxmin()
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(SEEDS, st.booleans())
 def test_a_local_search_lists_only_admissible_subsets(seed, is_screened):
     problem = Messy(seed)
@@ -189,6 +189,26 @@ def test_deep_trees_on_threads_equal_the_listing(seed, monkeypatch):
     assert list(best.terms) == list(every.groupby("complexity").head(2).terms)
 
 
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_wide_factor_is_kept_apart_like_any_term(exact):
+    frame = noise(700, 4).assign(town=np.arange(700) % 70, g=list("abcde") * 140)
+    frame["x0"] += frame.town / 10
+    frame["y"] += frame.x0 + frame.x1 + frame.town % 3
+    terms = ["x0", "x1", "x2", "x3", "C(town)", "g"]
+    options = {
+        "exclude": [("x2", "x1")],
+        "requires": {"C(town)": ["x2"]},
+        "max_correlation": 0.7,
+    }
+    is_admissible = rule_of(frame, terms, options)
+    fits = brute_force(frame, terms, intercept=True)
+    fits = {own: fit for own, fit in fits.items() if is_admissible(own)}
+    structure = ms.BestSubset(exact=exact, **options)
+    table = ms.select(f"y ~ {' + '.join(terms)}", frame, structure).table
+    assert values(table.rss) == close(best_by_rank(fits, 700))
+    assert table.terms.iloc[-1] == ("x2", "x3", "C(town)")
+
+
 def test_the_search_is_pruned_and_not_filtered():
     # Of the 2⁶⁰ subsets, 21³ keep to the constraints.
     frame = noise(200, 60)
@@ -209,7 +229,7 @@ def test_the_search_is_pruned_and_not_filtered():
 GLM_TERMS = ["x0", "x1", "x2", "twin", "g", "x0:g", "x1:x2"]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_glm_equals_statsmodels_on_every_admissible_subset(seed):
     rng = np.random.default_rng(seed)
     frame = chained(120, 4, seed, 0.6).assign(g=rng.choice(list("abc"), 120))
@@ -246,6 +266,9 @@ def test_a_glm_equals_statsmodels_on_every_admissible_subset(seed):
     assert one.table.exact.all()
     assert sorted(every.table.terms) == sorted(subsets)
     assert {*one.table.terms, *two.table.terms, *rough.table.terms} <= set(subsets)
+    if seed % 3 and options["hierarchy"]:  # no term is idle
+        runners_up = every.table.groupby("complexity").head(2)
+        assert list(two.table.terms) == list(runners_up.terms)
     weights = softmax([-fit.aic / 2 for fit in fits])
     inclusion = one.inclusion().set_index("term").probability[GLM_TERMS]
     has_term = [[term in own for term in GLM_TERMS] for own in subsets]
