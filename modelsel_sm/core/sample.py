@@ -87,6 +87,8 @@ class Sample:
     n_jobs: int | None = None
     criteria: tuple["Criterion", ...] = ()
     """The criteria that the user asked for."""
+    deciding: tuple["Criterion", ...] = ()
+    """If any, only their winners will be read, so a search may leave out the rest."""
     wants_blas_threads: bool = False
     has_foreign_fits: bool = False
     """Whether some candidate is a fit, such as a mixed model, with its own errors."""
