@@ -27,8 +27,6 @@ from modelsel_sm.support.arrays import FloatArray, IntArray
 _Length = TypeVar("_Length", float, FloatArray)
 
 _CLIP = 0.7
-_RIVALRY = 4
-"""Past this multiple of the least Wald statistic, a rough bound usually suffices."""
 _LEAST_SHARE = 1e-6
 """A column that keeps less of its squared length is too nearly aliased to judge."""
 
@@ -192,21 +190,17 @@ class Bounds:
     def dropping_each(
         self, columns: IntArray, params: FloatArray, is_close: bool
     ) -> FloatArray:
-        """Return a bound for each of some of the fit's columns.
-
-        It is rough, unless ``is_close`` and the column could be the cheapest to drop.
-        """
+        """Return a bound for each of some of the fit's columns, close or rough."""
         places = self._place[columns]
         dropped = params[places]
         ratios = dropped / self._covariance.diagonal()[places]
-        wald = ratios * dropped
         changes = ratios[:, None] * self._covariance[places]
-        longest = np.abs(changes).dot(self._own_peaks)
         if is_close:
-            (cheap,) = (wald <= _RIVALRY * wald[wald.argmin()]).nonzero()
-            steps = changes[cheap].dot(self._own)
-            longest[cheap] = np.abs(steps, out=steps).max(axis=1)
-        return _least_rise(wald, longest)
+            steps = changes.dot(self._own)
+            longest = np.abs(steps, out=steps).max(axis=1)
+        else:
+            longest = np.abs(changes).dot(self._own_peaks)
+        return _least_rise(ratios * dropped, longest)
 
     def dropping(self, block: IntArray, params: FloatArray) -> Steps:
         """Return a close bound for dropping some of the fit's columns together."""

@@ -4,9 +4,9 @@ A move starts with a rough bound, found for all at once. Refining it gives a clo
 bound, and refining it again gives the fit. ``kernels.duality`` has the bounds. Where
 they do not hold, as under a probit link or separation, every move is fitted.
 
-A *small* model costs more in calls than in arithmetic. Its likelier moves get close
-bounds at once. They are then refined by single steps towards their fits, each of which
-raises the bound, so that a loser seldom takes more than one.
+A *small* model costs more in calls than in arithmetic. Its moves get close bounds at
+once. They are then refined by single steps towards their fits, each of which raises the
+bound, so that a loser seldom takes more than one.
 """
 
 import math
@@ -64,6 +64,11 @@ class Mover:
         self._means = fitter.matrix[:, 0] - rows.values[:, 0]
         self._reached: dict[bytes, _Centre] = {}
         """The last step's descents, one of which usually is the next step's centre."""
+
+    def is_small(self, width: int) -> bool:
+        """Whether to fit by descents, which cannot tell if a column is aliased."""
+        work = self.fitter.sample.nobs * width**2
+        return self.is_full_rank and work <= _MOST_SMALL_WORK
 
     def moves(self, current: Subset, added: IntArray, dropped: IntArray) -> Moves:
         columns = self.space.columns(current)
@@ -136,8 +141,7 @@ class BoundedMoves(Moves):
         self.is_settled = np.zeros(count, dtype=bool)
         self._is_rough_add = np.zeros(count, dtype=bool)
 
-        work = len(self._fit.eta) * int(rank.max()) ** 2
-        self._is_small = mover.is_full_rank and work <= _MOST_SMALL_WORK
+        self._is_small = mover.is_small(int(rank.max()))
         self._bound_all()
         if self._is_small and not (len(added) and len(dropped)):
             # In one direction the best fit nearly always wins, so it will be wanted.

@@ -14,6 +14,7 @@ and whether it helps. All else is the same for a criterion and for p-values.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,11 +39,14 @@ class Visit(NamedTuple):
     rank: int
     deviance: float
     is_sound: bool
+    among: Totals
+    """All the moves that it was chosen from. A loser's deviance may be only a bound."""
 
     @classmethod
     def of(cls, subset: Subset, score: float, totals: Totals, place: int) -> "Visit":
         is_sound = totals.is_sound is None or bool(totals.is_sound[place])
-        return cls(subset, score, totals.rank[place], totals.deviance[place], is_sound)
+        rank = totals.rank[place]
+        return cls(subset, score, rank, totals.deviance[place], is_sound, totals)
 
 
 class Options(NamedTuple):
@@ -96,8 +100,13 @@ class Walk:
         self._space = terms.space(fitter)
         self._engine = make_engine(terms, fitter)
 
-    def run(self, start: Subset) -> tuple[list[Visit], Visit]:
-        """Move until the search ends. Return each model on the way, and the stop."""
+    def run(
+        self, start: Subset, is_enough: Callable[[list[Visit]], bool] | None = None
+    ) -> tuple[list[Visit], Visit]:
+        """Move until the search ends. Return each model on the way, and the stop.
+
+        Past the stop, it ends early if ``is_enough`` says so of the models so far.
+        """
         totals = self._fitter.measure([self._space.columns(start)])
         current = Visit.of(start, self._rule.first_score(start, totals), totals, 0)
         visits = [current]
@@ -117,6 +126,8 @@ class Walk:
                 current = move
                 visits.append(current)
                 progress.advance()
+                if stop and is_enough and is_enough(visits):
+                    break
         return visits, stop or current
 
     def _is_progress(self, current: Visit, move: Visit) -> bool:

@@ -17,6 +17,7 @@ from modelsel_sm.core.structure import Structure
 from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.fitting.terms import Terms, as_names, find_terms
 from modelsel_sm.kernels.subsets.space import Subset
+from modelsel_sm.paths.decided import Decided
 from modelsel_sm.paths.scored_moves import ByCriterion
 from modelsel_sm.paths.search import Listing, SearchDescription, Searcher, SearchPath
 from modelsel_sm.paths.steps import MoveTests, SignificanceDescription, StepPath
@@ -121,13 +122,15 @@ class Stepwise(Structure, Searcher):
         terms = self._terms(sample)
         fitter = terms.fitter
         start = self._start(terms, fitter)
-        if self.direction == "backward" and _saturates(terms, fitter, start):
+        is_backward = self.direction == "backward"
+        if is_backward and _saturates(terms, fitter, start):
             raise ValueError(
                 "A backward search cannot start from a model that can fit all "
                 f"{sample.nobs} rows exactly. Use direction='forward', "
                 "or give a smaller start."
             )
-        found, tests = self._search_from(start, terms, fitter)
+        decided = Decided(terms, fitter, is_backward) if sample.deciding else None
+        found, tests = self._search_from(start, terms, fitter, decided)
         path = StepPath(self, terms, fitter, found)
         path.tests = tests
         return path
@@ -170,11 +173,15 @@ class Stepwise(Structure, Searcher):
         return ByCriterion(terms, fitter, criterion)
 
     def _search_from(
-        self, start: Subset, terms: Terms, fitter: Fitter
+        self,
+        start: Subset,
+        terms: Terms,
+        fitter: Fitter,
+        decided: Decided | None = None,
     ) -> tuple[Listing, MoveTests | None]:
         """List the models on the way by complexity, with any tests that led to them."""
         walk = Walk(terms, fitter, self.direction, self._rule(terms, fitter))
-        visits, stop = walk.run(start)
+        visits, stop = walk.run(start, decided)
         subsets = [visit.subset for visit in visits]
         # Nested regressions share one factorisation. GLMs keep the search's own fits.
         if self.direction == "backward" and fitter.sample.is_least_squares:
