@@ -13,6 +13,7 @@ from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion
 from modelsel_sm.criteria.bootstrap import groups_of
 from modelsel_sm.paths.combined import Combined
+from modelsel_sm.paths.decided import for_winners
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.resamples import Run, describe_resamples, each_resample
 from modelsel_sm.selection.reselection import (
@@ -177,7 +178,8 @@ def bootstrap_selection(
     groups = groups_of(sample, [criterion, *sample.criteria])
     with studying(_LABEL):
         # Workers get all that `prepare` refers to, so that must not be the origin.
-        reselection = Reselection.of(origin, path)
+        deciding = for_winners(sample, origin.structures, [criterion])
+        reselection = Reselection.of(origin._replace(sample=deciding), path)
 
         def prepare() -> Run[Winner]:
             fit = reselection.fitter()

@@ -12,6 +12,7 @@ from modelsel_sm.criteria.bootstrap import Bootstrap, groups_of
 from modelsel_sm.criteria.registry import resolve
 from modelsel_sm.criteria.resampling import CrossValidation, scorable
 from modelsel_sm.models.arguments import Weights
+from modelsel_sm.paths.decided import for_winners
 from modelsel_sm.paths.formula import AsWritten
 from modelsel_sm.selection import survey
 from modelsel_sm.selection.request import (
@@ -132,6 +133,8 @@ class Nested:
     def select(self, train: IntArray | None) -> Selected:
         """Make every rule's choice on the rows at these positions, or on all."""
         sample = self.sample if train is None else self.sample.take(train)
+        if not self.rules.averaging:
+            sample = for_winners(sample, self.structures, self.rules.choosing)
         try:
             path = fit_path(sample, self.structures)
             return Selected(self.sample, path, decide(path, self.rules))
