@@ -42,9 +42,11 @@ class SplineModel(ModelWithIntervals):
         The effective degrees of freedom of each term. A line has up to 1.
     complexity : float
         Their sum.
-    params, bse : Series
-        The intercept and the coefficients of the terms that are not splines, with
-        their standard errors. Every level of a factor has one.
+    params : Series
+        The intercept and the coefficients of the terms that are not splines. Every
+        level of a factor has one.
+    bse : Series
+        Their standard errors.
     knots : dict
         The knots of each term that is a spline.
 
