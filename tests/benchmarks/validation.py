@@ -23,8 +23,9 @@ def _rms(frame):
 
 def _step_loop(frame):
     """The answer is the size of the model that it chooses on all the rows."""
-    one = _STEP.format("d[sample(nrow(d), replace = TRUE), ]")
-    call = f"replicate({_STEPPED}, predict({one}, d))"
+    # step evaluates its data again at each move, so the rows must be drawn beforehand.
+    draw = "b <- d[sample(nrow(d), replace = TRUE), ]"
+    call = f"for (i in 1:{_STEPPED}) {{ {draw}; predict({_STEP.format('b')}, d) }}"
     seconds, size = timed_in_r("stats", call, f"{_STEP.format('d')}$rank", frame)
     return seconds * RESAMPLES / _STEPPED, size
 
