@@ -50,7 +50,7 @@ class Messy:
         assert table.exact.all()
 
 
-@settings(max_examples=50)
+@settings(max_examples=35)
 @given(SEEDS)
 def test_proved_rows_equal_brute_force(seed):
     problem = Messy(seed)

@@ -177,7 +177,7 @@ def test_include_brings_what_it_requires_and_shuts_out_its_rivals(d):
     assert "exclude keeps apart 'x' and 'w'." in notes(sel)
     assert "'x', 'x:g' can never enter." in notes(sel)
     assert sel.inclusion().set_index("term").probability["x:g"] == 0
-    assert not any("x" in name for name in sel.average().params.index)
+    assert list(sel.average().params.filter(like="x")) == [0, 0, 0]
 
 
 @pytest.mark.parametrize("family", [None, "poisson"])
