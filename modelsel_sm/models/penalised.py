@@ -49,7 +49,7 @@ class Facts(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class ModelSummary:
-    """A penalised model in words and a table. Print it, or show it in a notebook.
+    """A model or an average in words and a table. Print it, or show it in a notebook.
 
     Attributes
     ----------

@@ -8,7 +8,9 @@ from threadpoolctl import threadpool_limits
 
 from tests.benchmarks import (
     any_size,
+    averaging,
     glm,
+    inference,
     lasso,
     limits,
     neighbours,
@@ -16,15 +18,15 @@ from tests.benchmarks import (
     splines,
     studies,
     survey,
+    validation,
     weights,
 )
 from tests.benchmarks.timing import timed
 
 RACES = races.RACES + any_size.RACES + glm.RACES + studies.RACES
-RACES += lasso.RACES
-RACES += splines.RACES
+RACES += lasso.RACES + splines.RACES + averaging.RACES + validation.RACES
 LIMITS = limits.LIMITS + any_size.LIMITS + glm.LIMITS + weights.LIMITS
-LIMITS += neighbours.LIMITS + survey.LIMITS
+LIMITS += neighbours.LIMITS + survey.LIMITS + inference.LIMITS
 
 
 def duration(seconds):

@@ -66,6 +66,10 @@ def build():
         "poisson ridge": ms.select(
             "count ~ x", d, ms.Ridge(1), family="poisson"
         ).best(),
+        "winner": subsets.best(cov_type="HC1"),
+        "lasso winner": ms.select("y ~ x + z", d, ms.Lasso(0.1)).best(),
+        "stability": subsets.stability(resamples=5),
+        "validation": ms.assess("y ~ x", d, ms.AsWritten(), cv=ms.Bootstrap(5)),
         "study": ms.assess("y ~ x", d, ms.Polynomial(), cv=2),
     }
 
@@ -135,6 +139,11 @@ def answers(saved):
         found["statistics"] = np.array(
             [saved.vc_bound, saved.aic, saved.nobs, *saved.bse]
         ).tolist()
+    if isinstance(saved, ms.Stability):
+        found["frequencies"] = saved.params.frequency.tolist()
+    if getattr(getattr(saved, "model", None), "choice", None):
+        _, *rows = saved.summary().tables[1].data
+        found["corrected"] = [list(map(float, row[-3:])) for row in rows]
     return found
 
 
