@@ -141,9 +141,9 @@ def answers(saved):
         ).tolist()
     if isinstance(saved, ms.Stability):
         found["frequencies"] = saved.params.frequency.tolist()
-    if getattr(getattr(saved, "model", None), "choice", None):
-        _, *rows = saved.summary().tables[1].data
-        found["corrected"] = [list(map(float, row[-3:])) for row in rows]
+    choice = getattr(getattr(saved, "model", None), "choice", None)
+    if choice and (corrected := choice.table(saved, 0.05)) is not None:
+        found["corrected"] = corrected.to_numpy().tolist()
     return found
 
 

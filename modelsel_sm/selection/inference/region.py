@@ -77,7 +77,8 @@ def find_region(
         doubts = _doubts(found, cells, alphas)
         tolerance = _TOLERANCE * (1 + (len(line.verdicts) / _USUAL_TRIALS) ** 6)
         bar = max(tolerance, doubts.max() / 3)
-        wanted = [cells[i].next_trial for i in np.flatnonzero(doubts > bar)]
+        trials = (cells[place].next_trial for place in np.flatnonzero(doubts > bar))
+        wanted = [value for value in trials if value not in line.verdicts]
     return found
 
 
@@ -168,11 +169,9 @@ class _Line:
         boundary, error = self._crossing(inner, outer)
         if error < 0.2:
             # Some third model may win before the two scores cross.
-            doubtful = span(at(0.8 * boundary - error), at(min(boundary + error, 1)))
-            doubtful = (
-                max(doubtful[0], min(inner, outer)),
-                min(doubtful[1], max(inner, outer)),
-            )
+            nearest = max(0.8 * boundary - error, 0)
+            doubtful = span(at(nearest), at(min(boundary + error, 1)))
+            # A trial just inside the boundary would clear nearly all the doubt.
             trial = at(max(0.995 * boundary - error / 4, boundary / 2))
         else:
             boundary = 0.5
@@ -194,6 +193,8 @@ class _Line:
             return 0.5, math.inf
         straight = first / (first - last)
         third = min(leads, key=lambda share: abs(share - straight))
+        if leads[third] in (first, last):  # the scores move in steps
+            return 0.5, math.inf
         # The parabola is the straight line plus bend·s·(s − 1).
         off_line = leads[third] - (first + third * (last - first))
         bend = off_line / (third * (third - 1))
