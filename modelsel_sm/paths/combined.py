@@ -173,11 +173,6 @@ class Combined(Candidates):
         return CombinedDescription(self)
 
 
-def parts_of(path: Candidates) -> Sequence[Candidates]:
-    """Return the path of each structure or compared model."""
-    return path.parts if isinstance(path, Combined) else [path]
-
-
 def numbered(names: Sequence[str], template: str) -> list[str]:
     """Number the names that repeat.
 

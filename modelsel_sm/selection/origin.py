@@ -14,7 +14,8 @@ from modelsel_sm.criteria.registry import resolve
 from modelsel_sm.design.design import Design
 from modelsel_sm.families import pack_family, unpack_family
 from modelsel_sm.families.losses import resolve_loss
-from modelsel_sm.paths.combined import combine, parts_of
+from modelsel_sm.paths.combined import combine
+from modelsel_sm.paths.parts import parts_of
 from modelsel_sm.selection.members import Member
 from modelsel_sm.selection.request import as_structures, scorer_for
 from modelsel_sm.selection.scoring import fit_path

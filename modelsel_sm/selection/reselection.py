@@ -17,23 +17,15 @@ from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.path import Path
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
-from modelsel_sm.paths.combined import POSITION, Combined, combine
+from modelsel_sm.paths.combined import POSITION, combine
 from modelsel_sm.paths.foreign import ForeignGLM
 from modelsel_sm.paths.ladder import LadderPath
 from modelsel_sm.paths.lasso import LassoPath
+from modelsel_sm.paths.parts import located, parts_of
 from modelsel_sm.selection.members import Member
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.support.arrays import IntArray
-
-
-def parts_of(path: Candidates) -> Sequence[Candidates]:
-    return path.parts if isinstance(path, Combined) else [path]
-
-
-def located(path: Candidates, place: int) -> tuple[int, int]:
-    """Return the number of a candidate's part, and its place there."""
-    return path.located(place) if isinstance(path, Combined) else (0, place)
 
 
 def as_refitted(part: Candidates) -> Candidates:

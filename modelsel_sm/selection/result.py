@@ -16,11 +16,12 @@ from modelsel_sm.criteria.registry import BY_NAME, resolve
 from modelsel_sm.fitting.terms import as_names
 from modelsel_sm.models.choice import Choice
 from modelsel_sm.models.classes import class_labels
+from modelsel_sm.paths.parts import part_with
 from modelsel_sm.selection import report, survey, tables
 from modelsel_sm.selection.averages import predicting, single
 from modelsel_sm.selection.covariance import under_covariance
 from modelsel_sm.selection.inference.chosen import Chosen, attach
-from modelsel_sm.selection.inference.noise import part_with, plain_fit
+from modelsel_sm.selection.inference.noise import plain_fit
 from modelsel_sm.selection.inference.trials import Procedure
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.scoring import default_criteria, score_all, winner

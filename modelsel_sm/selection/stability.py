@@ -14,6 +14,7 @@ from modelsel_sm.core.criterion import Criterion
 from modelsel_sm.criteria.bootstrap import groups_of
 from modelsel_sm.paths.combined import Combined
 from modelsel_sm.paths.decided import for_winners
+from modelsel_sm.paths.parts import located, parts_of
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.resamples import Run, describe_resamples, each_resample
 from modelsel_sm.selection.reselection import (
@@ -21,8 +22,6 @@ from modelsel_sm.selection.reselection import (
     Winner,
     as_refitted,
     column_names,
-    located,
-    parts_of,
 )
 from modelsel_sm.selection.scoring import choose, score_all
 from modelsel_sm.support.arrays import IntArray

@@ -254,6 +254,19 @@ def test_cross_validation_and_its_one_se_rule_charge_for_the_choice():
     assert least.naive_p_value < least.p_value < one_se.p_value
 
 
+def test_a_large_search_is_repeated_locally_with_the_same_result():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.standard_normal((200, 60))).add_prefix("x")
+    frame["y"] = frame.x0 + 0.3 * frame.x1 + rng.standard_normal(200)
+    structures = (ms.BestSubset(max_terms=3, exact=exact) for exact in (True, "auto"))
+    proved, local = (
+        ms.select("y ~ .", frame, structure, criteria="bic").inference(terms="x1")
+        for structure in structures
+    )
+    assert values(local[FIGURES]) == close(values(proved[FIGURES]), rel=0.01)
+    assert local.p_value[0] > 10 * local.naive_p_value[0]
+
+
 def test_an_aliased_coefficient_has_no_test():
     frame = SWISS.assign(twice=2 * SWISS.Education)
     formulas = ["Fertility ~ 1", "Fertility ~ Education + twice"]

@@ -23,11 +23,11 @@ from modelsel_sm.models.lasso import LassoModel
 from modelsel_sm.models.results import ExtendedResults
 from modelsel_sm.models.truncation import Truncated
 from modelsel_sm.paths.lasso import LassoPath
+from modelsel_sm.paths.parts import part_with
 from modelsel_sm.selection.inference import cost
 from modelsel_sm.selection.inference.noise import (
     InvalidInferenceError,
     covariance_of,
-    part_with,
     plain_fit,
 )
 from modelsel_sm.selection.inference.region import USUAL_ALPHAS, Verdict, find_region
@@ -107,11 +107,11 @@ class _Lines:
 
     def __init__(self, chosen: Chosen, fit: Model, alphas: Sequence[float]) -> None:
         self._fit = fit = compat.unwrapped(fit)
-        self._procedure = chosen.procedure
-        self._procedure.check_repeatable()
+        chosen.procedure.check_repeatable()
         self._alphas = alphas
         self._covariance, self._df = covariance_of(chosen.path, chosen.place, fit)
         self._observed = chosen.procedure.verdict(chosen.path, chosen.scores)
+        self._procedure = chosen.procedure.hastened(self._observed)
         self._family = fit.model.distribution or LEAST_SQUARES
         self._is_estimated = fit.bse > 0
 

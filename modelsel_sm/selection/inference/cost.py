@@ -10,8 +10,8 @@ from modelsel_sm.core.abilities import Formulas
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion
 from modelsel_sm.criteria.resampling import CrossValidation, Holdout, LeaveOneOut
-from modelsel_sm.paths.combined import parts_of
 from modelsel_sm.paths.lasso import LassoPath
+from modelsel_sm.paths.parts import parts_of
 from modelsel_sm.paths.search import SearchPath
 
 _MOST_WORK = 2500

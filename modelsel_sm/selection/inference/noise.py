@@ -11,20 +11,12 @@ import numpy as np
 from modelsel_sm.core.abilities import Formulas
 from modelsel_sm.core.candidates import Candidates, Model
 from modelsel_sm.models import compat
-from modelsel_sm.paths.combined import Combined, parts_of
+from modelsel_sm.paths.parts import part_with, parts_of
 from modelsel_sm.support.arrays import FloatArray
 
 
 class InvalidInferenceError(ValueError):
     """No valid p-values can be had for this winner."""
-
-
-def part_with(path: Candidates, place: int) -> tuple[Candidates, int]:
-    """Return the structure's own path that has a candidate, and its place there."""
-    if not isinstance(path, Combined):
-        return path, place
-    number, own_place = path.located(place)
-    return path.parts[number], own_place
 
 
 def plain_fit(path: Candidates, place: int) -> Model:

@@ -7,6 +7,7 @@ with all the winner's terms fits as before, and only its coefficients move.
 """
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from modelsel_sm.core.abilities import TermSets
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion, Scores
+from modelsel_sm.core.structure import Structure
 from modelsel_sm.families import Family
 from modelsel_sm.models.foreign import equivalent_family
 from modelsel_sm.paths.combined import Combined
@@ -22,7 +24,12 @@ from modelsel_sm.selection.inference.region import Verdict
 from modelsel_sm.selection.members import Member
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.scoring import choose, score
+from modelsel_sm.structures.best_subset import BestSubset
 from modelsel_sm.support.arrays import FloatArray
+
+# With more terms, a proof takes many times as long as a local search.
+_MOST_PROVED = 50
+_MOST_PROVED_IN_GLM = 20
 
 
 class Procedure(NamedTuple):
@@ -47,6 +54,20 @@ class Procedure(NamedTuple):
                 "Select again without KNN or Estimators."
             )
 
+    def hastened(self, observed: Verdict) -> "Procedure":
+        """Leave out the proofs of a large search, if it finds the same without them."""
+        sample, structures, *_ = self.origin
+        most_terms = _MOST_PROVED if sample.is_least_squares else _MOST_PROVED_IN_GLM
+        local = [_without_proofs(structure) for structure in structures]
+        if len(sample.design.formula.terms) <= most_terms or local == list(structures):
+            return self
+        quick = self._replace(origin=Origin(sample, local))
+        return quick if quick._on(quick.origin).chosen == observed.chosen else self
+
+    def _on(self, origin: Origin) -> Verdict:
+        path = origin.fit()
+        return self.verdict(path, score(path, self.criterion))
+
     def verdict(self, path: Candidates, scores: Scores) -> Verdict:
         names = _identities(path)
         lowest: dict[Hashable, float] = {}
@@ -57,8 +78,7 @@ class Procedure(NamedTuple):
 
     def trial(self, change: FloatArray, family: Family, means: FloatArray) -> Verdict:
         """``change`` is to the linear predictor of a winner with these means."""
-        path = self._moved(change, family, means).fit()
-        return self.verdict(path, score(path, self.criterion))
+        return self._on(self._moved(change, family, means))
 
     def _moved(self, change: FloatArray, family: Family, means: FloatArray) -> Origin:
         sample, structures, members, *_ = self.origin
@@ -80,6 +100,14 @@ class Procedure(NamedTuple):
             return Member(member.label, member.design.with_offset(offset), family=own)
 
         return Origin(sample, members=list(map(moved_member, members, families)))
+
+
+def _without_proofs(structure: Structure) -> Structure:
+    if not isinstance(structure, BestSubset) or structure.exact != "auto":
+        return structure
+    if structure.nbest == "all" or structure.prune_by is not None:
+        return structure
+    return replace(structure, exact=False, max_seconds=None)
 
 
 def _identities(path: Candidates) -> list[Hashable]:
