@@ -1,5 +1,6 @@
 """What a model knows of the selection that chose it, so that its summary is honest."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
@@ -16,10 +17,8 @@ CORRECTED = (
     f"{CORRECTED_P} and the intervals are valid given that this model was chosen.\n"
     "The other statistics ignore the search, as do pvalues and conf_int()."
 )
-IGNORED = (
-    "These p-values and intervals ignore the search, so they are too optimistic.\n"
-    "For the winner's corrected ones, call sel.inference()."
-)
+IGNORED = "These p-values and intervals ignore the search, so they are too optimistic."
+CALL = "For the winner's corrected ones, call sel.inference()."
 
 
 class Tests(NamedTuple):
@@ -44,33 +43,46 @@ class Tests(NamedTuple):
 
 
 class Choice:
-    """``find`` returns the tests for a fit of the model, or None if they are slow.
+    """``find`` returns the tests for a fit of the model, or words in their place.
 
     A model may be fitted again under another covariance, and so each fit has its own.
     None stands for the fit of a penalised model's terms.
     """
 
     def __init__(
-        self, find: Callable[[Results | None], Tests | None] | None = None
+        self, find: Callable[[Results | None], Tests | str] | None = None
     ) -> None:
         self._find = find
-        self._found: dict[bytes, Tests | None] = {}
+        self._found: dict[bytes, Tests | str] = {}
 
-    def _tests(self, fit: Results | None) -> Tests | None:
+    def tests(self, fit: Results | None) -> Tests | str:
         key = _key_of(fit)
         if key not in self._found and self._find is not None:
             self._found[key] = self._find(fit)
-        return self._found.get(key)
+        return self._found.get(key, CALL)
 
     def table(self, fit: Results | None, alpha: float) -> pd.DataFrame | None:
-        tests = self._tests(fit)
-        return tests and tests.table(alpha)
+        tests = self.tests(fit)
+        return None if isinstance(tests, str) else tests.table(alpha)
+
+    def notes(self, fit: Results) -> list[str]:
+        """Say what the p-values and intervals in a fit's summary are."""
+        tests = self.tests(fit)
+        if isinstance(tests, str):
+            return [IGNORED, *textwrap.wrap(tests, 78)]
+        family = fit.model.distribution
+        plain = np.nansum(np.square(fit.bse))
+        if family is None or family.estimates_dispersion or not plain:
+            return [CORRECTED]
+        ratio = np.nansum(np.square(tests.errors)) / plain
+        widened = f"The corrected ones allow for an overdispersion of {ratio:.3g}."
+        return [CORRECTED, widened] if ratio > 1.01 else [CORRECTED]
 
     def state(self, fit: Results | None) -> saving.State:
         """Keep a fit's tests. Finding them later would need the selection's data."""
-        tests = self._tests(fit)
-        if tests is None:
-            return {"tests": None}
+        tests = self.tests(fit)
+        if isinstance(tests, str):
+            return {"tests": tests}
         statistics = [own and tuple(own) for own in tests.statistics]
         return {"tests": {**tests._asdict(), "statistics": statistics}}
 
@@ -78,10 +90,12 @@ class Choice:
     def from_state(cls, state: saving.State | None, fit: Results | None) -> Self | None:
         if state is None:
             return None
-        choice = cls()
-        if (tests := state["tests"]) is not None:
+        tests = state["tests"]
+        if not isinstance(tests, str):
             statistics = [own and Truncated(*own) for own in tests["statistics"]]
-            choice._found[_key_of(fit)] = Tests(**{**tests, "statistics": statistics})
+            tests = Tests(**{**tests, "statistics": statistics})
+        choice = cls()
+        choice._found[_key_of(fit)] = tests
         return choice
 
 

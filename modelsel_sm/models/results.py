@@ -22,7 +22,7 @@ from modelsel_sm.models import compat
 from modelsel_sm.models.aliasing import AliasedInference, SeenByAnova
 from modelsel_sm.models.alignment import UsedRows, marks_from_labels
 from modelsel_sm.models.arguments import Data, GivenAs
-from modelsel_sm.models.choice import CORRECTED, IGNORED, Choice
+from modelsel_sm.models.choice import CALL, IGNORED, Choice
 from modelsel_sm.models.summaries import FrameSummary, Summary
 from modelsel_sm.support.arrays import BoolArray, FloatArray
 from modelsel_sm.support.checks import listing, warn
@@ -214,13 +214,11 @@ class ExtendedResults(AliasedInference):
         """Extend statsmodels' summary, and allow for any search that led here."""
         choice = self.model.choice
         corrected = choice and choice.table(self, alpha)
-        notes = self._notes()
-        if choice is not None:
-            notes.append(IGNORED if corrected is None else CORRECTED)
+        notes = self._notes() + ([] if choice is None else choice.notes(self))
         return Summary(stock, ~self._is_kept, criteria, notes, corrected)
 
     def _frame_summary(self, stock: summary2.Summary) -> FrameSummary:
-        notes = self._notes() + ([] if self.model.choice is None else [IGNORED])
+        notes = self._notes() + ([] if self.model.choice is None else [IGNORED, CALL])
         return FrameSummary(stock, ~self._is_kept, notes)
 
     def __reduce__(self) -> tuple[object, ...]:

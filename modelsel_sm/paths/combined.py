@@ -22,6 +22,7 @@ from modelsel_sm.core.sample import DataLike, Sample
 from modelsel_sm.data.columns import Kind
 from modelsel_sm.data.rows import Rows, read_rows
 from modelsel_sm.design.foreign import given_labels, with_no_given_offset
+from modelsel_sm.paths import spellings
 from modelsel_sm.support.arrays import BoolArray, FloatArray, IntArray
 
 T = TypeVar("T")
@@ -358,10 +359,10 @@ class _JoinedSearch(_JoinedLikelihood, abilities.Search):
 
 class _JoinedTermSets(Combined, abilities.TermSets):
     def term_names(self) -> list[tuple[str, ...]]:
-        return self.listed([part.term_names() for part in self.parts])
+        return self.listed(spellings.term_names(self.parts))
 
     def all_terms(self) -> list[str]:
-        return list(dict.fromkeys(t for part in self.parts for t in part.all_terms()))
+        return spellings.all_terms(self.parts)
 
 
 class _JoinedCoefficients(Combined, abilities.Coefficients):

@@ -20,7 +20,11 @@ from modelsel_sm.models.penalised import ModelSummary
 from modelsel_sm.models.prediction import Prediction, critical_value
 from modelsel_sm.models.predictor import Predictor
 from modelsel_sm.selection import average_summary, unconditional
-from modelsel_sm.selection.sources import Source, listed_sources
+from modelsel_sm.selection.sources import (
+    Source,
+    listed_sources,
+    unallowed_overdispersion,
+)
 from modelsel_sm.selection.unconditional import Averaged
 from modelsel_sm.selection.weighting import Mixture, Prior, unlisted_of, weighting_by
 from modelsel_sm.support.arrays import FloatArray
@@ -50,12 +54,19 @@ class Recipe(NamedTuple):
     criterion: Criterion | None = None
     """Kept, with the prior, only if the errors need a second walk over the subsets."""
     prior: Prior | None = None
+    overdispersion: float = 1.0
+    """What the weights allowed for, and so the errors must too."""
 
     @classmethod
-    def of(cls, criterion: Criterion, prior: Prior | None, made: Mixture) -> "Recipe":
+    def of(
+        cls, path: Candidates, criterion: Criterion, prior: Prior | None, made: Mixture
+    ) -> "Recipe":
         name = criterion.name if prior is None else f"{criterion.name} and a prior"
         is_walked = made.params is not None and made.params.log_total is not None
-        return cls(name, criterion, prior) if is_walked else cls(name)
+        recipe = cls(name, criterion, prior) if is_walked else cls(name)
+        if "residuals" in criterion.needs:
+            return recipe._replace(overdispersion=unallowed_overdispersion(path))
+        return recipe
 
     def weighting(self, path: Candidates) -> Weighting:
         return weighting_by(path, cast(Criterion, self.criterion), self.prior)
@@ -114,6 +125,10 @@ class Average(Predictor):
         return means
 
     def _sources(self, is_coded: bool) -> list[Source]:
+        factor = self._recipe.overdispersion
+        return [source.inflated(factor) for source in self._plain_sources(is_coded)]
+
+    def _plain_sources(self, is_coded: bool) -> list[Source]:
         """Coefficients need the formula's own columns. Any will do for predictions."""
         path = self._selection.path
         blend = self._mixture.params
@@ -207,6 +222,10 @@ class Average(Predictor):
         path = self._selection.path
         heading = average_summary.heading(path, self._mixture, self._recipe.name)
         notes = average_summary.notes(averaged, self._mixture, alpha)
+        if (overdispersion := self._recipe.overdispersion) != 1:
+            heading.append(
+                f"Errors allow for an overdispersion of {overdispersion:.3g}."
+            )
         return average_summary.AverageSummary(heading, pd.DataFrame(columns), notes)
 
     def __repr__(self) -> str:
@@ -221,12 +240,12 @@ class Average(Predictor):
     def __reduce__(self) -> tuple[Any, ...]:
         mixture = self._mixture
         blend = mixture.params and tuple(mixture.params)
-        name, criterion, prior = self._recipe
+        name, criterion, *others = self._recipe
         return saving.reduced(
             "average",
             selection=self._selection,
             mixture=(*mixture[:2], blend, *mixture[3:]),
-            recipe=(name, saving.pack_code(criterion and unwrap(criterion)), prior),
+            recipe=(name, saving.pack_code(criterion and unwrap(criterion)), *others),
         )
 
 
@@ -242,7 +261,7 @@ def _load(state: saving.State) -> Average:
         mixture = mixture._replace(params=Blend(*mixture.params))
     recipe = Recipe()
     if "recipe" in state:
-        name, packed, prior = state["recipe"]
+        name, packed, *others = state["recipe"]
         criterion = saving.unpack_code(packed)
-        recipe = Recipe(name, criterion and resolve(criterion), prior)
+        recipe = Recipe(name, criterion and resolve(criterion), *others)
     return Average(state["selection"], mixture, recipe)

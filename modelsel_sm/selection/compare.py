@@ -18,7 +18,7 @@ from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
 from modelsel_sm.paths.combined import POSITION, numbered
 from modelsel_sm.selection.likeness import check_alike
 from modelsel_sm.selection.members import Member, member_of_fit, shared_family
-from modelsel_sm.selection.origin import Origin
+from modelsel_sm.selection.origin import Origin, snapshot
 from modelsel_sm.selection.request import LossLike, Seed, make_sample, per_row_options
 from modelsel_sm.selection.result import Selection
 
@@ -71,6 +71,7 @@ def compare(
     resolved = resolve_all(criteria)
     namespace = caller_namespace()
     extras = per_row_options(resolved)
+    data = None if data is None else snapshot(as_frame(data))
     if all(isinstance(model, str) for model in given):
         if data is None:
             raise ValueError("Formulas need data. Write compare(formulas, data).")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from modelsel_sm.core.candidates import Model
@@ -11,7 +12,7 @@ from modelsel_sm.models import compat
 from modelsel_sm.models.alignment import PER_ROW
 from modelsel_sm.models.results import ExtendedResults, with_covariance
 from modelsel_sm.selection.origin import Origin
-from modelsel_sm.support.checks import check_option, listing
+from modelsel_sm.support.checks import check_option, listing, warn
 
 _LAGS = ("maxlags", "kernel", "weights_func", "use_correction", "df_correction")
 _OPTIONS = {
@@ -24,6 +25,8 @@ _OPTIONS = {
     "hac-panel": ("groups", "time", *_LAGS),
 }
 """What statsmodels reads for each kind. It would ignore anything else in silence."""
+_CORRECTED = ("HC1", "HC2", "HC3")
+_BY_LEVERAGE = ("HC2", "HC3")
 _NEEDED = {
     "HAC": ["maxlags"],
     "cluster": ["groups"],
@@ -43,6 +46,11 @@ def under_covariance(model: Model, options: Mapping[str, Any], origin: Origin) -
             "cov_type is for least squares and GLMs, and this winner is a "
             f"{type(model).__name__}. Leave it out. For a Lasso, give it to inference."
         )
+    if cov_type in _CORRECTED and model.model.distribution is not None:
+        warn(f"statsmodels has no {cov_type} for a GLM, so this is HC0.")
+        cov_type = "HC0"
+    elif cov_type in _BY_LEVERAGE:
+        _check_leverage(model, cov_type)
     for name in cov_kwds.keys() & PER_ROW:
         cov_kwds[name] = _by_name(cov_kwds[name], name, origin)
     return with_covariance(model, cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t)
@@ -58,6 +66,18 @@ def _check(cov_type: str, cov_kwds: Mapping[str, Any]) -> None:
         )
     if lacking := [name for name in _NEEDED.get(cov_type, ()) if name not in cov_kwds]:
         raise ValueError(f"cov_type={cov_type!r} needs {lacking[0]}=.")
+
+
+def _check_leverage(model: Model, cov_type: str) -> None:
+    """Refuse to divide a residual of 0 by 1 − h = 0."""
+    orthonormal = model.model.wexog @ model.model.reduction.inverse
+    is_alone = np.square(orthonormal).sum(axis=1) > 1 - 1e-8
+    if is_alone.any():
+        raise ValueError(
+            f"cov_type={cov_type!r} is undefined, since a coefficient rests on "
+            f"{model.model.design.rows.name(is_alone)} alone, as for a level with one "
+            "row. Merge rare levels, or use 'HC1'."
+        )
 
 
 def _by_name(given: Any, option: str, origin: Origin) -> Any:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import pandas as pd
+
 from modelsel_sm import saving
 from modelsel_sm.core.abilities import Saved
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.hooks import unwrap
-from modelsel_sm.core.sample import DataLike, Sample
+from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
 from modelsel_sm.criteria.registry import resolve
 from modelsel_sm.design.design import Design
@@ -21,13 +23,18 @@ from modelsel_sm.selection.request import as_structures, scorer_for
 from modelsel_sm.selection.scoring import fit_path
 
 
+def snapshot(frame: pd.DataFrame) -> pd.DataFrame:
+    """Share a frame's columns, so that sorting it or replacing one changes nothing."""
+    return frame.copy(deep=False)
+
+
 class Origin(NamedTuple):
     sample: Sample
     structures: Sequence[Structure] = ()
     members: Sequence[Member] = ()
     states: Sequence[saving.State | None] = ()
     """In a loaded selection, what the path of each structure or member kept."""
-    data: DataLike | None = None
+    data: pd.DataFrame | None = None
     """What the user gave, for columns that are named later. It is not saved."""
 
     def fit(self) -> Candidates:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
 
+import pandas as pd
+
 from modelsel_sm.core.sample import Sample
 from modelsel_sm.criteria import splits
 from modelsel_sm.support.arrays import IntArray
@@ -15,6 +17,7 @@ Run: TypeAlias = Callable[[IntArray, IntArray], T]
 """It is given the positions of the rows that were drawn, and of the others."""
 
 _RESAMPLE_STREAM = 8
+_LEAST_MEAN_COUNT = 1.5
 
 
 def each_resample(
@@ -52,6 +55,27 @@ def each_resample(
             raise ValueError(f"{failure}. The first said: {errors[0]}") from errors[0]
         warn(f"{failure}, which are left out. The first said: {errors[0]}")
     return [result for result in results if not isinstance(result, ValueError)]
+
+
+def check_is_not_tabulated(sample: Sample) -> None:
+    """Refuse a table with one row for each cell and class, and its count as the weight.
+
+    Training on a cell's non-events alone would predict its events backwards.
+    """
+    design = sample.design
+    weights = design.weights
+    if design.classes is None or weights is None or (weights % 1).any():
+        return
+    if weights.mean() < _LEAST_MEAN_COUNT:
+        return
+    cells = pd.DataFrame(design.matrix())
+    is_split = cells.duplicated(keep=False)
+    if is_split.mean() > 0.5 and not cells.assign(y=design.y).duplicated().any():
+        raise ValueError(
+            "The weights look like counts in a frequency table, but resampling takes "
+            "each row whole. Give every case a row, with "
+            "data.loc[data.index.repeat(counts)], and leave weights out."
+        )
 
 
 def describe_resamples(count: int, groups: IntArray | None) -> str:

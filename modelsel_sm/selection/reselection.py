@@ -19,12 +19,16 @@ from modelsel_sm.core.sample import Sample
 from modelsel_sm.core.structure import Structure
 from modelsel_sm.paths.combined import POSITION, combine
 from modelsel_sm.paths.foreign import ForeignGLM
+from modelsel_sm.paths.formula import FORMULA
 from modelsel_sm.paths.ladder import LadderPath
 from modelsel_sm.paths.lasso import LassoPath
 from modelsel_sm.paths.parts import located, parts_of
+from modelsel_sm.paths.search import SearchPath
+from modelsel_sm.selection.alignment import align
 from modelsel_sm.selection.members import Member
 from modelsel_sm.selection.origin import Origin
 from modelsel_sm.selection.scoring import fit_path
+from modelsel_sm.selection.sources import Source
 from modelsel_sm.support.arrays import IntArray
 
 
@@ -107,15 +111,17 @@ class Winner(NamedTuple):
 
     @classmethod
     def at(cls, path: Candidates, place: int) -> "Winner":
-        number, place = located(path, place)
+        number, own_place = located(path, place)
         part = as_refitted(parts_of(path)[number])
-        terms = part.term_names()[place] if isinstance(part, TermSets) else ()
-        label = part.labels[place]
+        terms = part.term_names()[own_place] if isinstance(part, TermSets) else ()
+        if isinstance(path, TermSets):  # it has one spelling for all the parts
+            terms = path.term_names()[place]
+        label = part.labels[own_place]
         if isinstance(part, LassoPath):
             # Each resample has its own penalties, but many keep the same terms.
             empty = "(intercept)" if part.sample.design.formula.intercept else "(empty)"
             label = " + ".join(terms) or empty
-        return cls(number, label, terms, _params(part, place))
+        return cls(number, label, terms, _params(part, own_place))
 
 
 def _params(part: Candidates, place: int) -> dict[str | int, float]:
@@ -128,6 +134,36 @@ def _params(part: Candidates, place: int) -> dict[str | int, float]:
     else:
         keys, values = part.params(place)
     return {keys[i]: float(values[i]) for i in np.flatnonzero(values).tolist()}
+
+
+def shared_names(path: Candidates, winners: Sequence[Winner]) -> dict[str | int, str]:
+    """Match the columns of winners that have designs of their own, as an average does.
+
+    Return the name to use for each, or raise ``NotAveragedError`` if they conflict.
+    """
+    parts = parts_of(path)
+    designs = {}
+    for one in winners:
+        part = parts[one.part]
+        if (one.part, one.terms) in designs:
+            continue
+        if isinstance(part, SearchPath) and part.fitter.design.indicators:
+            places = [part.terms.labels.index(term) for term in one.terms]
+            designs[one.part, one.terms] = part.terms.design_with(places, part.fitter)
+        elif part.name == FORMULA:
+            designs[one.part, one.terms] = part.sample.design
+    link = path.sample.fitted_family.link
+    sources = [
+        Source("", design.layout.labels, design, link, lambda _: ())
+        for design in designs.values()
+    ]
+    is_used = [np.ones(len(source.names), dtype=bool) for source in sources]
+    names, places_by_source = align(sources, is_used)
+    return {
+        own: names[place]
+        for source, own_places in zip(sources, places_by_source, strict=True)
+        for own, place in zip(source.names, own_places, strict=True)
+    }
 
 
 def column_names(part: Candidates, winner: int | None) -> dict[str | int, str]:

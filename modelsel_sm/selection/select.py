@@ -2,10 +2,11 @@
 
 from modelsel_sm.core.sample import DataLike
 from modelsel_sm.criteria.registry import CriteriaLike, resolve_all
+from modelsel_sm.data.columns import as_frame
 from modelsel_sm.formulas.expression import caller_namespace
 from modelsel_sm.models.arguments import FamilyLike, Sigma, Weights
 from modelsel_sm.selection import survey
-from modelsel_sm.selection.origin import Origin
+from modelsel_sm.selection.origin import Origin, snapshot
 from modelsel_sm.selection.request import (
     LossLike,
     Seed,
@@ -80,7 +81,8 @@ def select(
     structures = () if structure is None else as_structures(structure)
     resolved = resolve_all(criteria)
     with working("Selecting"):
-        design = build_design(formula, data, caller_namespace(), weights, resolved)
+        frame = as_frame(data)
+        design = build_design(formula, frame, caller_namespace(), weights, resolved)
         sample = make_sample(
             design,
             structures,
@@ -93,4 +95,4 @@ def select(
         )
         if structure is None:
             sample, structures = survey.set_up(sample)
-        return Selection(Origin(sample, structures, data=data))
+        return Selection(Origin(sample, structures, data=snapshot(frame)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from modelsel_sm.core.abilities import Coefficients, Covariances, Likelihood
+from modelsel_sm.core.abilities import Coefficients, Covariances, Likelihood, Residuals
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.estimates import Estimates, NotAveragedError, Widening, root_of
 from modelsel_sm.design.design import Design
@@ -18,9 +18,10 @@ from modelsel_sm.fitting.fitter import Fitter
 from modelsel_sm.models import compat, foreign
 from modelsel_sm.models.api import family_of
 from modelsel_sm.paths.combined import Combined
-from modelsel_sm.paths.foreign import ForeignFit
+from modelsel_sm.paths.foreign import ForeignFit, ForeignGLM
 from modelsel_sm.paths.formula import FormulaPath
 from modelsel_sm.paths.linear import LinearPath
+from modelsel_sm.paths.parts import parts_of
 from modelsel_sm.support.arrays import FloatArray, IntArray
 from modelsel_sm.support.progress import tracked
 
@@ -38,6 +39,25 @@ class Source(NamedTuple):
     link: Link | str
     """Or the kind of model, if its mean does not follow from one linear predictor."""
     estimates: Callable[[Widening], Iterable[Estimates]]
+
+    def inflated(self, factor: float) -> "Source":
+        """Multiply every model's covariance."""
+
+        def estimates(widening: Widening) -> Iterable[Estimates]:
+            return self.estimates(lambda df: factor * widening(df))
+
+        return self._replace(estimates=estimates)
+
+
+def unallowed_overdispersion(path: Candidates) -> float:
+    """Return the overdispersion, unless the models' own covariances allow for it."""
+    for part in parts_of(path):
+        is_robust = isinstance(part, FormulaPath) and part.has_own_covariance
+        if isinstance(part, ForeignGLM):
+            is_robust = part.results.cov_type != "nonrobust"
+        if is_robust or part.sample.fitted_family.estimates_dispersion:
+            return 1.0
+    return path.overdispersion if isinstance(path, Residuals) else 1.0
 
 
 def listed_sources(path: Candidates, weights: FloatArray) -> list[Source]:

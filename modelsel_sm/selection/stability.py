@@ -11,17 +11,24 @@ from modelsel_sm import plots, saving
 from modelsel_sm.core.abilities import Coefficients, TermSets
 from modelsel_sm.core.candidates import Candidates
 from modelsel_sm.core.criterion import Criterion
+from modelsel_sm.core.estimates import NotAveragedError
 from modelsel_sm.criteria.bootstrap import groups_of
 from modelsel_sm.paths.combined import Combined
 from modelsel_sm.paths.decided import for_winners
 from modelsel_sm.paths.parts import located, parts_of
 from modelsel_sm.selection.origin import Origin
-from modelsel_sm.selection.resamples import Run, describe_resamples, each_resample
+from modelsel_sm.selection.resamples import (
+    Run,
+    check_is_not_tabulated,
+    describe_resamples,
+    each_resample,
+)
 from modelsel_sm.selection.reselection import (
     Reselection,
     Winner,
     as_refitted,
     column_names,
+    shared_names,
 )
 from modelsel_sm.selection.scoring import choose, score_all
 from modelsel_sm.support.arrays import IntArray
@@ -175,6 +182,7 @@ def bootstrap_selection(
     check_count("resamples", resamples, 2)
     sample = origin.sample
     groups = groups_of(sample, [criterion, *sample.criteria])
+    check_is_not_tabulated(sample)
     with studying(_LABEL):
         # Workers get all that `prepare` refers to, so that must not be the origin.
         deciding = for_winners(sample, origin.structures, [criterion])
@@ -253,12 +261,20 @@ def _why_no_params(path: Candidates) -> str | None:
 
 def _params(
     path: Candidates, place: int, chosen: Winner, winners: Sequence[Winner]
-) -> pd.DataFrame:
+) -> pd.DataFrame | str:
+    try:
+        shared = shared_names(path, [chosen, *winners])
+    except NotAveragedError:
+        return (
+            "A coefficient means different things in different winners, as when a "
+            "factor is coded in two ways, so they do not compare."
+        )
     _, own_place = located(path, place)
     names = [
         column_names(part, own_place if number == chosen.part else None)
         for number, part in enumerate(parts_of(path))
     ]
+    names = [own | shared for own in names]
     named = [
         {names[one.part].get(key, key): value for key, value in one.params.items()}
         for one in (chosen, *winners)

@@ -78,7 +78,9 @@ class Weighed(ABC):
             mixture = weighting.mixture(
                 self.path, resolved, scores, prior, listed_only, with_params=True
             )
-            return Average(self, mixture, Recipe.of(resolved, prior, mixture))
+            return Average(
+                self, mixture, Recipe.of(self.path, resolved, prior, mixture)
+            )
 
     def confidence_set(
         self,

@@ -41,6 +41,10 @@ class HeldOutRows(NamedTuple):
         columns: dict[str, Any],
     ) -> "HeldOutRows":
         design = sample.design
+        order = np.argsort(positions, kind="stable")
+        positions = positions[order]
+        means = means[order]
+        columns = {name: values[order] for name, values in columns.items()}
         if sample.weights is not None:
             columns = {**columns, "weight": sample.weights[positions]}
         labels = design.rows.index
@@ -115,6 +119,7 @@ class Assessment(Study):
     def predictions(self) -> pd.DataFrame:
         """Held-out predictions on the data's index: ``criterion, observed, predicted``.
 
+        Each criterion's rows are in the data's order.
         For two classes, ``predicted`` is the event's probability. For more, each
         ``class`` has a row. ``run`` is the fold, and ``weight`` includes any trials.
         Under the bootstrap, a row has its mean over the ``resamples`` that missed it.

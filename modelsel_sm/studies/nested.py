@@ -21,6 +21,7 @@ from modelsel_sm.selection.request import (
     build_design,
     make_sample,
 )
+from modelsel_sm.selection.resamples import check_is_not_tabulated
 from modelsel_sm.selection.scoring import fit_path
 from modelsel_sm.studies.runs import Choice, Outcome, Rules, decide, predict_choices
 from modelsel_sm.support.arrays import FloatArray, IntArray
@@ -92,6 +93,7 @@ class Nested:
             formula, data, namespace, weights, [*rules.criteria, self._folds]
         )
         self.sample = make_sample(design, named, rules.criteria, **options, n_jobs=1)
+        check_is_not_tabulated(self.sample)
         self.structures = named
         if structure is None:
             self.sample, self.structures = survey.set_up(self.sample)

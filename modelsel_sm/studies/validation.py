@@ -23,8 +23,11 @@ from modelsel_sm.studies.results import Study
 from modelsel_sm.studies.runs import Outcome
 from modelsel_sm.support.arrays import FloatArray, IntArray
 from modelsel_sm.support.batches import each_run
+from modelsel_sm.support.checks import warn
 
 _EVERY_ROW = slice(None)
+_MOST_QUIET_SEPARATION = 0.1
+_ALL_IN_ORDER = 1 - 1e-9
 
 
 def by_folds(nested: Nested, n_jobs: int | None) -> Assessment:
@@ -64,12 +67,18 @@ def by_folds(nested: Nested, n_jobs: int | None) -> Assessment:
     )
 
 
+class _Optimism(NamedTuple):
+    of_metrics: FloatArray
+    of_curves: FloatArray
+    is_separated: bool
+
+
 class _Resample(NamedTuple):
     outcomes: list[Outcome]
     unseen: IntArray
     unseen_means: FloatArray
-    optimism: list[tuple[FloatArray, FloatArray]]
-    """For each rule, that of its metrics and that of its calibration curves."""
+    optimism: list[_Optimism]
+    """That of each rule."""
 
 
 def by_bootstrap(nested: Nested, resamples: int, n_jobs: int | None) -> Assessment:
@@ -99,7 +108,15 @@ def by_bootstrap(nested: Nested, resamples: int, n_jobs: int | None) -> Assessme
     tables = []
     curves = {}
     for place, (name, own) in enumerate(zip(names, apparent, strict=True)):
-        of_metrics, of_curves = zip(*(one.optimism[place] for one in runs), strict=True)
+        by_resample = (one.optimism[place] for one in runs)
+        of_metrics, of_curves, is_separated = zip(*by_resample, strict=True)
+        if np.mean(is_separated) > _MOST_QUIET_SEPARATION:
+            warn(
+                f"In {sum(is_separated)} of {len(runs)} resamples, the choice by "
+                f"{name!r} separates the classes. So the model is badly overfitted, "
+                "and its corrected calibration slope is too high. Use fewer terms, "
+                "or Ridge."
+            )
         tables.append(_corrected(name, measure(family, own), of_metrics))
         curve = calibration.curves(own, points[place])
         smoothed = {"apparent": curve, "corrected": curve - _known_mean(of_curves)[0]}
@@ -116,13 +133,19 @@ def by_bootstrap(nested: Nested, resamples: int, n_jobs: int | None) -> Assessme
 
 def _optimism(
     family: Family, train: Predicted, test: Predicted, points: FloatArray
-) -> tuple[FloatArray, FloatArray]:
+) -> _Optimism:
     """Return how much higher the metrics and the curves are on the training rows."""
-    on_train, on_test = (list(measure(family, one).values()) for one in (train, test))
+    on_train = measure(family, train)
+    on_test = measure(family, test)
+    has_no_line = np.isnan(on_train.get("calibration_slope", 1))
+    is_separated = bool(has_no_line and on_train.get("auc", 0) > _ALL_IN_ORDER)
+    if is_separated:
+        # Such a resample has no line, but is the most overfitted and must not be lost.
+        on_train |= {"calibration_slope": 1.0, "calibration_intercept": 0.0}
     with np.errstate(invalid="ignore"):
-        of_metrics = np.subtract(on_train, on_test)
+        of_metrics = np.subtract(list(on_train.values()), list(on_test.values()))
     of_curves = calibration.curves(train, points) - calibration.curves(test, points)
-    return of_metrics, of_curves
+    return _Optimism(of_metrics, of_curves, is_separated)
 
 
 def _known_mean(by_resample: Sequence[FloatArray]) -> tuple[FloatArray, IntArray]:

@@ -300,7 +300,7 @@ def test_what_cannot_be_valid_is_refused_with_a_remedy():
     sel = ms.select("y ~ x1 + x2", wide, ms.BestSubset())
     with pytest.raises(ValueError, match="level=95 must be between"):
         sel.inference(level=95)
-    with pytest.raises(ValueError, match=r"'x3', which .* winner's terms"):
+    with pytest.raises(ValueError, match="'x3', which is not a term of the winner"):
         sel.inference(terms="x3")
 
 

@@ -67,7 +67,7 @@ def test_a_saved_winner_keeps_its_corrections_and_not_the_other_columns():
 @pytest.mark.parametrize(
     "options",
     [
-        {"cov_type": "HC3"},
+        {"cov_type": "HC0"},
         {"cov_type": "cluster", "groups": "firm"},
         {"cov_type": "cluster", "groups": ["firm", "year"]},
         {"cov_type": "HAC", "maxlags": 2},
@@ -97,6 +97,40 @@ def test_covariances_by_name_equal_statsmodels(options, family):
     expected = model.fit(cov_type=options["cov_type"], cov_kwds=cov_kwds)
     assert values(best.bse) == close(expected.bse, rel=1e-5)
     assert values(best.pvalues) == close(expected.pvalues, rel=1e-3)
+
+
+def test_changing_the_frame_later_changes_nothing():
+    frame = FIRMS.copy()
+    sel = ms.select("inv ~ value", frame, ms.BestSubset(), criteria="aic")
+    frame["firm"] = frame.year
+    clusters = {"groups": FIRMS.firm}
+    expected = smf.ols("inv ~ value", FIRMS).fit("pinv", "cluster", clusters)
+    assert values(sel.best(cov_type="cluster", groups="firm").bse) == close(
+        expected.bse
+    )
+
+
+def test_small_sample_corrections_are_right_or_refused():
+    births = load("MASS", "birthwt")
+    found = ms.compare(["bwt ~ lwt"], births).best(cov_type="HC3")
+    assert values(found.bse) == close(smf.ols("bwt ~ lwt", births).fit().HC3_se)
+    with pytest.raises(ValueError, match="rests on row 93 alone"):
+        ms.compare(["bwt ~ C(ptl)"], births).inference(cov_type="HC3")
+    with pytest.warns(UserWarning, match="no HC3 for a GLM"):
+        logistic = ms.compare(["low ~ lwt"], births, family="binomial").best(
+            cov_type="HC3"
+        )
+    assert logistic.cov_type == "HC0"
+
+
+def test_a_summary_says_what_it_could_not_correct_and_what_it_widened():
+    separated = ms.select("I(value > 900) ~ value", FIRMS, ms.BestSubset()).best()
+    assert "sel.inference()" not in str(separated.summary())
+    assert "far from normal" in " ".join(str(separated.summary()).split())
+    quine = load("MASS", "quine")
+    sel = ms.select("Days ~ Eth", quine, ms.BestSubset(), family="poisson")
+    fit = smf.glm("Days ~ Eth", quine, family=sm.families.Poisson()).fit(scale="X2")
+    assert f"overdispersion of {fit.scale:.3g}" in str(sel.best().summary())
 
 
 def test_a_loaded_selection_knows_only_its_formulas_columns():

@@ -18,7 +18,7 @@ from modelsel_sm.families import LEAST_SQUARES
 from modelsel_sm.fitting.terms import find_terms
 from modelsel_sm.formulas.formula import Term, term_label
 from modelsel_sm.models import compat
-from modelsel_sm.models.choice import Choice, Tests
+from modelsel_sm.models.choice import CALL, Choice, Tests
 from modelsel_sm.models.lasso import LassoModel
 from modelsel_sm.models.results import ExtendedResults
 from modelsel_sm.models.truncation import Truncated
@@ -58,8 +58,8 @@ class Chosen:
         part, _ = part_with(self.path, self.place)
         return part.is_searched or isinstance(part, LassoPath)
 
-    def quick_tests(self, fit: Model | None) -> Tests | None:
-        """Return the tests for a summary, unless they are slow or cannot be valid."""
+    def quick_tests(self, fit: Model | None) -> Tests | str:
+        """Return the tests for a summary, or else what it should say of them."""
         try:
             with self.path.sample.computing():
                 fit = plain_fit(self.path, self.place) if fit is None else fit
@@ -67,9 +67,9 @@ class Chosen:
                     return _Lines(self, fit, USUAL_ALPHAS).each_of(
                         np.arange(len(fit.params))
                     )
-        except InvalidInferenceError:
-            pass
-        return None
+        except InvalidInferenceError as error:
+            return str(error)
+        return CALL
 
     def table(
         self, fit: Model, alpha: float, names: Sequence[str] | None
@@ -98,7 +98,7 @@ def _terms_named(names: Sequence[str], design: Design) -> list[Term]:
     try:
         terms = find_terms(others, design, "terms")
     except ValueError as error:
-        raise ValueError(f"{error} Only the winner's terms can be tested.") from None
+        raise ValueError(str(error).replace("the formula", "the winner")) from None
     return [(), *terms] if design.formula.intercept and others != list(names) else terms
 
 

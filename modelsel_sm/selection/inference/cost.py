@@ -16,7 +16,7 @@ from modelsel_sm.paths.search import SearchPath
 
 _MOST_WORK = 2500
 _TRIALS = 25
-"""For one coefficient, and half as many again under resampling."""
+"""For one coefficient, and twice as many under resampling."""
 _LASSO_FITS = 25
 """A path of penalties costs about as much as this many plain GLMs."""
 _FREE_SHAPE = 6
@@ -24,7 +24,7 @@ _FREE_SHAPE = 6
 
 def is_quick(path: Candidates, criterion: Criterion, coefficients: int) -> bool:
     one_trial = sum(_fitting(part) * _fits(part, criterion) for part in parts_of(path))
-    trials = _TRIALS * coefficients * (1.5 if criterion.is_resampling else 1)
+    trials = _TRIALS * coefficients * (2 if criterion.is_resampling else 1)
     return trials * one_trial <= _MOST_WORK
 
 

@@ -35,6 +35,10 @@ def covariance_of(path: Candidates, place: int, fit: Model) -> tuple[FloatArray,
     """Return the covariance of a fit's coefficients, and its degrees of freedom."""
     _check_is_normal(path, fit)
     if fit.cov_type != "nonrobust":
+        if not np.isfinite(fit.cov_params()).all():
+            raise InvalidInferenceError(
+                f"The {fit.cov_type} covariance is not finite here. Use another."
+            )
         return fit.cov_params(), compat.inference_df(fit) if fit.use_t else math.inf
     scale, df = _scale(path, place, fit)
     return scale * np.asarray(fit.normalized_cov_params), df

@@ -37,6 +37,7 @@ _NARROWEST = 1e-7
 # The widths at which a cell hides something as often as the tolerance.
 _SAFE_WIDTH = 1.25
 _SAFE_WIDTH_UNDER_ONE_RIVAL = 3.5
+_RAGGED_SCALE = 0.25
 
 
 class Verdict(NamedTuple):
@@ -67,7 +68,8 @@ def find_region(
 
     ``is_ragged`` says that the verdict may flicker, as under cross-validation.
     """
-    line = _Line(statistic, observed, 0.5 if is_ragged else 1.0)
+    line = _Line(statistic, observed, _RAGGED_SCALE if is_ragged else 1.0)
+    usual_trials = _USUAL_TRIALS * (2 if is_ragged else 1)
     at = statistic.observed
     wanted = [at - 2, at + 2] if statistic.width == 1 else [at / 2, at + 2]
     while wanted:
@@ -75,7 +77,7 @@ def find_region(
         cells = line.cells()
         found = statistic._replace(region=_joined(cells))
         doubts = _doubts(found, cells, alphas)
-        tolerance = _TOLERANCE * (1 + (len(line.verdicts) / _USUAL_TRIALS) ** 6)
+        tolerance = _TOLERANCE * (1 + (len(line.verdicts) / usual_trials) ** 6)
         bar = max(tolerance, doubts.max() / 3)
         trials = (cells[place].next_trial for place in np.flatnonzero(doubts > bar))
         wanted = [value for value in trials if value not in line.verdicts]
