@@ -22,7 +22,7 @@ def _rms(frame):
 
 
 def _step_loop(frame):
-    """The answer is the size of the model that it chooses on all the rows."""
+    """The answer is the size of the model at which it stops on all the rows."""
     # step evaluates its data again at each move, so the rows must be drawn beforehand.
     draw = "b <- d[sample(nrow(d), replace = TRUE), ]"
     call = f"for (i in 1:{_STEPPED}) {{ {draw}; predict({_STEP.format('b')}, d) }}"
@@ -34,7 +34,8 @@ def _validate(peer, seed):
     frame = sparse(1000, 20, "binomial", seed)
     backward = ms.Stepwise("backward")
     options = {"family": "binomial", "criteria": "aic"}
-    size = ms.select("y ~ .", frame, backward, **options).choices.complexity
+    table = ms.select("y ~ .", frame, backward, **options).table
+    size = table.complexity[table.stop]
 
     def ours(jobs):
         cv = ms.Bootstrap(RESAMPLES)

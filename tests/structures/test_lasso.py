@@ -306,11 +306,15 @@ def test_saved_objects_are_plain_and_need_no_solver(family, monkeypatch):
     assert len(model) < 4000
     assert b"modelsel_sm.models" not in model
     assert b"modelsel_sm.fitting" not in saved
+    # A winner's corrected p-values repeat the selection, unless they were saved.
+    summary = str(sel.best().summary())
+    assert str(pickle.loads(saved).best().summary()) == summary
     monkeypatch.setattr(Net, "fit", None)
     loaded = pickle.loads(saved)
     pd.testing.assert_frame_equal(loaded.params, sel.params)
-    assert str(loaded.best("bic").summary()) == str(sel.best("bic").summary())
-    assert str(pickle.loads(model).summary()) == str(sel.best().summary())
+    label = sel.table.candidate.iloc[-1]
+    assert str(loaded.model(label).summary()) == str(sel.model(label).summary())
+    assert str(pickle.loads(model).summary()) == summary
 
 
 @pytest.mark.parametrize(
