@@ -164,6 +164,7 @@ def extend(
     if isinstance(original, DesignedModel):
         model.dispersion = original.dispersion
         model.is_used = original.is_used
+        model.choice = original.choice
         if sigma is None:
             model.sigma = original.sigma
     else:

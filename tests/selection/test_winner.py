@@ -43,6 +43,21 @@ def test_a_summary_that_is_not_corrected_says_so():
     assert shown(too_slow)[:, 0] == close(too_slow.pvalues, abs=6e-4)
 
 
+def test_a_selection_that_cannot_be_repeated_still_has_a_summary_and_saves():
+    class Fussy:
+        name = "fussy"
+
+        def score(self, path):
+            if (path.sample.y != SWISS.Fertility).any():
+                raise ValueError("Not my data.")
+            return ms.Scores(path.empirical_risk)
+
+    best = ms.select("Fertility ~ .", SWISS, ms.BestSubset(), criteria=Fussy()).best()
+    for fit in best, pickle.loads(pickle.dumps(best)), ms.extend(best):
+        assert "ignore the search" in str(fit.summary())
+        assert "Not my data." in str(fit.summary())
+
+
 def test_a_lassos_summary_has_its_refit():
     sel = ms.select("Fertility ~ .", SWISS, ms.Lasso(alpha=3))
     table = sel.best().summary().table

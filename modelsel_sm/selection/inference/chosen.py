@@ -64,11 +64,13 @@ class Chosen:
             with self.path.sample.computing():
                 fit = plain_fit(self.path, self.place) if fit is None else fit
                 if cost.is_quick(self.path, self.procedure.criterion, len(fit.params)):
-                    return _Lines(self, fit, USUAL_ALPHAS).each_of(
-                        np.arange(len(fit.params))
-                    )
+                    places = np.arange(len(fit.params))
+                    return _Lines(self, fit, USUAL_ALPHAS).each_of(places)
         except InvalidInferenceError as error:
             return str(error)
+        except ValueError as error:
+            # A user's own criterion, say, must not keep a model from being saved.
+            return f"Repeating the selection failed: {error}"
         return CALL
 
     def table(
