@@ -23,6 +23,7 @@ from modelsel_sm.fitting.terms import Terms
 from modelsel_sm.formulas.formula import term_code
 from modelsel_sm.kernels.subsets.space import Subset
 from modelsel_sm.paths.linear import LinearDescription, LinearPath
+from modelsel_sm.paths.subset_names import label_of
 from modelsel_sm.paths.subsets import SubsetCharges, summing, terms_in
 from modelsel_sm.searching.sizes import needs_resampling
 from modelsel_sm.support.arrays import FloatArray, IntArray
@@ -191,8 +192,7 @@ class SearchPath(SubsetCharges, LinearPath, TermSets, Saved):
 
     @cached_property
     def labels(self) -> list[str]:
-        empty = "(intercept)" if self.terms.design.formula.intercept else "(empty)"
-        return [" + ".join(names) or empty for names in self._term_names]
+        return [label_of(names, self.terms.design) for names in self._term_names]
 
     def describe(self) -> "SearchDescription":
         return self.searcher.describe(self)

@@ -1,6 +1,6 @@
-"""The names of subsets that no table lists, and of their columns."""
+"""The names of subsets, and of their columns."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 from modelsel_sm.core.estimates import NotAveragedError
 from modelsel_sm.design.design import Design
@@ -12,10 +12,15 @@ from modelsel_sm.support.checks import listing
 _PLUS = " + "
 
 
+def label_of(names: Sequence[str], design: Design) -> str:
+    """Return the table's label for a subset with the terms of these names."""
+    empty = "(intercept)" if design.formula.intercept else "(empty)"
+    return _PLUS.join(names) or empty
+
+
 def subset_named(label: str, terms: Terms, space: Space) -> Subset | None:
     """Read a label as the table would write it. A term's own may have a plus in it."""
-    empty = "(intercept)" if terms.design.formula.intercept else "(empty)"
-    rest = "" if label == empty else label + _PLUS
+    rest = "" if label == label_of((), terms.design) else label + _PLUS
     places = set()
     for place, name in enumerate(terms.labels):
         if rest.startswith(name + _PLUS):
@@ -42,9 +47,8 @@ def check_coding(terms: Terms, space: Space) -> None:
     """
     design = terms.design
     for subset in [(), *(space.closure([term]) for term in range(len(space)))]:
-        own = tuple(terms.all[place] for place in terms.places(subset))
-        smallest = design.with_formula(replace(design.formula, terms=own))
-        for term in own:
+        smallest = terms.design_with(terms.places(subset), terms.fitter)
+        for term in smallest.formula.terms:
             alone = _names(smallest, term)
             if alone != _names(design, term):
                 raise NotAveragedError(

@@ -106,6 +106,8 @@ def _from_1(state: State) -> State:
             "estimates": estimates,
             "remains": remains,
         }
+    if state["kind"] == "average":
+        return {**state, "recipe": (None, None, None, 1.0)}
     if state["kind"] == "ridge":
         figures = dict.fromkeys(["nobs", "complexity", "deviance", "scale"], np.nan)
         least_squares = _family_1(("Gaussian", "identity"))

@@ -245,7 +245,7 @@ class Average(Predictor):
             "average",
             selection=self._selection,
             mixture=(*mixture[:2], blend, *mixture[3:]),
-            recipe=(name, saving.pack_code(criterion and unwrap(criterion)), *others),
+            recipe=(name, criterion and saving.pack_code(unwrap(criterion)), *others),
         )
 
 
@@ -259,9 +259,7 @@ def _load(state: saving.State) -> Average:
     mixture = Mixture(*state["mixture"])
     if mixture.params is not None:
         mixture = mixture._replace(params=Blend(*mixture.params))
-    recipe = Recipe()
-    if "recipe" in state:
-        name, packed, *others = state["recipe"]
-        criterion = saving.unpack_code(packed)
-        recipe = Recipe(name, criterion and resolve(criterion), *others)
+    name, packed, *others = state["recipe"]
+    criterion = None if packed is None else resolve(saving.unpack_code(packed))
+    recipe = Recipe(name, criterion, *others)
     return Average(state["selection"], mixture, recipe)

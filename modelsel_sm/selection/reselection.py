@@ -24,6 +24,7 @@ from modelsel_sm.paths.ladder import LadderPath
 from modelsel_sm.paths.lasso import LassoPath
 from modelsel_sm.paths.parts import located, parts_of
 from modelsel_sm.paths.search import SearchPath
+from modelsel_sm.paths.subset_names import label_of
 from modelsel_sm.selection.alignment import align
 from modelsel_sm.selection.members import Member
 from modelsel_sm.selection.origin import Origin
@@ -113,14 +114,15 @@ class Winner(NamedTuple):
     def at(cls, path: Candidates, place: int) -> "Winner":
         number, own_place = located(path, place)
         part = as_refitted(parts_of(path)[number])
-        terms = part.term_names()[own_place] if isinstance(part, TermSets) else ()
+        terms: tuple[str, ...] = ()
         if isinstance(path, TermSets):  # it has one spelling for all the parts
             terms = path.term_names()[place]
+        elif isinstance(part, TermSets):
+            terms = part.term_names()[own_place]
         label = part.labels[own_place]
         if isinstance(part, LassoPath):
             # Each resample has its own penalties, but many keep the same terms.
-            empty = "(intercept)" if part.sample.design.formula.intercept else "(empty)"
-            label = " + ".join(terms) or empty
+            label = label_of(terms, part.sample.design)
         return cls(number, label, terms, _params(part, own_place))
 
 

@@ -199,7 +199,7 @@ class Selection(Weighed):
     ) -> pd.DataFrame:
         """Test the winner's coefficients, given that this model was chosen.
 
-        The whole selection is repeated about twenty times for each coefficient, to find
+        The whole selection is repeated about 25 times for each coefficient, to find
         the estimates at which it would choose the same model. For a ``Lasso`` the
         coefficients are those of its terms with no penalty.
 

@@ -127,7 +127,7 @@ def _with_own_covariance(
     is_kept = path.fitter.factorise(estimates.columns).is_kept
     covariance = np.where(np.outer(is_kept, is_kept), model.cov_params(), 0)
     # With clusters, statsmodels counts those in place of the rows.
-    df = np.array([float(getattr(model, "df_resid_inference", model.df_resid))])
+    df = np.array([float(compat.inference_df(model))])
     return estimates._replace(basis=root_of(covariance * widening(df)), df=df)
 
 

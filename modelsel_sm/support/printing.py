@@ -23,8 +23,11 @@ def as_html(heading: Sequence[str], table: str, notes: Sequence[str]) -> str:
     def paragraph(lines: Sequence[str]) -> str:
         return "<p>" + "<br>".join(map(html.escape, lines)) + "</p>"
 
-    # The classes keep MathJax from reading dollar signs in users' names.
-    inside = paragraph(heading) + table + paragraph(notes)
+    return without_math(paragraph(heading) + table + paragraph(notes))
+
+
+def without_math(inside: str) -> str:
+    """Keep MathJax from reading dollar signs in the users' names in some HTML."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{inside}</div>'
 
 

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from modelsel_sm.support.printing import without_math
+
 Sections: TypeAlias = Sequence[tuple[str, pd.DataFrame]]
 
 _STYLE: dict[str, Any] = {
@@ -31,5 +33,4 @@ class Printed(ABC):
             f"<p>{html.escape(heading)}</p>{table.to_html(border=0, **_STYLE)}"
             for heading, table in self._sections()
         )
-        # The classes keep MathJax from reading dollar signs in users' names.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{inside}</div>'
+        return without_math(inside)

@@ -344,7 +344,7 @@ def test_an_average_from_an_older_release_gains_them_or_says_why(cars):
         del state["recipe"]
         listed, inclusion, blend, *errors = state["mixture"]
         state["mixture"] = (listed, inclusion, blend and blend[:2], *errors)
-        return saving.load(state)
+        return saving.load(state | {"version": 1})
 
     sel = ms.select("mpg ~ weight + year", cars, ms.BestSubset(), criteria="aic")
     fits = [smf.ols(one, cars).fit() for one in sel.table.formula]
